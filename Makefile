@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint install install-dev install-gpu
+
+run: install
+	$(BIN)/sma run $(ARGS)
+
+test: install-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/.installed
+install-dev: $(VENV)/.installed-dev
+
+# Both builds own the `faiss` module, so one has to go before the other comes.
+install-gpu: install
+	$(BIN)/pip download --no-deps --dest $(VENV)/faiss-gpu faiss-gpu
+	$(BIN)/pip uninstall --yes faiss-cpu
+	$(BIN)/pip install --find-links $(VENV)/faiss-gpu faiss-gpu
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --editable ".[dev]"
+	touch $@ $(VENV)/.installed

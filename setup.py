@@ -1,0 +1,11 @@
+"""Everything is in pyproject.toml but the list of packages, which needs a line of code."""
+
+from setuptools import find_packages, setup
+
+# configs/ stays at the top of the checkout, and is installed as sma/configs.
+setup(
+    packages=[*find_packages(include=["sma*"]), "sma.configs"],
+    package_dir={"sma": "sma", "sma.configs": "configs"},
+    package_data={"sma": ["py.typed"], "sma.configs": ["*.yaml", "*/*.yaml"]},
+    include_package_data=False,
+)

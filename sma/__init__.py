@@ -1,0 +1,18 @@
+"""The Synthetic Memory Architecture: learning without forgetting."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sma.errors import SMAError
+
+if TYPE_CHECKING:
+    from sma.memory import Episode, SyntheticMemory
+
+__all__ = ["Episode", "SMAError", "SyntheticMemory"]
+
+
+def __getattr__(name: str) -> Any:
+    # The memory imports torch, which `sma --help` should not wait for.
+    if name in __all__:
+        return getattr(import_module("sma.memory"), name)
+    raise AttributeError(f"module 'sma' has no attribute {name!r}")

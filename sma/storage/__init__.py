@@ -1,0 +1,1 @@
+"""State as named arrays: what the budget counts, and exactly what is saved."""

@@ -1,0 +1,130 @@
+"""Nested scalar quantisers that need no training.
+
+A vector becomes one 8-bit level for each coordinate. The first b bits of a level are the b-bit
+code of the same value, so a stored vector can be coarsened without being coded again.
+"""
+
+import hashlib
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.fft import dct, idct
+from scipy.special import ndtr, ndtri
+
+from sma.storage.state import Array
+
+MAX_BITS = 8
+
+
+class Code(NamedTuple):
+    """`levels` [n, width] uint8, of which the first `bits` [n] count; `scale`, `offset` [n]."""
+
+    levels: Array
+    bits: Array
+    scale: Array
+    offset: Array
+
+
+class Codec(Protocol):
+    width: int
+
+    def encode(self, vectors: Array, bits: Array) -> Code: ...
+
+    def decode(self, code: Code) -> Array: ...
+
+
+class RotatedCodec:
+    """For embeddings. Random signs and a DCT make the coordinates z nearly Gaussian.
+
+    level = floor(256 Phi(z / (sqrt(3) rms(z)))), the compander with the least squared error at
+    high precision, and within 5% of the best quantiser at every precision. A level decodes to the
+    Gaussian mean of its bin, times a least-squares scale.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        # From a hash, since stored vectors must outlive any library's random generator.
+        noise = np.frombuffer(hashlib.shake_128(b"sma rotation").digest(width), dtype=np.uint8)
+        self._signs = np.where(noise & 1, 1, -1).astype(np.float32)
+
+    def encode(self, vectors: Array, bits: Array) -> Code:
+        rotated = dct(vectors.astype(np.float32) * self._signs, norm="ortho")
+        rms = np.sqrt(np.square(rotated).mean(axis=1, keepdims=True))
+        quantiles = ndtr(rotated / np.maximum(3**0.5 * rms, np.float32(1e-30)))
+        levels = truncate(np.minimum(256 * quantiles, 255).astype(np.uint8), bits)
+        unit = _values(_GAUSSIAN_MEANS, levels, bits)
+        scale = (rotated * unit).sum(axis=1) / np.maximum(np.square(unit).sum(axis=1), 1e-30)
+        return Code(levels, bits, _pack_scale(scale), np.zeros(len(bits), np.float32))
+
+    def decode(self, code: Code) -> Array:
+        rotated = _values(_GAUSSIAN_MEANS, code.levels, code.bits)
+        rotated *= _unpack_scale(code.scale)[:, None]
+        vectors: Array = idct(rotated, norm="ortho", overwrite_x=True)
+        vectors *= self._signs
+        return vectors
+
+
+class RangeCodec:
+    """For pixels, which sit mostly at the ends of their range: even steps from least to most."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+
+    def encode(self, vectors: Array, bits: Array) -> Code:
+        least, span = vectors.min(axis=1), np.ptp(vectors, axis=1)
+        shares = (vectors - least[:, None]) / np.maximum(span[:, None], 1e-30)
+        levels = truncate(np.rint(255 * shares).astype(np.uint8), bits)
+        return Code(levels, bits, _pack_scale(span), least.astype(np.float32))
+
+    def decode(self, code: Code) -> Array:
+        shares = _values(_EVEN_STEPS, code.levels, code.bits)
+        vectors: Array = shares * _unpack_scale(code.scale)[:, None] + code.offset[:, None]
+        return vectors
+
+
+def codec_for(shape: tuple[int, ...]) -> Codec:
+    """The codec for flattened inputs of this shape: anything but a vector is an image."""
+    width = int(np.prod(shape))
+    return RotatedCodec(width) if len(shape) == 1 else RangeCodec(width)
+
+
+def truncate(levels: Array, bits: Array) -> Array:
+    masked: Array = levels & (0xFF00 >> bits).astype(np.uint8)[:, None]
+    return masked
+
+
+def distortion(bits: Array) -> Array:
+    """The expected share of a vector's squared length that `RotatedCodec` loses."""
+    return _DISTORTION[bits]
+
+
+def _values(table: Array, levels: Array, bits: Array) -> Array:
+    return table.take(levels + (bits << MAX_BITS).astype(np.uint16)[:, None], mode="clip")
+
+
+def _pack_scale(scale: Array) -> Array:
+    """A 16-bit logarithm: finer than 0.2% over the whole range of float32, and exact at 1."""
+    logarithm = np.log2(np.maximum(scale, 1e-30), dtype=np.float64)
+    return np.where(scale > 1e-30, np.rint(256 * (logarithm + 128)), 0).astype(np.int64)
+
+
+def _unpack_scale(packed: Array) -> Array:
+    return np.where(packed > 0, np.exp2(packed / 256 - 128), 0).astype(np.float32)
+
+
+def _gaussian_bins(bits: int) -> tuple[Array, Array]:
+    """The probability and the mean of each bin, for a standard normal value."""
+    edges = 3**0.5 * ndtri(np.linspace(0, 1, 2**bits + 1))
+    mass = np.diff(ndtr(edges))
+    return mass, -np.diff(np.exp(-(edges**2) / 2)) / np.sqrt(2 * np.pi) / mass
+
+
+def _by_level(values: list[Array]) -> Array:
+    """A table [bits, level] from the 2^bits values of each precision."""
+    return np.array([np.repeat(row, 256 // len(row)) for row in values], dtype=np.float32)
+
+
+_BINS = [_gaussian_bins(bits) for bits in range(MAX_BITS + 1)]
+_GAUSSIAN_MEANS = _by_level([means for _, means in _BINS])
+_DISTORTION = np.array([1 - mass @ means**2 for mass, means in _BINS], dtype=np.float32)
+_EVEN_STEPS = _by_level([np.linspace(0, 1, 2**bits) for bits in range(MAX_BITS + 1)])

@@ -1,0 +1,47 @@
+"""A state and a JSON description of it, in one safetensors file."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from sma.errors import SMAError, first_line, require
+from sma.files import write_atomically
+from sma.storage.state import State
+
+FORMAT = 1
+
+
+def save_snapshot(path: str | Path, kind: str, description: dict[str, Any], state: State) -> None:
+    arrays = {name: np.ascontiguousarray(array) for name, array in state.items()}
+    header = {"kind": kind, "format": str(FORMAT), "description": json.dumps(description)}
+    header["sha256"] = _digest(header["description"], arrays)
+    try:
+        write_atomically(Path(path), safetensors.numpy.save(arrays, header))
+    except OSError as error:
+        raise SMAError(f"Could not write {path} ({first_line(error)}).") from error
+
+
+def load_snapshot(path: str | Path, kind: str) -> tuple[dict[str, Any], State]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header, names = file.metadata() or {}, file.keys()
+            require(header.get("kind") == kind, f"{path} is not a saved {kind}.")
+            require(header.get("format") == str(FORMAT), f"{path} needs a newer version of SMA.")
+            state = {name: file.get_tensor(name) for name in names}
+    except (OSError, safetensors.SafetensorError) as error:
+        raise SMAError(f"Could not read {path} as a saved {kind} ({first_line(error)}).") from error
+    description = header.get("description", "")
+    intact = header.get("sha256") == _digest(description, state)
+    require(intact, f"{path} is corrupt: its checksum is wrong.")
+    return json.loads(description), state
+
+
+def _digest(description: str, state: State) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(state):
+        digest.update(name.encode() + state[name].tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,79 @@
+"""A table whose rows each have a stable id and a compressed vector."""
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from sma.storage.codec import MAX_BITS, Code, Codec, truncate
+from sma.storage.state import Array, State
+from sma.storage.table import Table
+
+
+class VectorTable(Table):
+    """Ids count up from 1 and are never reused, so rows are sorted by id and 0 can mean "none".
+
+    A row's vector has a precision of its own, from 0 to 8 bits a coordinate. The state holds one
+    *plane* of `plane_bytes` for each of those bits.
+    """
+
+    def __init__(self, codec: Codec, **columns: DTypeLike) -> None:
+        super().__init__(id=int, bits=int, scale=int, offset=np.float32, _written=int, **columns)
+        self.declare("_levels", np.uint8, (codec.width,))
+        self.codec = codec
+        self.plane_bytes = -(-codec.width // 8)
+        self.last_id = 0
+
+    def add(self, vectors: Array, bits: ArrayLike, **columns: ArrayLike) -> Array:
+        """Store `vectors` [n, width] and return their ids [n]."""
+        ids = self.last_id + 1 + np.arange(len(vectors))
+        self.last_id += len(ids)
+        self.write(self.append(len(ids), id=ids, **columns), vectors, bits)
+        return ids
+
+    def rows(self, ids: Array) -> Array:
+        """Where the rows with these ids, all of which must exist, now stand."""
+        return np.searchsorted(self["id"], ids)
+
+    def vectors(self, rows: Array | slice = slice(None)) -> Array:
+        columns = ("_levels", "bits", "scale", "offset")
+        return self.codec.decode(Code(*(self[name][rows] for name in columns)))
+
+    def write(self, rows: Array, vectors: Array, bits: ArrayLike) -> None:
+        if len(rows):
+            code = self.codec.encode(vectors, np.broadcast_to(bits, len(rows)))
+            self.set(rows, scale=code.scale, offset=code.offset)
+            self._set_levels(rows, code.levels, code.bits)
+
+    def coarsen(self, bits: ArrayLike) -> None:
+        """Lower the precision of every row to at most `bits`, one number or one for each row."""
+        limits = np.broadcast_to(bits, len(self))
+        if len(rows := np.flatnonzero(self["bits"] > limits)):
+            self._set_levels(rows, truncate(self["_levels"][rows], limits[rows]), limits[rows])
+
+    def written_since(self, version: int) -> Array:
+        """Which rows [n] have had their vector changed since the table had this version."""
+        return self["_written"] > version
+
+    def _set_levels(self, rows: Array, levels: Array, bits: Array) -> None:
+        self.set(rows, _levels=levels, bits=bits, _written=self.version + 1)
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + 8 + int(self["bits"].sum()) * self.plane_bytes
+
+    def state(self) -> State:
+        planes = [
+            np.packbits(self["_levels"][self["bits"] > bit] & (0x80 >> bit), axis=1)
+            for bit in range(MAX_BITS)
+        ]
+        own = {"last_id": np.array([self.last_id]), "planes": np.concatenate(planes)}
+        return super().state() | own
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.last_id = int(state["last_id"][0])
+        levels, planes = np.zeros_like(self["_levels"]), state["planes"]
+        for bit in range(MAX_BITS):
+            rows = np.flatnonzero(self["bits"] > bit)
+            plane, planes = planes[: len(rows)], planes[len(rows) :]
+            levels[rows] |= np.unpackbits(plane, axis=1, count=self.codec.width) << (7 - bit)
+        self.set(slice(None), _levels=levels, _written=self.version + 1)
