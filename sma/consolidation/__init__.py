@@ -1,0 +1,19 @@
+"""Consolidation: an ordered list of rules that move the gist of episodes into the graph."""
+
+from sma.consolidation.abstract import Abstract
+from sma.consolidation.appraise import Appraise
+from sma.consolidation.context import Context, Rule
+from sma.consolidation.drift import Refresh, Represent
+from sma.consolidation.link import Link
+from sma.consolidation.replay import Replay
+
+__all__ = ["RULES", "Context", "Rule"]
+
+RULES: dict[str, type[Rule]] = {
+    "represent": Represent,
+    "refresh": Refresh,
+    "abstract": Abstract,
+    "link": Link,
+    "replay": Replay,
+    "appraise": Appraise,
+}

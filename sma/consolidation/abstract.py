@@ -1,0 +1,109 @@
+"""Episodes become concepts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.distance import cdist
+
+from sma.consolidation.clusters import Cluster, split
+from sma.consolidation.context import Context
+from sma.semantic.graph import SemanticGraph
+from sma.settings import at_least, within
+from sma.storage.state import Array
+
+# Moving a centre means coding its episodes again, and a mean of this many has nowhere to go.
+_SETTLED = 1000
+
+
+@dataclass
+class Abstract:
+    """Fold new episodes into their label's concepts, founding one where they lie apart."""
+
+    separation: float = 1.2  # Squared distance between centres, in spreads, that makes two.
+    smallest: int = 8  # The fewest episodes that found a label's second concept.
+
+    def __post_init__(self) -> None:
+        within(self, separation=at_least(0), smallest=at_least(1))
+
+    def __call__(self, context: Context) -> None:
+        bank, graph = context.bank, context.graph
+        rows = bank.pending[bank["concept"][bank.pending] == 0]
+        if not len(rows):
+            return
+        points, labels = bank.embeddings(rows), bank["label"][rows]
+        homes = np.zeros(len(rows), dtype=np.int64)
+        for label in np.unique(labels):
+            homes[labels == label] = self._find_homes(graph, label, points[labels == label])
+        _absorb(context, points, homes)
+        context.assign(rows, homes)
+        while len(graph.concept_rows) > graph.capacity and _merge_closest(context):
+            pass
+
+    def _find_homes(self, graph: SemanticGraph, label: int, points: Array) -> Array:
+        """The id of each point's concept. New concepts are left with a count of 0."""
+        nodes = graph.nodes
+        rows = graph.concept_rows[nodes["label"][graph.concept_rows] == label]
+        centres, homes = nodes.vectors(rows), np.zeros(len(points), dtype=np.int64)
+        for members in split(points, self.separation, self.smallest):
+            cluster = Cluster.of(points[members])
+            if len(rows):
+                nearest = rows[np.square(centres - cluster.centre).sum(axis=1).argmin()]
+                novel = cluster.apart(_cluster(graph, nearest), self.separation)
+                if not novel or len(members) < self.smallest:
+                    closest = cdist(points[members], centres, "sqeuclidean").argmin(axis=1)
+                    homes[members] = nodes["id"][rows[closest]]
+                    continue
+            homes[members] = nodes.add(cluster.centre[None], graph.bits, label=label)
+        return homes
+
+
+def _cluster(graph: SemanticGraph, row: int) -> Cluster:
+    nodes = graph.nodes
+    (centre,) = nodes.vectors(np.array([row]))
+    return Cluster(centre, int(nodes["count"][row]), float(nodes["spread"][row]))
+
+
+def _absorb(context: Context, points: Array, homes: Array) -> None:
+    """Update the concepts' statistics, and the covariance, as if all examples had been kept."""
+    graph = context.graph
+    ids = np.unique(homes)
+    rows = graph.nodes.rows(ids)
+    counts = graph.nodes["count"][rows]
+    grown, deviations = [], []
+    for concept, row in zip(ids, rows, strict=True):
+        old, new = _cluster(graph, row), Cluster.of(points[homes == concept])
+        grown.append(old.joined(new))
+        between = (old.size * new.size / (old.size + new.size)) ** 0.5 * (new.centre - old.centre)
+        deviations += [points[homes == concept] - new.centre] * (new.size > 1)
+        deviations += [between[None]] * (old.size > 0)
+    centres, sizes, spreads = (np.array(column) for column in zip(*grown, strict=True))
+    context.move_concepts(ids[counts < _SETTLED], centres[counts < _SETTLED])
+    graph.nodes.set(rows, count=sizes, spread=spreads)
+    if deviations:
+        stacked = torch.as_tensor(np.concatenate(deviations), device=context.model.device)
+        graph.covariance = graph.covariance.updated(stacked, len(points) - int((counts == 0).sum()))
+
+
+def _merge_closest(context: Context) -> bool:
+    """Merge the two concepts of one label whose union adds least scatter (Ward), if any exist."""
+    graph, nodes = context.graph, context.graph.nodes
+    labels = nodes["label"][graph.concept_rows]
+    pairs = []
+    for label in np.flatnonzero(np.bincount(labels) > 1):
+        rows = graph.concept_rows[labels == label]
+        centres, doubt = torch.from_numpy(nodes.vectors(rows)), 1 / nodes["count"][rows]
+        costs = torch.cdist(centres, centres).square().numpy() / (doubt[:, None] + doubt)
+        np.fill_diagonal(costs, np.inf)
+        pairs.append((costs.min(), *rows[list(np.unravel_index(costs.argmin(), costs.shape))]))
+    if not pairs:
+        return False
+    _, first, second = min(pairs)
+    union = _cluster(graph, first).joined(_cluster(graph, second))
+    kept, gone = nodes["id"][[first]], nodes["id"][[second]]
+    nodes.set(np.array([first]), count=union.size, spread=union.spread)
+    context.move_concepts(kept, union.centre[None])
+    context.assign(np.flatnonzero(context.bank["concept"] == gone), kept)
+    context.model.drop_residuals(np.concatenate([kept, gone]))
+    graph.remove(gone)
+    return True

@@ -1,0 +1,53 @@
+"""What a consolidation rule is given, and what it must be."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sma.episodic.bank import EpisodicBank
+from sma.model import Model
+from sma.semantic.graph import SemanticGraph
+from sma.storage.state import Array, State
+
+
+@dataclass(frozen=True)
+class Context:
+    """`random`, and torch's CPU generator, are seeded for this consolidation.
+
+    `state` is the rule's own: arrays put there are saved, and count towards the budget.
+    """
+
+    bank: EpisodicBank
+    graph: SemanticGraph
+    model: Model
+    random: np.random.Generator
+    state: State
+
+    @property
+    def changed(self) -> Array:
+        """The ids of the labelled concepts that the pending episodes belong to."""
+        rows = self.bank.pending
+        ids = np.unique(self.bank["concept"][rows][self.bank["label"][rows] > 0])
+        return ids[ids > 0]
+
+    def move_concepts(self, ids: Array, centres: Array) -> None:
+        """Give concepts new centres [n, d]. Their episodes, stored relative to them, stay put."""
+        bank, nodes = self.bank, self.graph.nodes
+        rows = np.flatnonzero(np.isin(bank["concept"], ids) & (bank.anchors is not None))
+        vectors = bank.vectors(rows)
+        nodes.write(nodes.rows(ids), centres, self.graph.bits)
+        bank.write(rows, vectors, bank["bits"][rows])
+
+    def assign(self, rows: Array, concept_ids: Array) -> None:
+        """Make the episodes in `rows` belong to these concepts."""
+        vectors = self.bank.vectors(rows)
+        self.bank.set(rows, concept=concept_ids)
+        if self.bank.anchors is not None:
+            self.bank.write(rows, vectors, self.bank["bits"][rows])
+
+
+class Rule(Protocol):
+    """A dataclass whose fields are its settings."""
+
+    def __call__(self, context: Context, /) -> None: ...

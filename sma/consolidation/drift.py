@@ -1,0 +1,106 @@
+"""Training the encoder, and keeping the graph in step with it. Idle when the encoder is frozen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sma.consolidation.context import Context
+from sma.encoders.networks import distort
+from sma.semantic.covariance import Covariance
+from sma.settings import at_least, within
+from sma.storage.state import Array, round_to_half
+from sma.tensors import descend, squared_distances
+
+
+@dataclass
+class Represent:
+    """Train the encoder's network on real episodes, to tell their labels apart by cosine."""
+
+    passes: float = 16.0  # Episodes replayed for each new one.
+    batch_size: int = 64
+    learning_rate: float = 0.002
+    new_share: float = 0.2  # Of each batch; the rest is drawn from the whole bank.
+    sharpness: float = 16.0
+    distortion: float = 0.0  # Of images; see `distort`.
+
+    def __post_init__(self) -> None:
+        within(self, passes=at_least(0), batch_size=at_least(2), learning_rate=at_least(0))
+        within(self, new_share=(0, 1), sharpness=at_least(0), distortion=(0, 1))
+
+    def __call__(self, context: Context) -> None:
+        bank, model, random = context.bank, context.model, context.random
+        rows = np.flatnonzero(bank["label"])
+        new = np.intersect1d(rows, bank.pending)
+        if not model.trains_encoder or not len(new):
+            return
+        labels, head = _label_directions(context, new)
+        head.requires_grad_()
+        optimiser = torch.optim.Adam([head, *model.network.parameters()], fused=True)
+        steps, fresh = (
+            round(self.passes * len(new) / self.batch_size),
+            self.new_share * self.batch_size,
+        )
+        model.network.train()
+        try:
+            for step in range(steps):
+                # A new optimiser's first steps are erratic, and the last should settle.
+                ramp = min((step + 1) / (0.1 * steps + 1), 1 - step / steps)
+                optimiser.param_groups[0]["lr"] = self.learning_rate * ramp
+                old = random.choice(rows, self.batch_size - int(fresh))
+                batch = np.concatenate([random.choice(new, int(fresh)), old])
+                inputs = torch.as_tensor(bank.vectors(batch), device=model.device)
+                outputs = model.network(distort(inputs.view(-1, *model.shape), self.distortion))
+                logits = self.sharpness * F.normalize(outputs) @ F.normalize(head).T
+                targets = torch.as_tensor(np.searchsorted(labels, bank["label"][batch]))
+                descend(optimiser, F.cross_entropy(logits, targets.to(model.device)))
+        finally:
+            model.network.eval()
+            bank.forget_index()
+        round_to_half(model.network)
+
+
+def _label_directions(context: Context, new: Array) -> tuple[Array, Tensor]:
+    """Every label, and the direction of its mean: the graph stands in for a stored output layer."""
+    bank, nodes = context.bank, context.graph.nodes
+    rows = context.graph.concept_rows
+    sums = nodes.vectors(rows) * nodes["count"][rows, None].astype(np.float32)
+    owners = np.concatenate([nodes["label"][rows], bank["label"][new]])
+    labels = np.union1d(owners, bank["label"])
+    totals = np.zeros((len(labels), context.model.width), dtype=np.float32)
+    np.add.at(totals, np.searchsorted(labels, owners), np.concatenate([sums, bank.embeddings(new)]))
+    return labels, F.normalize(torch.as_tensor(totals, device=context.model.device))
+
+
+@dataclass
+class Refresh:
+    """Encode the episodes again after the encoder has drifted, and move the concepts after them."""
+
+    def __call__(self, context: Context) -> None:
+        bank, graph, model = context.bank, context.graph, context.model
+        rows = np.flatnonzero(bank["concept"])
+        if not model.trains_encoder or not len(rows):
+            return
+        ids, which, sizes = np.unique(
+            bank["concept"][rows], return_inverse=True, return_counts=True
+        )
+        embeddings = torch.from_numpy(bank.embeddings(rows))
+        sums = torch.zeros(len(ids), model.width).index_add(0, torch.from_numpy(which), embeddings)
+        means = sums / torch.from_numpy(sizes)[:, None]
+
+        # A concept with no episodes left drifts as the nearest one with episodes did.
+        everyone = graph.nodes["id"][graph.concept_rows]
+        before = torch.from_numpy(graph.nodes.vectors(graph.concept_rows))
+        known = np.searchsorted(everyone, ids)
+        guides = squared_distances(before, before[known]).argmin(1)
+        guides[known] = torch.arange(len(ids))
+        context.move_concepts(everyone, (before + (means - before[known])[guides]).numpy())
+
+        deviations = embeddings - means[which]
+        scatter = np.bincount(which, deviations.square().sum(1).numpy())
+        graph.nodes.set(graph.nodes.rows(ids), spread=scatter / sizes)
+        empty = Covariance(torch.zeros_like(graph.covariance.factor))
+        graph.covariance = empty.updated(deviations.to(model.device), len(rows) - len(ids))
+        model.drop_residuals(everyone)

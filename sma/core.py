@@ -1,0 +1,182 @@
+"""The bank, the graph and the model, with the schedule of consolidation and eviction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from sma.consolidation import RULES, Context, Rule
+from sma.episodic.bank import EpisodicBank
+from sma.errors import DoesNotFit, look_up, require
+from sma.forgetting.eviction import ForgettingSettings, forget
+from sma.model import Model, ReadoutSettings
+from sma.readout import Readout
+from sma.semantic.graph import LARGEST_SHARE, GraphSettings, SemanticGraph, concept_bytes
+from sma.settings import at_least, fill, within
+from sma.storage.codec import MAX_BITS, codec_for
+from sma.storage.labels import Vocabulary
+from sma.storage.state import Array, State, nest, part, state_bytes
+from sma.tensors import seeded
+
+_UNLIMITED = 2**60
+_SMALLEST_ALLOWANCE = 4096
+_PROTECTED_SHARE = 0.2  # Of the budget: the most for labels' names and pinned episodes.
+_PENDING_SHARE = 0.25  # Of the budget: more pending episodes than this start a consolidation.
+_HEADROOM = 0.01  # Of the budget: freed beyond need, so that eviction works in batches.
+
+
+@dataclass
+class MemorySettings:
+    network: str = "none"  # A trainable encoder; see `build_network`.
+    period: int = 256  # Observations between consolidations.
+    bits: int = MAX_BITS  # The precision of a new episode.
+    rules: list[str] = field(
+        default_factory=lambda: ["represent", "refresh", "abstract", "link", "replay", "appraise"]
+    )
+    rule_settings: dict[str, Any] = field(default_factory=dict)
+    graph: GraphSettings = field(default_factory=GraphSettings)
+    readout: ReadoutSettings = field(default_factory=ReadoutSettings)
+    forgetting: ForgettingSettings = field(default_factory=ForgettingSettings)
+
+    def __post_init__(self) -> None:
+        within(self, period=at_least(1), bits=(1, MAX_BITS))
+        self.build_rules()
+
+    def build_rules(self) -> dict[str, Rule]:
+        rules = {
+            name: fill(
+                look_up("rule", name, RULES),
+                self.rule_settings.get(name, {}),
+                prefix=f"rule_settings.{name}.",
+            )
+            for name in (*self.rules, *self.rule_settings)
+        }
+        return {name: rules[name] for name in self.rules}
+
+
+class Core:
+    """A memory of inputs of one shape. It trusts its arguments: `SyntheticMemory` checks them."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        budget: int | None,
+        settings: MemorySettings,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self.budget = _UNLIMITED if budget is None else budget
+        self.settings, self.seed = settings, seed
+        with seeded(seed):
+            self.model = Model(shape, settings.network, settings.readout, device)
+        self._weight_bytes = self.model.nbytes
+        allowance = max(self.budget - self._weight_bytes, 0)
+        self.graph = SemanticGraph(self.model.width, allowance, settings.graph, device)
+        if self.model.trains_encoder:
+            self.bank = EpisodicBank(codec_for(shape), embed=self.model.embed)
+        else:
+            self.bank = EpisodicBank(self.graph.nodes.codec, self.graph.nodes)
+        self.vocabulary = Vocabulary()
+        self.rules = settings.build_rules()
+        self.rule_states: dict[str, State] = {name: {} for name in self.rules}
+        self.consolidations = self.evictions = 0
+        self._readout: Readout | None = None
+
+    def require_room(self, labels: int, protected_bytes: int = 0) -> None:
+        """Refuse what no amount of forgetting could make room for."""
+        bank = self.bank
+        pinned = bank["pinned"]
+        protected_bytes += int((bank["text_bytes"][pinned] + self.episode_bytes).sum())
+        concepts = (labels + 1) * concept_bytes(self.model.width, self.graph.settings)
+        allowance = max(concepts / LARGEST_SHARE, protected_bytes / _PROTECTED_SHARE)
+        needed = self._weight_bytes + int(max(allowance, _SMALLEST_ALLOWANCE)) + 1
+        if needed > self.budget:
+            raise DoesNotFit(
+                f"A budget of {self.budget:,} bytes is too small: SMA needs {needed:,} for its model, "
+                f"{labels:,} labels and any pinned episodes."
+            )
+
+    @property
+    def episode_bytes(self) -> int:
+        """The most that a new episode takes, without its text."""
+        return self.settings.bits * self.bank.plane_bytes + 24
+
+    def observe(
+        self, inputs: Array, labels: Array, texts: Sequence[str] | None, pinned: bool
+    ) -> Array:
+        """`inputs` [n, *shape], with `labels` [n] counted from 1. Returns the episodes' ids."""
+        bank, first_id = self.bank, self.bank.last_id + 1
+        affordable = int(_PENDING_SHARE * self.graph.allowance / self.episode_bytes)
+        period = max(min(self.settings.period, affordable), 1)
+        self._readout = None
+        start = 0
+        while start < len(inputs):
+            chunk = slice(start, start + max(period - len(bank.pending), 1))
+            vectors = inputs[chunk].reshape(-1, bank.codec.width)
+            ids = bank.add(vectors, self.settings.bits, label=labels[chunk], pinned=pinned)
+            if texts is not None:
+                bank.set_texts(bank.rows(ids), texts[chunk])
+            if len(bank.pending) >= period:
+                self.consolidate()
+            self.fit_budget()
+            start = chunk.stop
+        return first_id + np.arange(len(inputs))
+
+    def consolidate(self) -> None:
+        self._readout = None
+        for number, (name, rule) in enumerate(self.rules.items()):
+            with seeded(self.seed, self.consolidations, number) as random, torch.enable_grad():
+                rule(Context(self.bank, self.graph, self.model, random, self.rule_states[name]))
+        self.bank.consolidated_id = self.bank.last_id
+        self.consolidations += 1
+        self.graph.nodes.coarsen(self.graph.bits)
+        self.model.residuals.coarsen(self.graph.bits)
+        self.fit_budget()
+
+    def fit_budget(self) -> None:
+        if self.nbytes <= self.budget:
+            return
+        self._readout = None
+        excess = self.nbytes - int((1 - _HEADROOM) * self.budget)
+        self.evictions += forget(self.bank, excess, self.settings.forgetting, self.seed)
+        if self.nbytes > self.budget and len(self.bank.pending):
+            self.consolidate()
+        require(self.nbytes <= self.budget, "The rules keep more than the budget can hold.")
+
+    def erase(self, rows: Array) -> None:
+        self._readout = None
+        self.bank.remove(rows)
+
+    @property
+    def readout(self) -> Readout:
+        self._readout = self._readout or Readout(self.bank, self.graph, self.model)
+        return self._readout
+
+    @property
+    def nbytes(self) -> int:
+        parts = self.bank, self.graph, self.model, self.vocabulary
+        return sum(part.nbytes for part in parts) + state_bytes(self._own_state())
+
+    def _own_state(self) -> State:
+        counters = np.array([self.consolidations, self.evictions])
+        shape = np.array(self.model.shape)
+        return {"counters": counters, "shape": shape, **nest(rules=nest(**self.rule_states))}
+
+    def state(self) -> State:
+        return self._own_state() | nest(
+            bank=self.bank.state(),
+            graph=self.graph.state(),
+            model=self.model.state(),
+            labels=self.vocabulary.state(),
+        )
+
+    def restore(self, state: State) -> None:
+        self._readout = None
+        self.consolidations, self.evictions = state["counters"].tolist()
+        self.bank.restore(part(state, "bank"))
+        self.graph.restore(part(state, "graph"))
+        self.model.restore(part(state, "model"))
+        self.vocabulary = Vocabulary.restored(part(state, "labels"))
+        self.rule_states = {name: part(state, f"rules.{name}") for name in self.rules}

@@ -1,0 +1,1 @@
+"""Inputs to vectors: frozen encoders, and trainable networks that may follow them."""

@@ -1,0 +1,74 @@
+"""Frozen encoders by name, and the disk cache of what they give for whole data sets."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, Protocol
+
+import numpy as np
+import safetensors.numpy
+import torch
+from numpy.typing import NDArray
+
+from sma.encoders.hashing import HashingEncoder
+from sma.encoders.pretrained import TextEncoder
+from sma.errors import look_up, require
+from sma.files import cache_folder, write_atomically
+
+Track = Callable[[range], Iterable[int]]
+
+_CHUNK = 2048
+
+
+class Encoder(Protocol):
+    @property
+    def fingerprint(self) -> str:
+        """Differs between any two encoders that give different vectors."""
+
+    def __call__(self, inputs: NDArray[Any], /) -> NDArray[np.float32]: ...
+
+
+class IdentityEncoder:
+    fingerprint = "identity"
+
+    def __call__(self, inputs: NDArray[Any]) -> NDArray[np.float32]:
+        return np.array(inputs, dtype=np.float32)
+
+
+def _hashing(width: str, _: torch.device) -> Encoder:
+    width = width or "384"
+    require(
+        width.isdecimal() and int(width) > 0, f"Give a width, as in hashing:384, not {width!r}."
+    )
+    return HashingEncoder(int(width))
+
+
+ENCODERS: dict[str, Callable[[str, torch.device], Encoder]] = {
+    "identity": lambda _, __: IdentityEncoder(),
+    "hashing": _hashing,
+    "text": TextEncoder,
+}
+
+
+def build_encoder(name: str, device: torch.device) -> Encoder:
+    """`identity`, `hashing[:WIDTH]` or `text[:MODEL]`, where MODEL is a hub name or a folder."""
+    kind, _, argument = name.partition(":")
+    return look_up("encoder", kind, ENCODERS)(argument, device)
+
+
+def encode_cached(encoder: Encoder, inputs: NDArray[Any], track: Track = iter) -> NDArray[Any]:
+    """Encode `inputs` once for each model and content. `track` may wrap the loop in a bar."""
+    if isinstance(encoder, IdentityEncoder):
+        require(inputs.dtype != object, "Texts need an encoder such as text or hashing.")
+        return inputs
+    content = json.dumps(inputs.tolist()).encode() if inputs.dtype == object else inputs.tobytes()
+    key = hashlib.sha256(f"{encoder.fingerprint} {inputs.shape}".encode() + content).hexdigest()
+    path = cache_folder() / "embeddings" / f"{key[:32]}.safetensors"
+    with suppress(OSError, safetensors.SafetensorError):  # A damaged entry is computed again.
+        return safetensors.numpy.load_file(path)["vectors"]
+    starts = track(range(0, len(inputs), _CHUNK))
+    vectors = np.concatenate([encoder(inputs[start : start + _CHUNK]) for start in starts])
+    with suppress(OSError):  # A cache that cannot be written costs only time.
+        write_atomically(path, safetensors.numpy.save({"vectors": vectors}))
+    return vectors

@@ -1,0 +1,1 @@
+"""The episodic bank: single events, learned at once and kept compressed."""

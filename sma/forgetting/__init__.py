@@ -1,0 +1,1 @@
+"""Forgetting: episodes fade, and then vanish, in order of importance."""

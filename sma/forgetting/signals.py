@@ -1,0 +1,39 @@
+"""Importance signals. Each gives every episode in the bank a value from 0 to 1."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sma.episodic.bank import EpisodicBank
+from sma.storage.state import Array
+
+Signal = Callable[[EpisodicBank], Array]
+
+
+def surprise(bank: EpisodicBank) -> Array:
+    """The probability that the graph gave to labels other than the episode's own."""
+    return bank["surprise"] / 255
+
+
+def rarity(bank: EpisodicBank) -> Array:
+    """High when few episodes are left of the episode's concept."""
+    _, which, sizes = np.unique(bank["concept"], return_inverse=True, return_counts=True)
+    values: Array = 1 / (1 + sizes[which] / sizes.mean())
+    return values**2
+
+
+def use(bank: EpisodicBank) -> Array:
+    """Rises with the number of times that the episode was recalled."""
+    values: Array = bank["uses"] / (bank["uses"] + 1)
+    return values
+
+
+def recency(bank: EpisodicBank) -> Array:
+    """Halves each time that as many episodes have arrived as the bank holds."""
+    values: Array = np.exp2((bank["id"] - bank.last_id) / len(bank))
+    return values
+
+
+SIGNALS: dict[str, Signal] = {
+    signal.__name__: signal for signal in (surprise, rarity, use, recency)
+}

@@ -1,0 +1,73 @@
+"""The graph's labelled concepts as tensors, in the space where distances are measured."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sma.semantic.covariance import Covariance
+from sma.semantic.graph import SIMILAR, GraphSettings, SemanticGraph
+from sma.storage.state import Array
+from sma.tensors import squared_distances
+
+
+@dataclass(frozen=True)
+class Concepts:
+    """`ids` (ascending), `labels` and `counts` [n], and the centres as embeddings, [n, d]."""
+
+    ids: Array
+    labels: Array
+    counts: Array
+    vectors: Array
+    covariance: Covariance
+    settings: GraphSettings
+
+    @classmethod
+    def of(cls, graph: SemanticGraph) -> "Concepts":
+        rows = graph.concept_rows[graph.nodes["label"][graph.concept_rows] > 0]
+        ids, labels, counts = (graph.nodes[name][rows] for name in ("id", "label", "count"))
+        return cls(ids, labels, counts, graph.nodes.vectors(rows), graph.covariance, graph.settings)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def positions(self, ids: Array) -> Array:
+        return np.searchsorted(self.ids, ids)
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, device=self.covariance.factor.device)
+
+    def whiten(self, deviations: Array | Tensor) -> Tensor:
+        """Differences between embeddings [m, d], in the space of `centres`."""
+        tensor = deviations if isinstance(deviations, Tensor) else self.tensor(deviations)
+        return self.covariance.whiten(tensor, self.settings.whitening)
+
+    def project(self, embeddings: Array) -> Tensor:
+        """Embeddings [m, d], in the space of `centres`."""
+        return self.whiten(embeddings - self._origin)
+
+    @cached_property
+    def _origin(self) -> Array:
+        origin: Array = self.vectors.mean(axis=0)
+        return origin
+
+    @cached_property
+    def centres(self) -> Tensor:
+        return self.project(self.vectors)
+
+    def nearest(self, targets: Array, centres: Tensor | None = None) -> Array:
+        """Edges [2, e] from each target's nearest other concepts to its place in `targets`."""
+        centres = self.centres if centres is None else centres
+        count = min(self.settings.neighbours, len(self) - 1)
+        distances = squared_distances(centres[targets], centres)
+        distances[np.arange(len(targets)), targets] = torch.inf
+        sources = distances.topk(count, largest=False).indices.cpu().numpy()
+        return np.stack([sources.ravel(), np.repeat(np.arange(len(targets)), count)])
+
+    def edges(self, graph: SemanticGraph, targets: Array) -> Array:
+        """The graph's similarity edges into `targets` (ascending), in the form of `nearest`."""
+        rows = graph.links(SIMILAR, self.ids[targets])
+        places = np.searchsorted(self.ids[targets], graph.edges["target"][rows])
+        return np.stack([self.positions(graph.edges["source"][rows]), places])

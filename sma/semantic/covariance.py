@@ -1,0 +1,90 @@
+"""The covariance that all concepts share, kept as a low-rank sketch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sma.storage.state import State, to_array
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Sigma = spread (F'F + rest I), of trace `spread`, for `factor` F [rank, d].
+
+    The rows of F are the leading principal directions of the deviations of episodes from their
+    concepts; `rest` shares what they leave over all d directions. `freedom` counts the deviations.
+    """
+
+    factor: Tensor
+    spread: float = 0.0
+    freedom: float = 0.0
+
+    def updated(self, deviations: Tensor, freedom: float) -> "Covariance":
+        """With deviations [n, d] added that have this many degrees of freedom."""
+        earlier = self.spread * self.freedom
+        scatter = earlier + float(deviations.double().square().sum())
+        if freedom <= 0 or scatter < 1e-25:
+            return self
+        rows = torch.cat([self.factor * (earlier / scatter) ** 0.5, deviations / scatter**0.5])
+        rank = len(self.factor)
+        if len(rows) <= rows.shape[1]:
+            leading = _eigen(rows @ rows.T, rank)[1].T @ rows
+        else:
+            variances, directions = _eigen(rows.T @ rows, rank)
+            leading = directions.T * variances.clamp_min(0).sqrt()[:, None]
+        total = self.freedom + freedom
+        return Covariance(leading.half().float(), scatter / total, total)
+
+    def whiten(self, vectors: Tensor, power: float) -> Tensor:
+        """Sigma^(-power / 2) x for rows x, scaled so that a deviation's mean squared length is 1.
+
+        Power 1 is the Mahalanobis metric of LDA, and 0 the Euclidean one.
+        """
+        if not self.freedom:
+            return vectors
+        variances, rest = self._variances
+        # Few deviations show the directions badly, so d imagined ones point every way.
+        floor = rest + (0.1 + vectors.shape[1] / self.freedom) / vectors.shape[1]
+        gains = (1 + variances / floor) ** (-power / 2)
+        length = (gains**2 * (variances + rest)).sum() + rest * (vectors.shape[1] - len(gains))
+        scale = float(self.spread * length) ** -0.5
+        directions = F.normalize(self.factor)
+        along = vectors @ directions.T * (gains - 1)
+        return torch.addmm(vectors, along, directions, beta=scale, alpha=scale)
+
+    def sample(self, count: int) -> Tensor:
+        """Deviations [count, d] drawn from N(0, Sigma)."""
+        rank, width = self.factor.shape
+        noise = torch.randn(count, rank + width).to(self.factor.device)
+        deviations: Tensor = (
+            noise[:, :rank] @ self.factor + self._variances[1] ** 0.5 * noise[:, rank:]
+        )
+        return deviations * float(self.spread**0.5)
+
+    @cached_property
+    def _variances(self) -> tuple[Tensor, float]:
+        variances = self.factor.square().sum(1)
+        return variances, max(1 - float(variances.sum()), 0) / self.factor.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.factor.numel() + 16
+
+    def state(self) -> State:
+        totals = np.array([self.spread, self.freedom], dtype=np.float64)
+        return {"factor": to_array(self.factor.half()), "totals": totals}
+
+    @classmethod
+    def restored(cls, state: State, device: torch.device) -> "Covariance":
+        factor = torch.tensor(state["factor"], dtype=torch.float32, device=device)
+        return cls(factor, *state["totals"].tolist())
+
+
+def _eigen(symmetric: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` largest eigenvalues, and their vectors as columns."""
+    values, vectors = torch.linalg.eigh(symmetric)
+    return values[len(values) - count :], vectors[:, len(values) - count :]
