@@ -1,0 +1,57 @@
+"""The `sma` command. Commands import what they need when they run, so that help is instant."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from sma.errors import SMAError, first_line
+
+app = typer.Typer(
+    help="Learning without forgetting: an episodic bank and a semantic graph under one budget.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def run(
+    options: Annotated[
+        list[str] | None, typer.Argument(metavar="[CONFIG.yaml] [KEY=VALUE]...")
+    ] = None,
+) -> None:
+    """Compare methods on a benchmark.
+
+    \b
+    benchmark=icd10             see `sma list`
+    methods=[sma,finetune,ewc]
+    seeds=[0]
+    budget=1MiB                 or none
+    device=auto                 or cpu, cuda
+    encoder=hashing             works offline; by default, the benchmark's own
+    out=runs/BENCHMARK
+    ewc.strength=100            any setting of any method
+    """  # fmt: skip
+    from sma.cli.commands import run_comparison
+
+    run_comparison(options or [])
+
+
+@app.command("list")
+def list_names() -> None:
+    """Name the benchmarks, methods, rules and signals."""
+    from sma.cli.commands import print_names
+
+    print_names()
+
+
+def main() -> None:
+    try:
+        app()
+    except (SMAError, OSError) as error:
+        if os.environ.get("SMA_DEBUG"):
+            raise
+        sys.exit(f"Error: {error if isinstance(error, SMAError) else f'{first_line(error)}.'}")

@@ -1,0 +1,45 @@
+"""CLINC150 (Larson et al. 2019, CC BY 3.0) with Banking77 (Casanueva et al. 2020, CC BY 4.0)."""
+
+import csv
+import json
+from typing import Any
+
+from sma.data.dataset import Dataset, hold_out, text_examples
+from sma.data.download import fetch
+
+_GITHUB = "https://raw.githubusercontent.com"
+_CLINC = f"{_GITHUB}/clinc/oos-eval/828f8093932c8fe6ca7936c3d2e52903b1c523de/data"
+_BANKING = (
+    f"{_GITHUB}/PolyAI-LDN/task-specific-datasets/"
+    "57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+)
+_SHA256 = {
+    "data_full.json": "36923c3705a59e08fe9c3883d8bc2dd966ef93e22cb78ac41171782a698d56e0",
+    "domains.json": "b947b579d3b8e74b06f93b01083d8efaff2888b43a3e362533bd88a6e1211b3a",
+    "train.csv": "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b",
+    "test.csv": "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d",
+}
+
+
+def load_intents() -> Dataset:
+    """227 intents in their official splits. Only CLINC's labels have groups: its 10 domains."""
+    clinc = _clinc("data_full.json")
+    train, test = (
+        text_examples(
+            [(text, f"clinc/{intent}") for text, intent in clinc[split]] + _banking(f"{split}.csv")
+        )
+        for split in ("train", "test")
+    )
+    domains = _clinc("domains.json")
+    groups = {f"clinc/{intent}": domain for domain in domains for intent in domains[domain]}
+    return Dataset(train, test, hold_out(train.labels, 0.2), groups)
+
+
+def _clinc(name: str) -> Any:
+    return json.loads(fetch(f"clinc150/{name}", f"{_CLINC}/{name}", _SHA256[name]).read_bytes())
+
+
+def _banking(name: str) -> list[tuple[str, str]]:
+    path = fetch(f"banking77/{name}", f"{_BANKING}/{name}", _SHA256[name])
+    with path.open(encoding="utf-8", newline="") as file:
+        return [(row["text"], f"banking/{row['category']}") for row in csv.DictReader(file)]

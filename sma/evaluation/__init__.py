@@ -1,0 +1,1 @@
+"""Running learners on streams, and measuring them."""

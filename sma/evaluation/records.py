@@ -1,0 +1,97 @@
+"""What a finished run leaves behind: its record, and TensorBoard logs."""
+
+import os
+import platform
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sma.benchmarks.stream import Stream
+from sma.evaluation import metrics
+from sma.evaluation.config import Job
+from sma.evaluation.runner import History
+
+_PACKAGES = ("synthetic-memory", "torch", "torch-geometric", "numpy", "scipy", "transformers")
+
+
+def describe(job: Job) -> dict[str, Any]:
+    return {
+        "benchmark": job.stream.benchmark,
+        "method": job.name,
+        "seed": job.seed,
+        "config": job.config,
+        "versions": {"python": platform.python_version()} | _versions(),
+        "hardware": _hardware(job.device),
+    }
+
+
+def summarise(history: History, stream: Stream) -> dict[str, Any]:
+    examples = sum(len(task.train) for task in stream.tasks)
+    held = history.sizes[-1].get("episodes")
+    return {
+        **{metric.__name__: metric(history.matrix) for metric in metrics.METRICS},
+        "state_bytes": history.state_bytes,
+        "labels": len(stream.label_names),
+        "kept_share": None if held is None else held / examples,
+        "train_seconds": sum(history.task_seconds),
+        "eval_seconds": history.eval_seconds,
+        "task_seconds": history.task_seconds,
+        "accuracy_curve": [metrics.row_accuracy(row) for row in history.matrix],
+        "accuracy_matrix": history.matrix,
+    }
+
+
+@dataclass
+class TensorBoardLog:
+    """Keeps a folder's event file in step with a history, replacing an earlier run's."""
+
+    folder: Path
+
+    def __enter__(self) -> "TensorBoardLog":
+        from torch.utils.tensorboard import SummaryWriter
+
+        for stale in self.folder.glob("events.out.tfevents.*"):
+            stale.unlink()
+        self._writer: Any = SummaryWriter(str(self.folder), flush_secs=5)  # type: ignore[no-untyped-call]
+        self._written = 0
+        return self
+
+    def update(self, history: History) -> None:
+        for done in range(self._written + 1, len(history.matrix) + 1):
+            accuracy = metrics.row_accuracy(history.matrix[done - 1])
+            scalars = {f"memory/{name}": size for name, size in history.sizes[done - 1].items()}
+            quality = {
+                "accuracy": accuracy,
+                "forgetting": metrics.forgetting(history.matrix[:done]),
+            }
+            for name, value in (quality | scalars).items():
+                if value is not None:
+                    self._writer.add_scalar(name, value, done)
+        self._written = len(history.matrix)
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for package in _PACKAGES:
+        try:
+            versions[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return versions
+
+
+def _hardware(device: str) -> dict[str, Any]:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "processor": names[0] if names else platform.machine(),
+        "cores": os.cpu_count(),
+        "gpu": torch.cuda.get_device_name(device) if device.startswith("cuda") else None,
+    }

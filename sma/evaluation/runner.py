@@ -1,0 +1,90 @@
+"""One learner on one stream."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sma.benchmarks.stream import Stream
+from sma.data.dataset import Examples, concatenate
+from sma.errors import require
+from sma.learners.base import Learner
+from sma.storage.state import state_bytes
+
+BATCH_SIZE = 32
+_TASKS_AT_ONCE = 2**24  # Numbers in the inputs of one call to `predict`.
+
+
+@dataclass
+class History:
+    """What has been measured so far. `matrix` and `sizes` have a row for each finished task."""
+
+    matrix: list[list[float | None]] = field(default_factory=list)
+    sizes: list[dict[str, int]] = field(default_factory=list)
+    task_seconds: list[float] = field(default_factory=list)
+    eval_seconds: float = 0.0
+    state_bytes: int = 0
+
+
+def run_stream(
+    learner: Learner, stream: Stream, history: History, eval_every: int = 1
+) -> Iterator[int]:
+    """Go on from where `history` ends, adding to it. Yields the number of tasks finished.
+
+    Every task is tested as soon as it is learned, and all tasks so far after every `eval_every`
+    tasks and at the end.
+    """
+    tasks = stream.tasks
+    for done in range(len(history.matrix) + 1, len(tasks) + 1):
+        started = time.perf_counter()
+        lessons = _lessons(learner, stream, done)
+        for lesson in lessons:
+            learner.learn(lesson.floats(), lesson.labels)
+            history.state_bytes = max(history.state_bytes, _within_budget(learner, learner.nbytes))
+        history.task_seconds.append(time.perf_counter() - started)
+
+        started = time.perf_counter()
+        first = 0 if done % eval_every == 0 or done == len(tasks) else done - 1
+        if learner.feeding == "stream" and not lessons:
+            first = done
+        tested = accuracies(learner, [task.test for task in tasks[first:done]])
+        history.matrix.append([None] * first + tested)
+        history.eval_seconds += time.perf_counter() - started
+
+        # `nbytes` is the learner's own word for it, so count the arrays as well.
+        counted = _within_budget(learner, state_bytes(learner.state()))
+        history.state_bytes = max(history.state_bytes, counted)
+        history.sizes.append({"bytes": counted, **learner.sizes()})
+        yield done
+
+
+def accuracies(learner: Learner, tests: Sequence[Examples]) -> list[float | None]:
+    """The accuracy on each set of examples; None for an empty one."""
+    if len(tests) > 1 and sum(test.inputs.size for test in tests) > _TASKS_AT_ONCE:
+        half = len(tests) // 2
+        return accuracies(learner, tests[:half]) + accuracies(learner, tests[half:])
+    if not tests:
+        return []
+    together = concatenate(tests)
+    right = learner.predict(together.floats()) == together.labels
+    parts = np.split(right, np.cumsum([len(test) for test in tests])[:-1])
+    return [int(part.sum()) / len(part) if len(part) else None for part in parts]
+
+
+def _lessons(learner: Learner, stream: Stream, done: int) -> list[Examples]:
+    train = stream.tasks[done - 1].train
+    if learner.feeding == "batches":
+        return [train[start : start + BATCH_SIZE] for start in range(0, len(train), BATCH_SIZE)]
+    if learner.feeding == "tasks":
+        return [train]
+    return [concatenate([task.train for task in stream.tasks])] if done == len(stream.tasks) else []
+
+
+def _within_budget(learner: Learner, nbytes: int) -> int:
+    budget = learner.setup.budget
+    require(
+        budget is None or not learner.budgeted or nbytes <= budget,
+        f"{type(learner).__name__} holds {nbytes:,} bytes, more than its budget of {budget or 0:,}.",
+    )
+    return nbytes

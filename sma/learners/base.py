@@ -1,0 +1,143 @@
+"""What a learner is, and the bookkeeping that the baselines share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sma.errors import DoesNotFit, require
+from sma.storage.labels import Vocabulary
+from sma.storage.state import Array, State, nest, part, state_bytes
+from sma.tensors import checked_inputs, checked_labels, choose_device, seeded
+
+_QUERY_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What every learner is told: the shape of an input, and the most labels that will come."""
+
+    shape: tuple[int, ...]
+    labels: int
+    budget: int | None = None
+    seed: int = 0
+    device: str = "cpu"
+
+
+class Learner(ABC):
+    """Learns from batches of inputs [n, *shape] with string or integer labels [n].
+
+    `Settings` is the dataclass of its settings. `feeding` says whether `learn` wants small batches,
+    whole tasks, or the whole stream at once. `version` rises whenever its results change.
+    """
+
+    Settings: ClassVar[type]
+    feeding: ClassVar[Literal["batches", "tasks", "stream"]] = "tasks"
+    budgeted: ClassVar[bool] = True
+    version: ClassVar[int] = 1
+
+    def __init__(self, setup: Setup, settings: Any) -> None:
+        self.setup, self.settings = setup, settings
+
+    @abstractmethod
+    def learn(self, inputs: Any, labels: Any) -> None: ...
+
+    @abstractmethod
+    def predict(self, inputs: Any) -> Array:
+        """A label for each input, or None before any learning. Changes nothing."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """All that the learner needs in order to go on."""
+
+    @abstractmethod
+    def restore(self, state: State) -> None: ...
+
+    @property
+    def nbytes(self) -> int:
+        return state_bytes(self.state())
+
+    def sizes(self) -> dict[str, int]:
+        """Counts worth logging. `episodes` is the number of examples held."""
+        return {}
+
+
+class Baseline(Learner):
+    """A learner that works on checked tensors, with labels numbered from 0 in order of arrival.
+
+    Subclasses write `build`, `fit` and `scores`, and `arrays` and `load` for their state. `build`
+    and `fit` run with torch's generator seeded.
+    """
+
+    def __init__(self, setup: Setup, settings: Any) -> None:
+        super().__init__(setup, settings)
+        self.device = choose_device(setup.device)
+        self.vocabulary, self.calls = Vocabulary(), 0
+        with seeded(setup.seed):
+            self.build()
+
+    @abstractmethod
+    def build(self) -> None: ...
+
+    @abstractmethod
+    def fit(self, inputs: Tensor, targets: Tensor) -> None: ...
+
+    @abstractmethod
+    def scores(self, inputs: Tensor) -> Tensor:
+        """[n, labels], higher for likelier labels. Columns of labels yet to come are ignored."""
+
+    @abstractmethod
+    def arrays(self) -> State: ...
+
+    @abstractmethod
+    def load(self, arrays: State) -> None: ...
+
+    @property
+    def known(self) -> int:
+        """How many labels have been seen."""
+        return len(self.vocabulary)
+
+    def room(self, needed: int) -> float:
+        """The bytes left beside `needed` and the labels' names; infinite with no budget."""
+        if self.setup.budget is None:
+            return float("inf")
+        names = max(self.vocabulary.nbytes, Vocabulary(range(self.setup.labels)).nbytes)
+        if (total := needed + names + 8) > self.setup.budget:
+            raise DoesNotFit(
+                f"A budget of {self.setup.budget:,} bytes is too small: "
+                f"{type(self).__name__} needs {total:,}."
+            )
+        return self.setup.budget - total
+
+    def learn(self, inputs: Any, labels: Any) -> None:
+        array = checked_inputs(inputs, self.setup.shape)
+        given = checked_labels(labels, len(array))
+        if not given:
+            return
+        vocabulary, most = self.vocabulary.extended(given), self.setup.labels
+        require(len(vocabulary) <= most, f"This learner was set up for at most {most} labels.")
+        self.vocabulary, self.calls = vocabulary, self.calls + 1
+        targets = torch.from_numpy(vocabulary.numbers(given)).to(self.device)
+        with seeded(self.setup.seed, self.calls), torch.enable_grad():
+            self.fit(torch.from_numpy(array).to(self.device), targets)
+
+    @torch.no_grad()
+    def predict(self, inputs: Any) -> Array:
+        array = checked_inputs(inputs, self.setup.shape)
+        if not self.known or not len(array):
+            return np.full(len(array), None)
+        chunks = torch.from_numpy(array).split(_QUERY_CHUNK if array.ndim == 2 else 256)
+        scores = (self.scores(chunk.to(self.device))[:, : self.known] for chunk in chunks)
+        return self.vocabulary.decode(np.concatenate([s.cpu().numpy().argmax(1) for s in scores]))
+
+    def state(self) -> State:
+        own = nest(labels=self.vocabulary.state(), learner=self.arrays())
+        return {"calls": np.array([self.calls]), **own}
+
+    def restore(self, state: State) -> None:
+        self.vocabulary = Vocabulary.restored(part(state, "labels"))
+        self.calls = int(state["calls"][0])
+        self.load(part(state, "learner"))

@@ -1,0 +1,99 @@
+"""The classifier and the training loop of the baselines that use gradients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sma.encoders.networks import build_network, check_network, distort
+from sma.errors import look_up
+from sma.learners.base import Baseline
+from sma.settings import at_least, within
+from sma.storage.state import State, module_state, restore_module, round_to_half
+from sma.tensors import descend
+
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": torch.optim.Adam,
+    "sgd": torch.optim.SGD,
+}
+
+
+class CosineHead(nn.Linear):
+    """16 cos(x, w_c): no label can win by the length of its weights, as recent ones tend to."""
+
+    def __init__(self, width: int, labels: int) -> None:
+        super().__init__(width, labels, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return 16 * F.linear(F.normalize(features), F.normalize(self.weight))
+
+
+_HEADS: dict[str, Callable[[int, int], nn.Module]] = {"linear": nn.Linear, "cosine": CosineHead}
+
+
+@dataclass
+class NetworkSettings:
+    network: str = "mlp:256"
+    head: str = "linear"
+    optimiser: str = "adam"  # Made afresh for each task, so it has no state to count.
+    learning_rate: float = 0.003
+    epochs: int = 2
+    batch_size: int = 32
+    distortion: float = 0.0  # Of images; see `distort`.
+
+    def __post_init__(self) -> None:
+        within(self, learning_rate=at_least(0), epochs=at_least(1), batch_size=at_least(1))
+        within(self, distortion=(0, 1))
+        check_network(self.network)
+        look_up("head", self.head, _HEADS)
+        look_up("optimiser", self.optimiser, _OPTIMISERS)
+
+
+class NetworkLearner(Baseline):
+    """A network with one output for each label, whose weights are kept in 16 bits."""
+
+    settings: NetworkSettings
+
+    def build(self) -> None:
+        self.network = self.new_network()
+
+    def new_network(self) -> nn.Sequential:
+        body, width = build_network(self.settings.network, self.setup.shape)
+        network = nn.Sequential(body, _HEADS[self.settings.head](width, self.setup.labels))
+        round_to_half(network)
+        return network.to(self.device).eval()
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        """For training: on augmented inputs, and over the labels seen so far."""
+        outputs: Tensor = self.network(distort(inputs, self.settings.distortion))
+        return outputs[:, : self.known]
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self.logits(inputs), targets)
+
+    def after_step(self, inputs: Tensor, targets: Tensor, epoch: int) -> None:
+        """Called with each batch once the weights have moved."""
+
+    def fit(self, inputs: Tensor, targets: Tensor) -> None:
+        settings = self.settings
+        optimiser = _OPTIMISERS[settings.optimiser](
+            self.network.parameters(), settings.learning_rate, fused=True
+        )
+        self.network.train()
+        for epoch in range(settings.epochs):
+            for batch in torch.randperm(len(inputs)).split(settings.batch_size):
+                descend(optimiser, self.loss(inputs[batch], targets[batch]))
+                self.after_step(inputs[batch], targets[batch], epoch)
+        round_to_half(self.network.eval())
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.network(inputs)
+        return outputs
+
+    def arrays(self) -> State:
+        return module_state(self.network)
+
+    def load(self, arrays: State) -> None:
+        restore_module(self.network, arrays)

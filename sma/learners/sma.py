@@ -1,0 +1,46 @@
+"""`SyntheticMemory` as a learner."""
+
+from dataclasses import asdict
+from typing import Any
+
+from sma.core import MemorySettings
+from sma.learners.base import Learner, Setup
+from sma.memory import SyntheticMemory
+from sma.storage.state import Array, State
+
+
+class SMA(Learner):
+    """Sees each example once, and is never told that a task has ended."""
+
+    Settings = MemorySettings
+    feeding = "batches"
+
+    def __init__(self, setup: Setup, settings: MemorySettings) -> None:
+        super().__init__(setup, settings)
+        self.memory = SyntheticMemory(
+            setup.budget,
+            encoder="identity",
+            device=setup.device,
+            seed=setup.seed,
+            **asdict(settings),
+        )
+        self.memory.reserve(setup.shape, setup.labels)
+
+    def learn(self, inputs: Any, labels: Any) -> None:
+        self.memory.observe(inputs, labels)
+
+    def predict(self, inputs: Any) -> Array:
+        return self.memory.predict(inputs)
+
+    def state(self) -> State:
+        return self.memory.state()
+
+    def restore(self, state: State) -> None:
+        self.memory.restore(state)
+
+    @property
+    def nbytes(self) -> int:
+        return self.memory.nbytes
+
+    def sizes(self) -> dict[str, int]:
+        return self.memory.sizes()

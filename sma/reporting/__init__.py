@@ -1,0 +1,1 @@
+"""Result files to tables and figures. Nothing here runs a learner."""

@@ -1,0 +1,41 @@
+"""The table that sets methods side by side on one benchmark."""
+
+from sma.reporting.results import Run, by, seconds
+from sma.reporting.table import Table, mean, percent, size
+
+_HEADER = ["Method", "Accuracy", "Forgetting", "Learning", "KiB", "Kept", "Seconds"]
+_LEGEND = (
+    "Final accuracy, forgetting and learning accuracy in %. KiB: the largest state. "
+    "Kept: the share of the stream still held. Seconds: training and evaluation."
+)
+
+
+def comparison(runs: list[Run], skipped: list[Run], name: str = "comparison") -> Table:
+    """`runs`, and the `skipped` ones that did not fit the budget, are all of one benchmark."""
+    methods = by("method", runs)
+    rows = [
+        [
+            method,
+            *(percent(run[m] for run in own) for m in ("final_accuracy", "forgetting")),
+            percent(run["learning_accuracy"] for run in own),
+            f"{max(run['state_bytes'] for run in own) / 1024:,.0f}",
+            mean((run["kept_share"] for run in own), ".0%"),
+            mean(map(seconds, own), ".1f"),
+        ]
+        for method, own in methods.items()
+    ]
+    rows += [[method, "does not fit", *[""] * 5] for method in by("method", skipped)]
+
+    configs = [run["config"] for run in runs + skipped]
+    stream, budget = configs[0]["stream"], max(config["budget"] or 0 for config in configs) or None
+    seeds = len({run["seed"] for run in runs})
+    title = f"{stream['benchmark']}: {stream['tasks']} tasks, {size(budget)}"
+    title += f", mean and 95% interval over {seeds} seeds" if seeds > 1 else ", 1 seed"
+    title += ", validation split" * (stream["split"] == "validation")
+    notes = [_LEGEND]
+    exempt = [method for method, own in methods.items() if own[0]["config"]["budget"] is None]
+    if budget and exempt:
+        notes.append(f"Not held to the budget: {', '.join(exempt)}.")
+    if runs and runs[0]["labels"] == stream["tasks"] and {"finetune", "ewc"} & methods.keys():
+        notes.append("With one label a task, finetune and ewc have nothing to tell apart.")
+    return Table(name, title, _HEADER, rows, notes)

@@ -1,0 +1,89 @@
+"""Figures, drawn without pyplot so that they need no display and touch no global state."""
+
+import io
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from sma.evaluation.statistics import estimate
+from sma.files import write_atomically
+from sma.reporting.results import Run, by
+
+# Paul Tol's muted colours, which readers with colour blindness can tell apart, after a black.
+_COLOURS = "#000000 #CC6677 #332288 #DDCC77 #117733 #88CCEE #882255 #44AA99 #999933 #AA4499".split()
+_USUAL_ORDER = (
+    "sma finetune ewc replay replay-cosine derpp cls-er slda ranpac klda ncm knn joint retrain"
+)
+
+
+def curves(runs: list[Run]) -> Figure:
+    """Accuracy on all tasks so far, after each task: the mean over seeds and its 95% interval."""
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
+    axes, methods = figure.subplots(), by("method", runs)
+    for (method, own), style in zip(methods.items(), styles(methods), strict=True):
+        after_tasks = zip(*(run["accuracy_curve"] for run in own), strict=True)
+        points = {done: estimate(values) for done, values in enumerate(after_tasks, 1)}
+        draw_line(axes, {done: point for done, point in points.items() if point}, method, style)
+    axes.set(xlabel="Tasks learned", ylabel="Accuracy on all tasks so far (%)", ylim=(0, 101))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return finish(figure, axes, runs[0]["benchmark"])
+
+
+def styles(methods: Iterable[str]) -> list[dict[str, Any]]:
+    """A built-in method looks the same in every figure; others take looks that are not in use."""
+    usual, names = _USUAL_ORDER.split(), list(methods)
+    free = (n for n in count() if n >= len(usual) or usual[n] not in names)
+    numbers = [usual.index(name) if name in usual else next(free) for name in names]
+    return [
+        {
+            "color": _COLOURS[n % len(_COLOURS)],
+            "linestyle": ("-", "--", ":")[n // len(_COLOURS) % 3],
+            "linewidth": 1.3 if n else 2.2,
+            "zorder": 2 if n else 3,
+        }
+        for n in numbers
+    ]
+
+
+def draw_line(axes: Axes, points: dict[Any, Any], label: str, style: dict[str, Any]) -> None:
+    """`points` maps each x to an `Estimate` of a fraction."""
+    means = 100 * np.array([point.mean for point in points.values()])
+    margins = 100 * np.array([point.margin or 0 for point in points.values()])
+    marks = {"marker": "o", "markersize": 4} if len(points) < 8 else {}
+    axes.plot(list(points), means, label=plain(label), **style, **marks)
+    band = means - margins, means + margins
+    axes.fill_between(list(points), *band, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def finish(figure: Figure, axes: Axes, title: str) -> Figure:
+    axes.set_title(plain(title), loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    labels = [str(line.get_label()) for line in axes.lines]
+    figure.legend(axes.lines, labels, loc="outside right center", frameon=False)
+    return figure
+
+
+def plain(text: str) -> str:
+    """Keep Matplotlib from reading a name as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    """`png` or `pdf`: the same bytes for the same figure, and fonts that publishers accept."""
+    buffer = io.BytesIO()
+    metadata = {"CreationDate": None} if kind == "pdf" else {}
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(buffer, format=kind, dpi=160, metadata=metadata)
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    write_atomically(path, render(figure, path.suffix[1:]))

@@ -1,0 +1,38 @@
+"""Reading result files, and the runs in them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sma.errors import SMAError, first_line, require
+
+Run = dict[str, Any]
+K = TypeVar("K", bound=Hashable)
+
+
+def read_results(path: Path) -> dict[str, Any]:
+    try:
+        results = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise SMAError(f"Could not read {path} ({first_line(error)}).") from error
+    ours = isinstance(results, dict) and isinstance(results.get("runs"), list)
+    require(ours and "format" in results, f"{path} is not a result file of SMA.")
+    require(results["format"] == 1, f"{path} needs a newer version of SMA.")
+    return {"skipped": [], "failed": []} | dict(results)
+
+
+def grouped(runs: Iterable[Run], key: Callable[[Run], K]) -> dict[K, list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return dict(groups)
+
+
+def by(field: str, runs: Iterable[Run]) -> dict[str, list[Run]]:
+    return grouped(runs, lambda run: str(run[field]))
+
+
+def seconds(run: Run) -> float:
+    return float(run["train_seconds"] + run["eval_seconds"])
