@@ -2,9 +2,15 @@
 
 import os
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import platformdirs
+import safetensors.numpy
+from numpy.typing import NDArray
 
 
 def cache_folder() -> Path:
@@ -40,3 +46,14 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def cached_array(name: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    """The array kept in the cache under `name`, computed first if it is missing or damaged."""
+    path = cache_folder() / f"{name}.safetensors"
+    with suppress(OSError, safetensors.SafetensorError):
+        return safetensors.numpy.load_file(path)["vectors"]
+    array = compute()
+    with suppress(OSError):  # A cache that cannot be written costs only time.
+        write_atomically(path, safetensors.numpy.save({"vectors": np.ascontiguousarray(array)}))
+    return array

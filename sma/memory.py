@@ -34,8 +34,9 @@ class SyntheticMemory:
     """Learns from a stream, one batch at a time, in at most `budget` bytes.
 
     Inputs are a list of texts or an array [n, ...] of numbers. `encoder` is `identity`,
-    `hashing[:WIDTH]`, `text[:MODEL]`, or `auto` for `text` on texts and `identity` on numbers.
-    Further keywords are the fields of `MemorySettings`. A call that is refused changes nothing.
+    `hashing[:WIDTH]`, `text[:MODEL]`, `image[:MODEL]`, or `auto` for `text` on texts and
+    `identity` on numbers. Further keywords are the fields of `MemorySettings`. A call that is
+    refused changes nothing.
     """
 
     def __init__(
@@ -184,6 +185,10 @@ class SyntheticMemory:
         kind = self._encoder_name.partition(":")[0]
         if not len(inputs) or kind == "identity" or (kind == "auto" and not textual):
             return checked_inputs(inputs, shape), None
+        if kind == "image":
+            as_bytes = getattr(inputs, "dtype", None) == np.uint8
+            images = inputs if as_bytes else checked_inputs(inputs, None)
+            return checked_inputs(self._encoder(images), shape), None
         texts = list(inputs)
         for row, text in enumerate(texts):
             require(isinstance(text, str), f"This memory takes texts, and input {row} is not one.")

@@ -43,9 +43,10 @@ def _check_keys(schema: Any, layer: Any, prefix: str) -> None:
 
 
 def within(settings: object, **ranges: tuple[float, float]) -> None:
-    """Refuse a field that lies outside its closed range, or is not a finite number."""
+    """Refuse a field that is set and lies outside its closed range, or is not a finite number."""
     for name, (least, most) in ranges.items():
-        value = getattr(settings, name)
+        if (value := getattr(settings, name)) is None:
+            continue
         wanted = f"at least {least:g}" if most == math.inf else f"between {least:g} and {most:g}"
         valid = math.isfinite(value) and least <= value <= most
         require(valid, f"The setting {name} must be {wanted}, not {value}.")

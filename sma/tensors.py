@@ -57,8 +57,8 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 
 def squared_distances(points: Tensor, centres: Tensor) -> Tensor:
     """[n, d] and [m, d] to [n, m]."""
-    lengths = points.square().sum(1, keepdim=True) + centres.square().sum(1)
-    return torch.addmm(lengths, points, centres.T, alpha=-2).clamp_min(0)
+    distances = torch.addmm(centres.square().sum(1), points, centres.T, alpha=-2)
+    return distances.add_(torch.linalg.vector_norm(points, dim=1, keepdim=True) ** 2).relu_()
 
 
 def checked_inputs(inputs: Any, shape: tuple[int, ...] | None) -> NDArray[np.float32]:

@@ -1,89 +1,70 @@
-"""The built-in benchmarks, and the options that shape a stream."""
+"""The built-in benchmarks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import partial
 
-import numpy as np
-
-from sma.benchmarks.stream import Stream, class_incremental
+from sma.benchmarks.stream import Stream, class_incremental, permuted
+from sma.data.cifar100 import load_cifar100, load_cifar100_embeddings
 from sma.data.dataset import Dataset, Examples
 from sma.data.icd10 import load_icd10
 from sma.data.intents import load_intents
-from sma.encoders.frozen import Encoder, Track, build_encoder, encode_cached
-from sma.errors import look_up
-from sma.settings import at_least, within
-from sma.tensors import choose_device
+from sma.data.mnist import load_mnist
+from sma.data.omniglot import load_omniglot, load_omniglot_tuning, load_omniglot_unseen
 
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`load` gives the data, `encoder` names its frozen encoder, and `deal` makes the tasks."""
+    """`load` gives the data, `encoder` names its frozen encoder, and `deal` makes the tasks.
 
+    `embedded` may give the data already encoded. `unseen` gives other labels, for transfer probes.
+    """
+
+    description: str
     load: Callable[[], Dataset]
     encoder: str = "identity"
     deal: Callable[[Examples, Examples, int, int], Stream] = class_incremental
+    tasks: int = 100
     eval_every: int = 1
-    description: str = ""
+    embedded: Callable[[], Dataset | None] = lambda: None
+    unseen: Callable[[], Examples] | None = None
 
 
 BENCHMARKS = {
-    "icd10": Benchmark(
-        load_icd10, "text", description="Diagnoses by ICD-10-CM section, 244 labels"
+    "icd10": Benchmark("Diagnoses by ICD-10-CM section: 244 labels", load_icd10, "text"),
+    "intents": Benchmark("CLINC150 and Banking77: 227 labels", load_intents, "text"),
+    "cifar100": Benchmark(
+        "CIFAR-100 through DINOv2-small: one label a task",
+        load_cifar100,
+        "image",
+        embedded=load_cifar100_embeddings,
     ),
-    "intents": Benchmark(load_intents, "text", description="CLINC150 and Banking77, 227 labels"),
+    "omniglot": Benchmark(
+        "1,000 handwritten characters, from pixels",
+        load_omniglot,
+        eval_every=10,
+        unseen=load_omniglot_unseen,
+    ),
+    "permuted-mnist": Benchmark(
+        "Digits with a new order of pixels for each task",
+        load_mnist,
+        deal=partial(permuted, sizes=(2000, 1000)),
+        eval_every=10,
+    ),
+    "omniglot-tuning": Benchmark(
+        "For tuning: 200 other characters in 20 tasks", load_omniglot_tuning, tasks=20
+    ),
+    "permuted-mnist-full": Benchmark(
+        "For calibration: 20 permutations of all the images",
+        load_mnist,
+        deal=partial(permuted, sizes=(60_000, 10_000)),
+        tasks=20,
+        eval_every=0,
+    ),
+    "split-mnist": Benchmark(
+        "For calibration: five pairs of digits",
+        load_mnist,
+        deal=partial(class_incremental, in_order=True),
+        tasks=5,
+    ),
 }
-
-
-@dataclass
-class StreamSettings:
-    benchmark: str = "icd10"
-    encoder: str | None = None  # The benchmark's own, unless given.
-    tasks: int = 100
-    split: str = "test"  # `validation` holds out part of the training data, and tests on that.
-
-    def __post_init__(self) -> None:
-        within(self, tasks=at_least(1))
-        look_up("benchmark", self.benchmark, BENCHMARKS)
-        look_up("split", self.split, dict.fromkeys(("test", "validation")))
-
-    @property
-    def source(self) -> Benchmark:
-        return BENCHMARKS[self.benchmark]
-
-
-def preview_stream(settings: StreamSettings, device: str) -> tuple[tuple[int, ...], int]:
-    """The shape of an input and the number of labels, found without encoding the data set."""
-    source = settings.source
-    dataset, encoder = _load(source), _encoder(settings.encoder or source.encoder, device)
-    stream = _deal(settings, dataset, seed=0)
-    return encode_cached(encoder, stream.tasks[0].train.inputs[:1]).shape[1:], len(
-        stream.label_names
-    )
-
-
-def build_stream(settings: StreamSettings, seed: int, device: str, track: Track = iter) -> Stream:
-    dataset = _load(settings.source)
-    encoder = _encoder(settings.encoder or settings.source.encoder, device)
-    train, test = (
-        Examples(encode_cached(encoder, split.inputs, track), split.labels)
-        for split in (dataset.train, dataset.test)
-    )
-    return _deal(settings, Dataset(train, test, dataset.validation), seed)
-
-
-def _deal(settings: StreamSettings, dataset: Dataset, seed: int) -> Stream:
-    train, test = dataset.train, dataset.test
-    if settings.split == "validation":
-        train, test = train[np.logical_not(dataset.validation)], train[dataset.validation]
-    return settings.source.deal(train, test, settings.tasks, seed)
-
-
-@lru_cache(maxsize=2)
-def _load(benchmark: Benchmark) -> Dataset:
-    return benchmark.load()
-
-
-@cache
-def _encoder(name: str, device: str) -> Encoder:
-    return build_encoder(name, choose_device(device))

@@ -1,8 +1,9 @@
 """Data sets, dealt into streams of tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sma.data.dataset import Examples
 from sma.errors import require
@@ -16,30 +17,65 @@ class Task:
 
 @dataclass(frozen=True)
 class Stream:
-    """Tasks whose labels are positions in `label_names`."""
+    """Tasks whose labels are positions in `label_names`. `scarce` labels have few examples."""
 
     tasks: list[Task]
     label_names: list[str]
+    scarce: frozenset[int] = frozenset()
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.tasks[0].train.inputs.shape[1:]
 
 
-def class_incremental(train: Examples, test: Examples, tasks: int, seed: int) -> Stream:
+def class_incremental(
+    train: Examples, test: Examples, tasks: int, seed: int, *, in_order: bool = False
+) -> Stream:
     """Deal the labels to tasks as evenly as they go. The seed fixes label and example order."""
     names = np.unique(train.labels)
     require(tasks <= len(names), f"{len(names)} labels cannot fill {tasks} tasks: lower tasks=.")
     require(np.isin(test.labels, names).all(), "The test split has labels that training lacks.")
     random = np.random.default_rng(seed)
     train, test = (Examples(s.inputs, np.searchsorted(names, s.labels)) for s in (train, test))
-    hands = np.array_split(random.permutation(len(names)), tasks)
+    order = np.arange if in_order else random.permutation
+    hands = np.array_split(order(len(names)), tasks)
     # `array_split` puts the larger hands first, which would tie a task's size to its age.
     dealt = [
         Task(
             train[random.permutation(np.flatnonzero(np.isin(train.labels, hands[hand])))],
             test[np.isin(test.labels, hands[hand])],
         )
-        for hand in random.permutation(tasks)
+        for hand in order(tasks)
     ]
     return Stream(dealt, [str(name) for name in names])
+
+
+def permuted(
+    train: Examples, test: Examples, tasks: int, seed: int, *, sizes: tuple[int, int]
+) -> Stream:
+    """Every task has all labels, its own order of the pixels, and `sizes` images of each split."""
+    names, random = np.unique(train.labels), np.random.default_rng(seed)
+
+    def shuffled(split: Examples, size: int, pixels: NDArray[np.int64]) -> Examples:
+        chosen = split[random.permutation(len(split))[:size]]
+        inputs = chosen.inputs.reshape(len(chosen), -1).take(pixels, axis=1)
+        return Examples(inputs.reshape(chosen.inputs.shape), np.searchsorted(names, chosen.labels))
+
+    orders = (random.permutation(train.inputs[0].size) for _ in range(tasks))
+    dealt = [Task(shuffled(train, sizes[0], o), shuffled(test, sizes[1], o)) for o in orders]
+    return Stream(dealt, [str(name) for name in names])
+
+
+def with_few_shots(stream: Stream, shots: int) -> Stream:
+    """The last quarter of the labels to arrive keep only their first `shots` examples."""
+    arrivals = list(dict.fromkeys(np.concatenate([t.train.labels for t in stream.tasks]).tolist()))
+    room = dict.fromkeys(arrivals[len(arrivals) - len(arrivals) // 4 :], shots)
+    tasks = []
+    for task in stream.tasks:
+        keep = np.ones(len(task.train), dtype=bool)
+        for label in room.keys() & set(task.train.labels.tolist()):
+            rows = np.flatnonzero(task.train.labels == label)
+            keep[rows[room[label] :]] = False
+            room[label] = max(room[label] - len(rows), 0)
+        tasks.append(Task(task.train[keep], task.test))
+    return replace(stream, tasks=tasks, scarce=frozenset(room))

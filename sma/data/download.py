@@ -20,6 +20,10 @@ def fetch(name: str, url: str, *sha256: str) -> Path:
                 f"{path} is missing and downloading {url} failed ({cause}): "
                 "put the file there, or set SMA_DATA to a folder that has it."
             ) from error
+    return checked(path, *sha256)
+
+
+def checked(path: Path, *sha256: str) -> Path:
     require(
         pooch.file_hash(str(path)) in sha256,
         f"{path} is corrupt (its checksum is wrong): delete it to download it again.",

@@ -3,18 +3,16 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
-import safetensors.numpy
 import torch
 from numpy.typing import NDArray
 
 from sma.encoders.hashing import HashingEncoder
-from sma.encoders.pretrained import TextEncoder
+from sma.encoders.pretrained import ImageEncoder, TextEncoder
 from sma.errors import look_up, require
-from sma.files import cache_folder, write_atomically
+from sma.files import cached_array
 
 Track = Callable[[range], Iterable[int]]
 
@@ -48,11 +46,12 @@ ENCODERS: dict[str, Callable[[str, torch.device], Encoder]] = {
     "identity": lambda _, __: IdentityEncoder(),
     "hashing": _hashing,
     "text": TextEncoder,
+    "image": ImageEncoder,
 }
 
 
 def build_encoder(name: str, device: torch.device) -> Encoder:
-    """`identity`, `hashing[:WIDTH]` or `text[:MODEL]`, where MODEL is a hub name or a folder."""
+    """`identity`, `hashing[:WIDTH]`, `text[:MODEL]` or `image[:MODEL]`: a hub name or a folder."""
     kind, _, argument = name.partition(":")
     return look_up("encoder", kind, ENCODERS)(argument, device)
 
@@ -62,13 +61,14 @@ def encode_cached(encoder: Encoder, inputs: NDArray[Any], track: Track = iter) -
     if isinstance(encoder, IdentityEncoder):
         require(inputs.dtype != object, "Texts need an encoder such as text or hashing.")
         return inputs
-    content = json.dumps(inputs.tolist()).encode() if inputs.dtype == object else inputs.tobytes()
+    textual = inputs.dtype == object
+    suits = textual != isinstance(encoder, ImageEncoder)
+    require(suits, f"The encoder {encoder.fingerprint} does not take this benchmark's inputs.")
+    content = json.dumps(inputs.tolist()).encode() if textual else inputs.tobytes()
     key = hashlib.sha256(f"{encoder.fingerprint} {inputs.shape}".encode() + content).hexdigest()
-    path = cache_folder() / "embeddings" / f"{key[:32]}.safetensors"
-    with suppress(OSError, safetensors.SafetensorError):  # A damaged entry is computed again.
-        return safetensors.numpy.load_file(path)["vectors"]
-    starts = track(range(0, len(inputs), _CHUNK))
-    vectors = np.concatenate([encoder(inputs[start : start + _CHUNK]) for start in starts])
-    with suppress(OSError):  # A cache that cannot be written costs only time.
-        write_atomically(path, safetensors.numpy.save({"vectors": vectors}))
-    return vectors
+
+    def encode() -> NDArray[np.float32]:
+        starts = track(range(0, len(inputs), _CHUNK))
+        return np.concatenate([encoder(inputs[start : start + _CHUNK]) for start in starts])
+
+    return cached_array(f"embeddings/{key[:32]}", encode)

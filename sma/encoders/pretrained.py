@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
-from sma.errors import SMAError, first_line
+from sma.errors import SMAError, first_line, require
 
 DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_IMAGE_MODEL = "facebook/dinov2-small@112"
 
 
 class TextEncoder:
@@ -38,6 +40,54 @@ class TextEncoder:
             list(texts), batch_size=64, normalize_embeddings=True, show_progress_bar=False
         )
         return np.asarray(vectors, dtype=np.float32)
+
+
+class ImageEncoder:
+    """A Hugging Face vision model, as MODEL or MODEL@SIDE: images to its pooled output [n, width].
+
+    Images are [n, 1 or 3, height, width], as bytes or from 0 to 1. They are resized to a square,
+    bicubic and without a crop, and normalised as the model's own preprocessor would.
+    """
+
+    def __init__(self, model: str, device: torch.device) -> None:
+        name, at, side = (model or DEFAULT_IMAGE_MODEL).rpartition("@")
+        self.model, self.side = (name, int(side)) if at and side.isdecimal() else (model, 224)
+        self.device = device
+
+    @property
+    def fingerprint(self) -> str:
+        return f"image:{_identify(self.model)}@{self.side}"
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        with _loading(self.model, "use encoder=identity, which works offline"):
+            from transformers import AutoImageProcessor, AutoModel
+
+            processor = AutoImageProcessor.from_pretrained(self.model)  # type: ignore[no-untyped-call]
+            return AutoModel.from_pretrained(self.model).to(self.device).eval(), processor
+
+    @torch.no_grad()
+    def __call__(self, images: NDArray[Any]) -> NDArray[np.float32]:
+        require(
+            images.ndim == 4 and images.shape[1] in (1, 3),
+            f"Images must have the shape [n, 1 or 3, height, width], not {list(images.shape)}.",
+        )
+        if images.dtype != np.uint8:
+            in_range = images.min() >= 0 and images.max() <= 1
+            require(in_range, "Images must be bytes (uint8), or numbers from 0 to 1.")
+            images = np.rint(255 * images).astype(np.uint8)
+        network, processor = self._parts
+        outputs = []
+        for batch in np.split(images, range(64, len(images), 64)):
+            pixels = np.stack([self._resized(image) for image in batch]) / 255
+            pixels = (pixels - processor.image_mean) / processor.image_std
+            tensor = torch.tensor(pixels, dtype=torch.float32, device=self.device)
+            outputs.append(network(tensor.permute(0, 3, 1, 2)).pooler_output.flatten(1).cpu())
+        return torch.cat(outputs).numpy()
+
+    def _resized(self, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        picture = Image.fromarray(np.broadcast_to(image, (3, *image.shape[1:])).transpose(1, 2, 0))
+        return np.asarray(picture.resize((self.side, self.side), Image.Resampling.BICUBIC))
 
 
 def _identify(model: str) -> str:

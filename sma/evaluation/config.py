@@ -12,7 +12,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from sma.benchmarks.catalogue import StreamSettings
+from sma.benchmarks.build import StreamSettings
 from sma.errors import SMAError, first_line, look_up, require, unknown
 from sma.files import configs_folder
 from sma.learners import METHODS, Learner, Setup
@@ -41,8 +41,7 @@ class RunConfig(StreamSettings):
         within(self, threads=at_least(1), workers=at_least(1))
         look_up("launcher", self.launcher, dict.fromkeys(("local", "ray")))
         require(self.launcher != "ray" or self.address, "launcher=ray needs address=HOST:PORT.")
-        if self.eval_every is not None:
-            within(self, eval_every=at_least(1))
+        within(self, eval_every=at_least(0))
         require(self.methods and self.seeds, "Give at least one method and one seed.")
         require(all(0 <= seed < 2**32 for seed in self.seeds), "Seeds run from 0 to 2**32 - 1.")
         parse_budget(self.budget)
@@ -111,7 +110,7 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
             stream,
             seed,
             parse_budget(config.budget) if METHODS[methods[name][0]].budgeted else None,
-            config.eval_every or stream.source.eval_every,
+            stream.source.eval_every if config.eval_every is None else config.eval_every,
             str(choose_device(config.device)),
             config.threads,
         )

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from sma.benchmarks.catalogue import build_stream
+from sma.benchmarks.build import build_stream
 from sma.errors import require
 from sma.evaluation.config import Job, file_name
 from sma.evaluation.records import TensorBoardLog, describe, summarise

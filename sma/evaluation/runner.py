@@ -33,24 +33,26 @@ def run_stream(
     """Go on from where `history` ends, adding to it. Yields the number of tasks finished.
 
     Every task is tested as soon as it is learned, and all tasks so far after every `eval_every`
-    tasks and at the end.
+    tasks and at the end. With `eval_every` 0, nothing is tested before the end.
     """
     tasks = stream.tasks
     for done in range(len(history.matrix) + 1, len(tasks) + 1):
-        started = time.perf_counter()
-        lessons = _lessons(learner, stream, done)
-        for lesson in lessons:
+        started = time.process_time()
+        for lesson in _lessons(learner, stream, done):
             learner.learn(lesson.floats(), lesson.labels)
             history.state_bytes = max(history.state_bytes, _within_budget(learner, learner.nbytes))
-        history.task_seconds.append(time.perf_counter() - started)
+        history.task_seconds.append(time.process_time() - started)
 
-        started = time.perf_counter()
-        first = 0 if done % eval_every == 0 or done == len(tasks) else done - 1
-        if learner.feeding == "stream" and not lessons:
+        started = time.process_time()
+        if done == len(tasks):
+            first = 0
+        elif not eval_every or learner.feeding == "stream":
             first = done
+        else:
+            first = done - 1 if done % eval_every else 0
         tested = accuracies(learner, [task.test for task in tasks[first:done]])
         history.matrix.append([None] * first + tested)
-        history.eval_seconds += time.perf_counter() - started
+        history.eval_seconds += time.process_time() - started
 
         # `nbytes` is the learner's own word for it, so count the arrays as well.
         counted = _within_budget(learner, state_bytes(learner.state()))

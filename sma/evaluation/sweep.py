@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from sma.benchmarks.catalogue import build_stream, preview_stream
+from sma.benchmarks.build import encoded_dataset, preview_stream
 from sma.errors import DoesNotFit
 from sma.evaluation.config import Job, RunConfig
 from sma.evaluation.launchers import launch
@@ -52,7 +52,11 @@ def sweep(jobs: Sequence[Job], config: RunConfig, *, for_table: bool = False) ->
 
         def on_task(job: Job, done: int) -> None:
             progress.update(
-                current, description=str(job), completed=done, total=job.stream.tasks, visible=True
+                current,
+                description=str(job),
+                completed=done,
+                total=job.stream.stop_after or job.stream.tasks,
+                visible=True,
             )
 
         for job, outcome in launch(to_run, folder, config, on_task) if to_run else ():
@@ -108,7 +112,7 @@ def _encode(jobs: Sequence[Job], progress: Progress) -> None:
             yield from progress.track(chunks, task_id=bar)
             progress.remove_task(bar)
 
-        build_stream(job.stream, job.seed, job.device, track)
+        encoded_dataset(job.stream, job.device, track)
 
 
 def _verdict(outcome: dict[str, Any] | str) -> str:

@@ -1,8 +1,17 @@
 """Continual learners, SMA among them, behind one small protocol."""
 
 from sma.learners.base import Learner, Setup
+from sma.learners.cls_er import CLSER
+from sma.learners.derpp import DERPlusPlus
 from sma.learners.ewc import EWC
 from sma.learners.finetune import Finetune, Joint
+from sma.learners.klda import KLDA
+from sma.learners.knn import KNN
+from sma.learners.ncm import NCM
+from sma.learners.ranpac import RanPAC
+from sma.learners.replay import CosineReplay, Replay
+from sma.learners.retrain import Retrain
+from sma.learners.slda import SLDA
 from sma.learners.sma import SMA
 
 __all__ = ["METHODS", "Learner", "Setup"]
@@ -12,4 +21,14 @@ METHODS: dict[str, type[Learner]] = {
     "finetune": Finetune,
     "ewc": EWC,
     "joint": Joint,
+    "replay": Replay,
+    "replay-cosine": CosineReplay,
+    "retrain": Retrain,
+    "derpp": DERPlusPlus,
+    "cls-er": CLSER,
+    "ncm": NCM,
+    "slda": SLDA,
+    "ranpac": RanPAC,
+    "klda": KLDA,
+    "knn": KNN,
 }

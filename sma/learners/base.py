@@ -1,5 +1,6 @@
 """What a learner is, and the bookkeeping that the baselines share."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -25,6 +26,10 @@ class Setup:
     budget: int | None = None
     seed: int = 0
     device: str = "cpu"
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
 
 
 class Learner(ABC):

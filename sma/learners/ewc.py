@@ -50,8 +50,8 @@ class EWC(NetworkLearner):
         sample = inputs[torch.randperm(len(inputs))[: self.settings.fisher_examples]]
         # The Fisher information is an expectation under the model's own predictions.
         with torch.no_grad():
-            drawn = self.scores(sample)[:, : self.known].softmax(1).cpu().multinomial(1)[:, 0]
-        fisher = diagonal_fisher(self.network, sample, drawn.to(self.device), self.known)
+            drawn = self.scores(sample)[:, : self.outputs].softmax(1).cpu().multinomial(1)[:, 0]
+        fisher = diagonal_fisher(self.network, sample, drawn.to(self.device), self.outputs)
         self.fisher = self.settings.decay * self.fisher + fisher
 
     def arrays(self) -> State:

@@ -16,6 +16,7 @@ class Finetune(NetworkLearner):
 class JointSettings(NetworkSettings):
     epochs: int = 20
     batch_size: int = 128
+    annealed: bool = True
 
 
 class Joint(Finetune):

@@ -41,6 +41,8 @@ class NetworkSettings:
     learning_rate: float = 0.003
     epochs: int = 2
     batch_size: int = 32
+    masked: bool = True  # Leave the outputs of labels yet to come out of the loss.
+    annealed: bool = False  # Lower the learning rate towards zero, epoch by epoch.
     distortion: float = 0.0  # Of images; see `distort`.
 
     def __post_init__(self) -> None:
@@ -65,16 +67,21 @@ class NetworkLearner(Baseline):
         round_to_half(network)
         return network.to(self.device).eval()
 
+    @property
+    def outputs(self) -> int:
+        """How many of the network's outputs take part in training."""
+        return self.known if self.settings.masked else self.setup.labels
+
     def logits(self, inputs: Tensor) -> Tensor:
-        """For training: on augmented inputs, and over the labels seen so far."""
+        """For training: on augmented inputs."""
         outputs: Tensor = self.network(distort(inputs, self.settings.distortion))
-        return outputs[:, : self.known]
+        return outputs[:, : self.outputs]
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(self.logits(inputs), targets)
 
-    def after_step(self, inputs: Tensor, targets: Tensor, epoch: int) -> None:
-        """Called with each batch once the weights have moved."""
+    def after_step(self) -> None:
+        """Called each time that the weights have moved."""
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
         settings = self.settings
@@ -83,9 +90,13 @@ class NetworkLearner(Baseline):
         )
         self.network.train()
         for epoch in range(settings.epochs):
+            if settings.annealed:
+                optimiser.param_groups[0]["lr"] = settings.learning_rate * (
+                    1 - epoch / settings.epochs
+                )
             for batch in torch.randperm(len(inputs)).split(settings.batch_size):
                 descend(optimiser, self.loss(inputs[batch], targets[batch]))
-                self.after_step(inputs[batch], targets[batch], epoch)
+                self.after_step()
         round_to_half(self.network.eval())
 
     def scores(self, inputs: Tensor) -> Tensor:

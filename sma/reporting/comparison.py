@@ -6,7 +6,7 @@ from sma.reporting.table import Table, mean, percent, size
 _HEADER = ["Method", "Accuracy", "Forgetting", "Learning", "KiB", "Kept", "Seconds"]
 _LEGEND = (
     "Final accuracy, forgetting and learning accuracy in %. KiB: the largest state. "
-    "Kept: the share of the stream still held. Seconds: training and evaluation."
+    "Kept: the share of the stream still held. Seconds: CPU time to train and test."
 )
 
 

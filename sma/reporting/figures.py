@@ -17,7 +17,18 @@ from sma.files import write_atomically
 from sma.reporting.results import Run, by
 
 # Paul Tol's muted colours, which readers with colour blindness can tell apart, after a black.
-_COLOURS = "#000000 #CC6677 #332288 #DDCC77 #117733 #88CCEE #882255 #44AA99 #999933 #AA4499".split()
+_COLOURS = [
+    "#000000",
+    "#CC6677",
+    "#332288",
+    "#DDCC77",
+    "#117733",
+    "#88CCEE",
+    "#882255",
+    "#44AA99",
+    "#999933",
+    "#AA4499",
+]
 _USUAL_ORDER = (
     "sma finetune ewc replay replay-cosine derpp cls-er slda ranpac klda ncm knn joint retrain"
 )

@@ -1,5 +1,6 @@
 """The graph's labelled concepts as tensors, in the space where distances are measured."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,7 +43,11 @@ class Concepts:
     def whiten(self, deviations: Array | Tensor) -> Tensor:
         """Differences between embeddings [m, d], in the space of `centres`."""
         tensor = deviations if isinstance(deviations, Tensor) else self.tensor(deviations)
-        return self.covariance.whiten(tensor, self.settings.whitening)
+        return self._whitener(tensor)
+
+    @cached_property
+    def _whitener(self) -> Callable[[Tensor], Tensor]:
+        return self.covariance.whitener(self.settings.whitening)
 
     def project(self, embeddings: Array) -> Tensor:
         """Embeddings [m, d], in the space of `centres`."""

@@ -1,5 +1,6 @@
 """The covariance that all concepts share, kept as a low-rank sketch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,22 +40,22 @@ class Covariance:
         total = self.freedom + freedom
         return Covariance(leading.half().float(), scatter / total, total)
 
-    def whiten(self, vectors: Tensor, power: float) -> Tensor:
-        """Sigma^(-power / 2) x for rows x, scaled so that a deviation's mean squared length is 1.
+    def whitener(self, power: float) -> Callable[[Tensor], Tensor]:
+        """Maps rows x to Sigma^(-power / 2) x, scaled to give deviations a mean square of 1.
 
         Power 1 is the Mahalanobis metric of LDA, and 0 the Euclidean one.
         """
         if not self.freedom:
-            return vectors
-        variances, rest = self._variances
+            return lambda vectors: vectors
+        (variances, rest), width = self._variances, self.factor.shape[1]
         # Few deviations show the directions badly, so d imagined ones point every way.
-        floor = rest + (0.1 + vectors.shape[1] / self.freedom) / vectors.shape[1]
+        floor = rest + (0.1 + width / self.freedom) / width
         gains = (1 + variances / floor) ** (-power / 2)
-        length = (gains**2 * (variances + rest)).sum() + rest * (vectors.shape[1] - len(gains))
+        length = (gains**2 * (variances + rest)).sum() + rest * (width - len(gains))
         scale = float(self.spread * length) ** -0.5
         directions = F.normalize(self.factor)
-        along = vectors @ directions.T * (gains - 1)
-        return torch.addmm(vectors, along, directions, beta=scale, alpha=scale)
+        shrink = directions.T.contiguous() * (scale * (gains - 1))
+        return lambda vectors: (vectors @ shrink @ directions).add_(vectors, alpha=scale)
 
     def sample(self, count: int) -> Tensor:
         """Deviations [count, d] drawn from N(0, Sigma)."""

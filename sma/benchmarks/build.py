@@ -1,0 +1,75 @@
+"""From a benchmark's name and a few options to its stream."""
+
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+
+import numpy as np
+
+from sma.benchmarks.catalogue import BENCHMARKS, Benchmark
+from sma.benchmarks.stream import Stream, with_few_shots
+from sma.data.dataset import Dataset, Examples
+from sma.encoders.frozen import Encoder, Track, build_encoder, encode_cached
+from sma.errors import look_up
+from sma.settings import at_least, within
+from sma.tensors import choose_device
+
+
+@dataclass
+class StreamSettings:
+    benchmark: str = "icd10"
+    encoder: str | None = None  # The benchmark's own, unless given.
+    tasks: int | None = None  # Likewise.
+    stop_after: int | None = None  # Leave out the later tasks.
+    split: str = "test"  # `validation` holds out part of the training data, and tests on that.
+    shots: int | None = None  # The last quarter of the labels have only this many examples each.
+
+    def __post_init__(self) -> None:
+        look_up("split", self.split, dict.fromkeys(("test", "validation")))
+        self.encoder = self.encoder or self.source.encoder
+        self.tasks = self.source.tasks if self.tasks is None else self.tasks
+        within(self, tasks=at_least(1), stop_after=at_least(1), shots=at_least(1))
+
+    @property
+    def source(self) -> Benchmark:
+        return look_up("benchmark", self.benchmark, BENCHMARKS)
+
+
+def preview_stream(settings: StreamSettings, device: str) -> tuple[tuple[int, ...], int]:
+    """The shape of an input and the number of labels, found without encoding the data set."""
+    dataset, encoder = _load(settings.source, str(settings.encoder), device)
+    # One example of each label is enough to show whether they can be dealt.
+    sample = dataset.train[np.unique(dataset.train.labels, return_index=True)[1]]
+    labels = len(settings.source.deal(sample, sample, settings.tasks or 1, 0).label_names)
+    return encode_cached(encoder, dataset.train.inputs[:1]).shape[1:], labels
+
+
+def build_stream(settings: StreamSettings, seed: int, device: str, track: Track = iter) -> Stream:
+    dataset = encoded_dataset(settings, device, track)
+    train, test = dataset.train, dataset.test
+    if settings.split == "validation":
+        train, test = train[np.logical_not(dataset.validation)], train[dataset.validation]
+    stream = settings.source.deal(train, test, settings.tasks or 1, seed)
+    stream = replace(stream, tasks=stream.tasks[: settings.stop_after])
+    return with_few_shots(stream, settings.shots) if settings.shots else stream
+
+
+def encoded_dataset(settings: StreamSettings, device: str, track: Track = iter) -> Dataset:
+    dataset, encoder = _load(settings.source, str(settings.encoder), device)
+    train, test = (
+        Examples(encode_cached(encoder, split.inputs, track), split.labels)
+        for split in (dataset.train, dataset.test)
+    )
+    return replace(dataset, train=train, test=test)
+
+
+@lru_cache(maxsize=3)
+def _load(benchmark: Benchmark, encoder: str, device: str) -> tuple[Dataset, Encoder]:
+    if encoder == benchmark.encoder and (dataset := benchmark.embedded()):
+        return dataset, _encoder("identity", device)
+    built = _encoder(encoder, device)
+    return benchmark.load(), built
+
+
+@cache
+def _encoder(name: str, device: str) -> Encoder:
+    return build_encoder(name, choose_device(device))

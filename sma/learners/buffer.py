@@ -1,0 +1,76 @@
+"""A uniform sample of the stream, compressed with SMA's codecs."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sma.errors import DoesNotFit
+from sma.learners.base import Baseline
+from sma.storage.codec import RotatedCodec, codec_for
+from sma.storage.state import Array, State, nest, part, to_array
+from sma.storage.vectors import VectorTable
+from sma.tensors import fixed_chance
+
+
+class Reservoir:
+    """Keeps the examples whose ids draw the smallest random numbers, which samples uniformly.
+
+    It holds as many as fit in what `owner` has to spare beside `reserved` bytes, and at most
+    `capacity`. With `logit_bits`, each example keeps a vector of logits too.
+    """
+
+    def __init__(
+        self, owner: Baseline, reserved: int, bits: int, capacity: int | None, logit_bits: int = 0
+    ) -> None:
+        self._owner, self._reserved, self._capacity = owner, reserved, capacity
+        self._tables = {"examples": VectorTable(codec_for(owner.setup.shape), label=int)}
+        self._bits = {"examples": bits}
+        if logit_bits:
+            self._tables["logits"] = VectorTable(RotatedCodec(owner.setup.labels))
+            self._bits["logits"] = logit_bits
+        self.examples = self._tables["examples"]
+        if owner.room(reserved) < 64 + self._planes_bytes():
+            raise DoesNotFit(
+                f"The budget is too small for {type(owner).__name__} to store anything."
+            )
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def add(self, inputs: Tensor, targets: Tensor, logits: Tensor | None = None) -> None:
+        vectors, labels = to_array(inputs.flatten(1)), to_array(targets)
+        self.examples.add(vectors, self._bits["examples"], label=labels)
+        if logits is not None:
+            self._tables["logits"].add(to_array(logits), self._bits["logits"])
+        tables = self._tables.values()
+        spare = self._owner.room(self._reserved) - sum(table.nbytes for table in tables)
+        each = self._planes_bytes() + sum(table.row_bytes for table in tables)
+        size = int(np.clip(len(self) + spare / each, 0, self._capacity or len(self)))
+        if size < len(self):
+            draws = fixed_chance(self.examples["id"], self._owner.setup.seed)
+            dropped = np.argpartition(draws, size)[size:]
+            for table in tables:
+                table.remove(dropped)
+
+    def _planes_bytes(self) -> int:
+        return sum(self._bits[name] * table.plane_bytes for name, table in self._tables.items())
+
+    def draw(self, count: int) -> Array:
+        """Rows, at random and with replacement."""
+        return torch.randint(len(self), (count,)).numpy()
+
+    def read(self, rows: Array | slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """Inputs and targets."""
+        device, shape = self._owner.device, self._owner.setup.shape
+        inputs = torch.as_tensor(self.examples.vectors(rows), device=device).view(-1, *shape)
+        return inputs, torch.tensor(self.examples["label"][rows], device=device)
+
+    def logits(self, rows: Array) -> Tensor:
+        return torch.as_tensor(self._tables["logits"].vectors(rows), device=self._owner.device)
+
+    def state(self) -> State:
+        return nest(**{name: table.state() for name, table in self._tables.items()})
+
+    def restore(self, state: State) -> None:
+        for name, table in self._tables.items():
+            table.restore(part(state, name))

@@ -1,0 +1,55 @@
+"""Dark experience replay, DER++ (Buzzega et al. 2020)."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sma.learners.buffer import Reservoir
+from sma.learners.replay import Replay, ReplaySettings
+from sma.settings import at_least, within
+
+
+@dataclass
+class DERSettings(ReplaySettings):
+    alpha: float = 0.1
+    beta: float = 1.0
+    logit_bits: int = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within(self, alpha=at_least(0), beta=at_least(0), logit_bits=(1, 8))
+
+
+class DERPlusPlus(Replay):
+    """Replay that also holds stored examples to the logits they had when they were stored.
+
+    loss = CE(new) + alpha MSE(logits, stored logits) + beta CE(stored), on two separate draws.
+    """
+
+    Settings = DERSettings
+    settings: DERSettings
+
+    def new_buffer(self, network_bytes: int) -> Reservoir:
+        settings = self.settings
+        return Reservoir(self, network_bytes, settings.bits, settings.capacity, settings.logit_bits)
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        if not len(self.buffer):
+            return F.cross_entropy(self.logits(inputs), targets)
+        new, replayed = len(inputs), self.settings.replayed
+        rows = self.buffer.draw(2 * replayed)
+        old_inputs, old_targets = self.buffer.read(rows)
+        logits = self.logits(torch.cat([inputs, old_inputs]))
+        fresh, matched, labelled = logits.split([new, replayed, replayed])
+        stored = self.buffer.logits(rows[:replayed])[:, : logits.shape[1]]
+        return (
+            F.cross_entropy(fresh, targets)
+            + self.settings.alpha * F.mse_loss(matched, stored)
+            + self.settings.beta * F.cross_entropy(labelled, old_targets[replayed:])
+        )
+
+    @torch.no_grad()
+    def remember(self, inputs: Tensor, targets: Tensor) -> None:
+        self.buffer.add(inputs, targets, torch.cat([self.scores(c) for c in inputs.split(1024)]))

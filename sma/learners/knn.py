@@ -1,0 +1,57 @@
+"""Nearest neighbours among stored examples."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sma.learners.base import Baseline
+from sma.learners.buffer import Reservoir
+from sma.settings import at_least, within
+from sma.storage.state import State
+
+
+@dataclass
+class KNNSettings:
+    bits: int = 2
+    neighbours: int = 16
+    sharpness: float = 30.0
+
+    def __post_init__(self) -> None:
+        within(self, bits=(1, 8), neighbours=at_least(1), sharpness=at_least(0))
+
+
+class KNN(Baseline):
+    """The nearest stored examples vote, each with the weight exp(sharpness cosine)."""
+
+    Settings = KNNSettings
+    settings: KNNSettings
+
+    def build(self) -> None:
+        self.buffer = Reservoir(self, 0, self.settings.bits, None)
+        self._index: tuple[Tensor, Tensor] | None = None
+
+    def fit(self, inputs: Tensor, targets: Tensor) -> None:
+        self.buffer.add(inputs, targets)
+        self._index = None
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        if self._index is None:
+            stored, targets = self.buffer.read()
+            self._index = F.normalize(stored.flatten(1)), targets
+        keys, targets = self._index
+        cosines = F.normalize(inputs.flatten(1)) @ keys.T
+        nearest, rows = cosines.topk(min(self.settings.neighbours, len(keys)))
+        votes = torch.zeros(len(inputs), self.known, device=self.device)
+        return votes.scatter_add(1, targets[rows], (self.settings.sharpness * nearest).softmax(1))
+
+    def sizes(self) -> dict[str, int]:
+        return {"episodes": len(self.buffer)}
+
+    def arrays(self) -> State:
+        return self.buffer.state()
+
+    def load(self, arrays: State) -> None:
+        self.buffer.restore(arrays)
+        self._index = None

@@ -1,0 +1,57 @@
+"""Store what fits and train from scratch on that, as GDumb does (Prabhu et al. 2020)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from sma.learners.buffer import Reservoir
+from sma.learners.finetune import JointSettings
+from sma.learners.network import NetworkLearner
+from sma.settings import within
+from sma.storage.state import State
+from sma.tensors import seeded
+
+
+@dataclass
+class RetrainSettings(JointSettings):
+    bits: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within(self, bits=(1, 8))
+
+
+class Retrain(NetworkLearner):
+    """Fills the budget with compressed examples, and trains a new network on them.
+
+    The network is not counted, since the examples and the seed regenerate it. It is trained once,
+    at the end of a stream, whose sample is the same however the stream is cut into calls.
+    """
+
+    Settings = RetrainSettings
+    settings: RetrainSettings
+    feeding = "stream"
+
+    def build(self) -> None:
+        super().build()
+        self.buffer = Reservoir(self, 0, self.settings.bits, None)
+
+    def fit(self, inputs: Tensor, targets: Tensor) -> None:
+        self.buffer.add(inputs, targets)
+        self._retrain()
+
+    def _retrain(self) -> None:
+        with seeded(self.setup.seed):
+            self.network = self.new_network()
+            if len(self.buffer):
+                super().fit(*self.buffer.read())
+
+    def sizes(self) -> dict[str, int]:
+        return {"episodes": len(self.buffer)}
+
+    def arrays(self) -> State:
+        return self.buffer.state()
+
+    def load(self, arrays: State) -> None:
+        self.buffer.restore(arrays)
+        self._retrain()
