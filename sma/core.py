@@ -94,8 +94,8 @@ class Core:
         needed = self._weight_bytes + int(max(allowance, _SMALLEST_ALLOWANCE)) + 1
         if needed > self.budget:
             raise DoesNotFit(
-                f"A budget of {self.budget:,} bytes is too small: SMA needs {needed:,} for its model, "
-                f"{labels:,} labels and any pinned episodes."
+                f"A budget of {self.budget:,} bytes is too small: SMA needs {needed:,} for its "
+                f"model, {labels:,} labels and any pinned episodes."
             )
 
     @property

@@ -1,6 +1,7 @@
 """Where SMA keeps files, and how it writes them."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +33,11 @@ def configs_folder() -> Path:
 def _folder(variable: str, default: str) -> Path:
     chosen = os.environ.get(variable)
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("sma") / default
+
+
+def file_name(name: str) -> str:
+    """A user's name for something, made safe to use as one step of a path."""
+    return re.sub(r"[^\w.+-]+", "_", name).lstrip(".")[:100] or "_"
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

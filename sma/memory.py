@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from sma.core import Core, MemorySettings
 from sma.encoders.frozen import build_encoder
@@ -136,6 +137,11 @@ class SyntheticMemory:
     def labels(self) -> list[Label]:
         """Every label observed, in order of arrival."""
         return [] if self._core is None else list(self._core.vocabulary.labels)
+
+    @property
+    def network(self) -> nn.Module:
+        """The trainable encoder, which only flattens if there is none."""
+        return nn.Flatten() if self._core is None else self._core.model.network
 
     @property
     def nbytes(self) -> int:

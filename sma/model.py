@@ -24,13 +24,12 @@ DISTANCE_FLOOR = 0.05
 class ReadoutSettings:
     sharpness: float = 20.0  # Logits for each factor of e in squared distance.
     gnn: bool = True  # Without it, a concept's centre is its prototype.
-    quorum: float = 4.0
-    vote: float = 0.8  # The weight of the episodic vote.
+    vote: float = 0.8  # The weight of the episodes' verdict against the trained readout's.
     prior: float = 0.4  # The larger, the more episodes it takes to reshape a concept.
-    shortlist: int = 8  # How many concepts may have their episodes consulted for one query.
+    shortlist: int = 12  # How many concepts may have their episodes consulted for one query.
 
     def __post_init__(self) -> None:
-        within(self, sharpness=at_least(0.01), vote=at_least(0), prior=at_least(0.001))
+        within(self, sharpness=at_least(0.01), vote=(0, 1), prior=at_least(0.001))
         within(self, shortlist=at_least(1))
 
 
@@ -68,9 +67,13 @@ class Model:
         return output
 
     def logits(self, queries: Tensor, prototypes: Tensor, biases: Tensor) -> Tensor:
-        """sharpness (b_c - log(floor + |z - p_c|^2)), for queries z [m, d]: [m, concepts]."""
-        distances = squared_distances(queries, prototypes) + DISTANCE_FLOOR
-        return self.settings.sharpness * (biases - distances.log())
+        """[m, concepts], for queries [m, d]."""
+        return self.logits_at(squared_distances(queries, prototypes), biases)
+
+    def logits_at(self, distances: Tensor, biases: Tensor) -> Tensor:
+        """sharpness (b - log(floor + d)), at squared distances d from prototypes with biases b."""
+        sharpness = self.settings.sharpness
+        return torch.sub(sharpness * biases, (distances + DISTANCE_FLOOR).log(), alpha=sharpness)
 
     def residuals_of(self, concepts: Concepts, positions: Array) -> Tensor:
         """What replay has added to these concepts' prototypes, [n, d]; zero for untrained ones."""

@@ -47,11 +47,16 @@ def fixed_chance(ids: NDArray[Any], seed: int) -> NDArray[np.float64]:
     return ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2**52
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    """One step, or an error: a diverged model would look like one that forgets nothing."""
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor, longest: float | None = None) -> None:
+    """One step, on a gradient clipped to the length `longest`.
+
+    A loss that is not finite is an error: a diverged model would seem to forget nothing.
+    """
     require(loss.isfinite(), "Training diverged (the loss is not finite): lower the learning rate.")
     optimiser.zero_grad()
-    loss.backward()  # type: ignore[no-untyped-call]
+    loss.backward()
+    if longest:
+        torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], longest)
     optimiser.step()
 
 
@@ -59,6 +64,24 @@ def squared_distances(points: Tensor, centres: Tensor) -> Tensor:
     """[n, d] and [m, d] to [n, m]."""
     distances = torch.addmm(centres.square().sum(1), points, centres.T, alpha=-2)
     return distances.add_(torch.linalg.vector_norm(points, dim=1, keepdim=True) ** 2).relu_()
+
+
+def group_means(points: NDArray[np.float32], groups: NDArray[Any]) -> NDArray[np.float32]:
+    """The mean of `points` [n, d] in each of the `groups` [n], numbered from 0 with none empty."""
+    sizes = np.bincount(groups).astype(np.float32)
+    sums = torch.zeros(len(sizes), points.shape[1])
+    sums.index_add_(0, torch.from_numpy(groups), torch.from_numpy(points))
+    return (sums / torch.from_numpy(sizes)[:, None]).numpy()
+
+
+def rank_in_group(groups: NDArray[Any]) -> NDArray[np.int64]:
+    """For each element, how many earlier ones are in the same group."""
+    # NumPy sorts narrow integers by radix, in linear time.
+    order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
+    sizes = np.bincount(groups)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks
 
 
 def checked_inputs(inputs: Any, shape: tuple[int, ...] | None) -> NDArray[np.float32]:

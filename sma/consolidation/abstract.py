@@ -20,11 +20,12 @@ _SETTLED = 1000
 class Abstract:
     """Fold new episodes into their label's concepts, founding one where they lie apart."""
 
-    separation: float = 1.2  # Squared distance between centres, in spreads, that makes two.
+    separation: float = 1.2  # Squared distance between centres, in spreads, that splits a cluster.
+    novelty: float = 0.6  # The same, between new episodes and a concept that exists.
     smallest: int = 8  # The fewest episodes that found a label's second concept.
 
     def __post_init__(self) -> None:
-        within(self, separation=at_least(0), smallest=at_least(1))
+        within(self, separation=at_least(0), novelty=at_least(0), smallest=at_least(1))
 
     def __call__(self, context: Context) -> None:
         bank, graph = context.bank, context.graph
@@ -49,7 +50,7 @@ class Abstract:
             cluster = Cluster.of(points[members])
             if len(rows):
                 nearest = rows[np.square(centres - cluster.centre).sum(axis=1).argmin()]
-                novel = cluster.apart(_cluster(graph, nearest), self.separation)
+                novel = cluster.apart(_cluster(graph, nearest), self.novelty)
                 if not novel or len(members) < self.smallest:
                     closest = cdist(points[members], centres, "sqeuclidean").argmin(axis=1)
                     homes[members] = nodes["id"][rows[closest]]

@@ -6,16 +6,27 @@ import numpy as np
 import torch
 
 from sma.consolidation.context import Context
+from sma.model import DISTANCE_FLOOR
 from sma.semantic.concepts import Concepts
+from sma.semantic.graph import CONFUSED, SIMILAR
+from sma.settings import at_least, within
 from sma.tensors import squared_distances
 
 
 @dataclass
 class Appraise:
-    """Record how close each new episode comes to being taken for another label."""
+    """Score the surprise of new episodes, and of old ones near the concepts that changed.
 
-    softness: float = 6.0
-    old: bool = True
+    With p the probability that the concepts' centres give to other labels than an episode's own,
+    its surprise is p (1 - p^doubt): an episode that is wholly out of place is likely mislabelled.
+    """
+
+    sharpness: float = 6.0  # Lower than the readout's, to tell easy episodes from very easy ones.
+    doubt: float = 8.0
+    most: int = 2048  # Old episodes scored in one consolidation.
+
+    def __post_init__(self) -> None:
+        within(self, sharpness=at_least(0), doubt=at_least(0), most=at_least(0))
 
     @torch.no_grad()
     def __call__(self, context: Context) -> None:
@@ -23,9 +34,17 @@ class Appraise:
         if not len(changed):
             return
         concepts = Concepts.of(context.graph)
-        rows = bank.pending[np.isin(bank["concept"][bank.pending], concepts.ids)]
-        distances = squared_distances(concepts.project(bank.embeddings(rows)), concepts.centres)
-        chances = (-self.softness * (distances + 0.05).log()).softmax(1)
+        near = np.union1d(changed, context.graph.neighbours(changed, SIMILAR, CONFUSED))
+        rows = np.flatnonzero(np.isin(bank["concept"], near))
+        new = rows >= bank.pending[0]
+        # A trained encoder takes as long to embed an episode as to learn a third of it.
+        most = min(self.most, 2 * new.sum()) if context.model.trains_encoder else self.most
+        rows = np.concatenate([rows[new], context.random.permutation(rows[~new])[:most]])
+
+        owners = concepts.positions(bank["concept"][rows])
+        deviations = concepts.whiten(bank.deviations(rows, concepts.vectors, owners))
+        distances = squared_distances(concepts.centres[owners] + deviations, concepts.centres)
+        chances = (-self.sharpness * (distances + DISTANCE_FLOOR).log()).softmax(1)
         wrong = concepts.tensor(bank["label"][rows, None] != concepts.labels)
-        surprise = (chances * wrong).sum(1).cpu().numpy()
-        bank.set(rows, surprise=np.rint(255 * surprise))
+        mistaken = (chances * wrong).sum(1).clamp_max(1).cpu().numpy()
+        bank.set(rows, surprise=np.rint(255 * mistaken * (1 - mistaken**self.doubt)))

@@ -8,6 +8,7 @@ import numpy as np
 from sma.episodic.bank import EpisodicBank
 from sma.model import Model
 from sma.semantic.graph import SemanticGraph
+from sma.storage.codec import distortion
 from sma.storage.state import Array, State
 
 
@@ -32,9 +33,14 @@ class Context:
         return ids[ids > 0]
 
     def move_concepts(self, ids: Array, centres: Array) -> None:
-        """Give concepts new centres [n, d]. Their episodes, stored relative to them, stay put."""
+        """Give concepts (`ids` ascending) new centres [n, d], leaving their episodes in place."""
         bank, nodes = self.bank, self.graph.nodes
+        shifts = np.square(centres - nodes.vectors(nodes.rows(ids))).sum(axis=1)
         rows = np.flatnonzero(np.isin(bank["concept"], ids) & (bank.anchors is not None))
+        which = np.searchsorted(ids, bank["concept"][rows])
+        # A coarse code cannot express a shift far smaller than its own error, so leave it be.
+        errors = distortion(bank["bits"][rows]) * nodes["spread"][nodes.rows(ids)][which]
+        rows = rows[shifts[which] > errors / 8]
         vectors = bank.vectors(rows)
         nodes.write(nodes.rows(ids), centres, self.graph.bits)
         bank.write(rows, vectors, bank["bits"][rows])

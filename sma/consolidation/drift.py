@@ -12,16 +12,16 @@ from sma.encoders.networks import distort
 from sma.semantic.covariance import Covariance
 from sma.settings import at_least, within
 from sma.storage.state import Array, round_to_half
-from sma.tensors import descend, squared_distances
+from sma.tensors import descend, group_means, squared_distances
 
 
 @dataclass
 class Represent:
     """Train the encoder's network on real episodes, to tell their labels apart by cosine."""
 
-    passes: float = 16.0  # Episodes replayed for each new one.
+    passes: float = 12.0  # Episodes replayed for each new one.
     batch_size: int = 64
-    learning_rate: float = 0.002
+    learning_rate: float = 0.005
     new_share: float = 0.2  # Of each batch; the rest is drawn from the whole bank.
     sharpness: float = 16.0
     distortion: float = 0.0  # Of images; see `distort`.
@@ -86,21 +86,20 @@ class Refresh:
         ids, which, sizes = np.unique(
             bank["concept"][rows], return_inverse=True, return_counts=True
         )
-        embeddings = torch.from_numpy(bank.embeddings(rows))
-        sums = torch.zeros(len(ids), model.width).index_add(0, torch.from_numpy(which), embeddings)
-        means = sums / torch.from_numpy(sizes)[:, None]
+        embeddings = bank.embeddings(rows)
+        means = group_means(embeddings, which)
 
         # A concept with no episodes left drifts as the nearest one with episodes did.
         everyone = graph.nodes["id"][graph.concept_rows]
-        before = torch.from_numpy(graph.nodes.vectors(graph.concept_rows))
-        known = np.searchsorted(everyone, ids)
-        guides = squared_distances(before, before[known]).argmin(1)
-        guides[known] = torch.arange(len(ids))
-        context.move_concepts(everyone, (before + (means - before[known])[guides]).numpy())
+        before, known = graph.nodes.vectors(graph.concept_rows), np.searchsorted(everyone, ids)
+        gaps = squared_distances(torch.from_numpy(before), torch.from_numpy(before[known]))
+        guides = gaps.argmin(1).numpy()
+        guides[known] = np.arange(len(ids))
+        context.move_concepts(everyone, before + (means - before[known])[guides])
 
         deviations = embeddings - means[which]
-        scatter = np.bincount(which, deviations.square().sum(1).numpy())
+        scatter = np.bincount(which, np.square(deviations).sum(axis=1))
         graph.nodes.set(graph.nodes.rows(ids), spread=scatter / sizes)
         empty = Covariance(torch.zeros_like(graph.covariance.factor))
-        graph.covariance = empty.updated(deviations.to(model.device), len(rows) - len(ids))
-        model.drop_residuals(everyone)
+        freedom = len(rows) - len(ids)
+        graph.covariance = empty.updated(torch.as_tensor(deviations, device=model.device), freedom)

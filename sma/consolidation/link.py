@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from sma.consolidation.context import Context
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, MOST_CONFUSIONS, SIMILAR, SemanticGraph
 from sma.storage.state import Array
-from sma.tensors import squared_distances
+from sma.tensors import rank_in_group, squared_distances
 
 
 @dataclass
@@ -35,7 +36,7 @@ def _link_similar(graph: SemanticGraph, concepts: Concepts, changed: Array) -> N
     sources, places = concepts.nearest(renewed)
     lengths = (concepts.centres[sources] - concepts.centres[renewed[places]]).square().sum(1)
     graph.edges.remove(graph.links(SIMILAR, concepts.ids[renewed]))
-    weights = lengths.clamp_max(np.finfo(np.float16).max).cpu().numpy()
+    weights = lengths.clamp_max(torch.finfo(torch.float16).max).cpu().numpy()
     graph.connect(SIMILAR, concepts.ids[sources], concepts.ids[renewed[places]], weights)
 
 
@@ -53,7 +54,6 @@ def _link_confused(context: Context, concepts: Concepts) -> None:
     (targets, sources), which = np.unique([targets, sources], axis=1, return_inverse=True)
     times = np.bincount(which, np.concatenate([graph.edges["weight"][old], np.ones(wrong.sum())]))
     order = np.lexsort((-times, targets))
-    rank = np.arange(len(order)) - np.searchsorted(targets, targets)
-    kept = order[rank < MOST_CONFUSIONS]
+    kept = order[rank_in_group(targets[order]) < MOST_CONFUSIONS]
     graph.edges.remove(old)
     graph.connect(CONFUSED, sources[kept], targets[kept], np.minimum(times[kept], 2048))

@@ -24,17 +24,16 @@ class Replay:
     """Train the GNN and the residuals of the concepts that the new episodes endanger."""
 
     examples: int = 1024  # Episodes and dreams drawn for one consolidation.
-    steps: int = 16
-    learning_rate: float = 0.05
-    decay: float = 0.0  # Pulls residuals towards zero.
-    gnn_steps: int = 4
+    steps: int = 12
+    learning_rate: float = 0.08
+    gnn_steps: int = 3
     gnn_learning_rate: float = 0.05
     dreams: bool = True
     focused: bool = True  # False trains as many concepts, chosen at random.
 
     def __post_init__(self) -> None:
         within(self, examples=at_least(1), steps=at_least(0), gnn_steps=at_least(0))
-        within(self, learning_rate=at_least(0), gnn_learning_rate=at_least(0), decay=at_least(0))
+        within(self, learning_rate=at_least(0), gnn_learning_rate=at_least(0))
 
     def __call__(self, context: Context) -> None:
         graph, changed = context.graph, context.changed
@@ -55,16 +54,15 @@ class Replay:
         if len(lesson.points):
             if context.model.settings.gnn:
                 self._train_gnn(context, lesson)
-            self._train_residuals(context, lesson, trained)
+            # An encoder that is trained does the residuals' work, and would outdate them at once.
+            if not context.model.trains_encoder:
+                self._train_residuals(context, lesson, trained)
 
     def _train_gnn(self, context: Context, lesson: "_Lesson") -> None:
         """Make some concepts look new, as if built from a few examples, and classify with those."""
         model, concepts, cast, random = context.model, lesson.concepts, lesson.cast, context.random
         residuals = model.residuals_of(concepts, cast)
         optimiser = torch.optim.SGD(model.gnn.parameters(), self.gnn_learning_rate)
-        optimiser.register_step_pre_hook(
-            lambda *_: torch.nn.utils.clip_grad_norm_(model.gnn.parameters(), 1) and None
-        )
         for _ in range(self.gnn_steps):
             order = random.permutation(len(lesson.points))
             batch, spare = order[:_BATCH], order[_BATCH:]
@@ -81,7 +79,7 @@ class Replay:
             edges = concepts.nearest(cast, centres)
             prototypes, biases = model.prototypes(centres, counts, cast, edges)
             prototypes = prototypes + residuals * concepts.tensor(~np.isin(cast, rebuilt))[:, None]
-            descend(optimiser, lesson.loss(batch, prototypes, biases))
+            descend(optimiser, lesson.loss(batch, prototypes, biases), longest=1)
         round_to_half(model.gnn)
 
     def _train_residuals(self, context: Context, lesson: "_Lesson", trained: Array) -> None:
@@ -91,7 +89,7 @@ class Replay:
             prototypes, biases = model.prototypes(concepts.centres, concepts.counts, cast, edges)
         residuals = model.residuals_of(concepts, cast).requires_grad_()
         mask = concepts.tensor(trained.astype(np.float32))[:, None]
-        optimiser = torch.optim.SGD([residuals], self.learning_rate, 0.5, weight_decay=self.decay)
+        optimiser = torch.optim.SGD([residuals], self.learning_rate, momentum=0.5)
         for _ in range(self.steps):
             batch = context.random.integers(len(lesson.points), size=_BATCH)
             moved = prototypes + residuals.detach().lerp(residuals, mask)
@@ -109,7 +107,7 @@ class _Lesson:
         self.model, self.concepts, self.cast = context.model, concepts, cast
         owners = context.random.choice(len(cast), rule.examples, p=chances)
         points, real = draw(context, concepts, cast[owners], rule.dreams)
-        usable = real | rule.dreams
+        usable: Array = np.flatnonzero(real | rule.dreams)
         self.points, self.owners = points[usable], owners[usable]
         labels = concepts.labels[cast]
         self._wrong = concepts.tensor(labels[self.owners, None] != labels)

@@ -55,7 +55,7 @@ def _conv(shape: tuple[int, ...], channels: Sequence[int]) -> tuple[nn.Module, i
         layers += [convolution, nn.MaxPool2d(2), _BatchNorm(after), nn.ReLU()]
     # Without the last ReLU the outputs have either sign, as distances and cosines want.
     network = nn.Sequential(*layers[:-1], nn.Flatten())
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     return network, channels[-1] * (shape[1] // side) * (shape[2] // side)
 
 

@@ -63,7 +63,7 @@ class ImageEncoder:
         with _loading(self.model, "use encoder=identity, which works offline"):
             from transformers import AutoImageProcessor, AutoModel
 
-            processor = AutoImageProcessor.from_pretrained(self.model)  # type: ignore[no-untyped-call]
+            processor = AutoImageProcessor.from_pretrained(self.model)
             return AutoModel.from_pretrained(self.model).to(self.device).eval(), processor
 
     @torch.no_grad()
@@ -106,7 +106,7 @@ def _identify(model: str) -> str:
 def _loading(model: str, alternative: str) -> Iterator[None]:
     from transformers.utils import logging
 
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
     try:
         yield
     except Exception as error:  # The hub's clients raise a dozen unrelated types.

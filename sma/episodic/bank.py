@@ -51,10 +51,11 @@ class EpisodicBank(VectorTable):
         return self._embed(self.vectors(rows))
 
     def deviations(self, rows: Array, centres: Array, owners: Array) -> Array:
-        """`embeddings(rows) - centres[owners]`, where `owners` [n] names the episodes' concepts."""
-        if self.anchors is not None and self["concept"][rows].all():
-            return super().vectors(rows)
-        deviations: Array = self.embeddings(rows) - centres[owners]
+        """`embeddings(rows) - centres[owners]`, for the `centres` of the episodes' concepts."""
+        if self.anchors is None:
+            return np.asarray(self.embeddings(rows) - centres[owners])
+        deviations, loose = super().vectors(rows), self["concept"][rows] == 0
+        deviations[loose] -= centres[owners[loose]]
         return deviations
 
     def write(self, rows: Array, vectors: Array, bits: ArrayLike) -> None:

@@ -1,6 +1,7 @@
 """Nearest neighbours by squared Euclidean distance. An index is a cache, never state."""
 
 import sys
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ class FaissIndex:
     def __init__(self, width: int) -> None:
         import faiss
 
-        self._index = faiss.IndexIDMap(faiss.IndexFlatL2(width))
+        self._index: Any = faiss.IndexIDMap(faiss.IndexFlatL2(width))
 
     def add(self, ids: Array, vectors: Array) -> None:
         self._index.add_with_ids(vectors, ids)
@@ -39,7 +40,7 @@ class TorchIndex:
         self._vectors = torch.cat([self._vectors, torch.from_numpy(vectors)])
 
     def remove(self, ids: Array) -> None:
-        keep = ~np.isin(self._ids, ids)
+        keep: Array = np.flatnonzero(~np.isin(self._ids, ids))
         self._ids, self._vectors = self._ids[keep], self._vectors[keep]
 
     def search(self, queries: Array, k: int) -> tuple[Array, Array]:

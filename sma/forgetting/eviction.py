@@ -19,7 +19,7 @@ _LEAST_IMPORTANCE = 1e-3
 @dataclass
 class ForgettingSettings:
     signals: dict[str, float] = field(
-        default_factory=lambda: {"surprise": 1.0, "rarity": 0.1, "use": 1.0, "recency": 0.0}
+        default_factory=lambda: {"surprise": 1.0, "rarity": 1.0, "use": 1.0, "recency": 0.0}
     )
     chance: float = 0.25  # 0 keeps the most important, 1 samples in proportion to importance.
     fade: float = 8.0  # The log of how much less each further bit of an episode is worth.

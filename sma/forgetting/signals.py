@@ -6,6 +6,7 @@ import numpy as np
 
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
+from sma.tensors import fixed_chance, rank_in_group
 
 Signal = Callable[[EpisodicBank], Array]
 
@@ -16,10 +17,11 @@ def surprise(bank: EpisodicBank) -> Array:
 
 
 def rarity(bank: EpisodicBank) -> Array:
-    """High when few episodes are left of the episode's concept."""
-    _, which, sizes = np.unique(bank["concept"], return_inverse=True, return_counts=True)
-    values: Array = 1 / (1 + sizes[which] / sizes.mean())
-    return values**2
+    """1, 1/2, 1/3 and so on over each concept's episodes, so that every concept keeps a few."""
+    order = np.argsort(fixed_chance(bank["id"], seed=-1))
+    values = np.empty(len(bank))
+    values[order] = 1 / (1 + rank_in_group(bank["concept"][order]))
+    return values
 
 
 def use(bank: EpisodicBank) -> Array:

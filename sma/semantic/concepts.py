@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from sma.semantic.covariance import Covariance
 from sma.semantic.graph import SIMILAR, GraphSettings, SemanticGraph
 from sma.storage.state import Array
 from sma.tensors import squared_distances
+
+_VIEWS: WeakKeyDictionary[SemanticGraph, tuple[int, "Concepts"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,19 @@ class Concepts:
 
     @classmethod
     def of(cls, graph: SemanticGraph) -> "Concepts":
-        rows = graph.concept_rows[graph.nodes["label"][graph.concept_rows] > 0]
-        ids, labels, counts = (graph.nodes[name][rows] for name in ("id", "label", "count"))
-        return cls(ids, labels, counts, graph.nodes.vectors(rows), graph.covariance, graph.settings)
+        """Rules share one view, and what it has computed, until the graph's nodes change."""
+        version, view = _VIEWS.get(graph, (None, None))
+        if (
+            view is None
+            or version != graph.nodes.version
+            or view.covariance is not graph.covariance
+        ):
+            rows = graph.concept_rows[graph.nodes["label"][graph.concept_rows] > 0]
+            ids, labels, counts = (graph.nodes[name][rows] for name in ("id", "label", "count"))
+            vectors = graph.nodes.vectors(rows)
+            view = cls(ids, labels, counts, vectors, graph.covariance, graph.settings)
+            _VIEWS[graph] = graph.nodes.version, view
+        return view
 
     def __len__(self) -> int:
         return len(self.ids)

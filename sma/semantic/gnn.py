@@ -16,12 +16,12 @@ _HIDDEN = 16
 class PrototypeGNN(MessagePassing):  # type: ignore[misc]
     """One round of messages moves each centre c_i to a prototype p_i and gives it a bias b_i.
 
-        h_ij = relu(W [node_i, 1 / n_j, log |c_j - c_i|^2])      node_i = [1 / n_i, log |c_i|^2]
-        (m_i, g_i) = mean over neighbours j of ((w . h_ij) (c_j - c_i), h_ij)
-        (s_i, b_i) = MLP([node_i, g_i])
-        p_i = c_i + (m_i + s_i c_i) / sqrt(n_i)
+        h_ij = relu(W [node_i, 1 / n_j, l_ij])        node_i = [1 / n_i, log |c_i|^2]
+        a_ij = softmax over j of 4 (w . h_ij - l_ij)  l_ij = log |c_j - c_i|^2
+        (pull_i, stretch_i, b_i) = MLP([node_i, sum_j a_ij h_ij]) 2 / (1 + n_i)
+        p_i = c_i + pull_i sum_j a_ij (c_j - c_i) + stretch_i c_i
 
-    n_i counts the examples behind c_i: the fewer, the more it leans on its neighbours. The
+    n_i counts the examples behind c_i: the fewer, the more it leans on its neighbours j. The
     weights see only lengths and counts, so they serve any label and any width, and start at
     p_i = c_i and b_i = 0. Centres are whitened and have their mean taken out.
     """

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.fft import dct, idct
 from scipy.special import ndtr, ndtri
 
+from sma.errors import require
 from sma.storage.state import Array
 
 MAX_BITS = 8
@@ -49,9 +50,11 @@ class RotatedCodec:
 
     def encode(self, vectors: Array, bits: Array) -> Code:
         rotated = dct(vectors.astype(np.float32) * self._signs, norm="ortho")
-        rms = np.sqrt(np.square(rotated).mean(axis=1, keepdims=True))
-        quantiles = ndtr(rotated / np.maximum(3**0.5 * rms, np.float32(1e-30)))
-        levels = truncate(np.minimum(256 * quantiles, 255).astype(np.uint8), bits)
+        rms = np.sqrt(np.einsum("ij,ij->i", rotated, rotated, dtype=np.float64) / self.width)
+        require(np.isfinite(rms).all(), "A vector to be stored is not finite: training diverged.")
+        steps = rotated * (_STEPS / np.maximum(rms, 1e-30)).astype(np.float32)[:, None]
+        steps += _STEPS * _REACH
+        levels = truncate(_COMPANDER.take(steps.astype(np.int32), mode="clip"), bits)
         unit = _values(_GAUSSIAN_MEANS, levels, bits)
         scale = (rotated * unit).sum(axis=1) / np.maximum(np.square(unit).sum(axis=1), 1e-30)
         return Code(levels, bits, _pack_scale(scale), np.zeros(len(bits), np.float32))
@@ -123,6 +126,12 @@ def _by_level(values: list[Array]) -> Array:
     """A table [bits, level] from the 2^bits values of each precision."""
     return np.array([np.repeat(row, 256 // len(row)) for row in values], dtype=np.float32)
 
+
+# The compander as a table, which is several times faster than Phi: _STEPS entries for each
+# standard deviation, out to _REACH on either side.
+_STEPS, _REACH = 1024, 6
+_GRID = (np.arange(2 * _STEPS * _REACH) + 0.5) / _STEPS - _REACH
+_COMPANDER = (256 * ndtr(_GRID / 3**0.5)).astype(np.uint8)
 
 _BINS = [_gaussian_bins(bits) for bits in range(MAX_BITS + 1)]
 _GAUSSIAN_MEANS = _by_level([means for _, means in _BINS])
