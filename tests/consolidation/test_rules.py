@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+from sma.consolidation import Context
+from sma.consolidation.dreams import draw
+from sma.core import Core, MemorySettings
+from sma.semantic.concepts import Concepts
+from sma.semantic.graph import CONFUSED, SIMILAR
+from sma.settings import fill
+from sma.storage.labels import Vocabulary
+from tests.helpers import blobs
+
+
+def taught(points, labels, budget=None, **settings):
+    core = Core(points.shape[1:], budget, fill(MemorySettings, settings), 0, torch.device("cpu"))
+    core.vocabulary = Vocabulary(range(labels.max() + 1))
+    core.observe(points.astype(np.float32), labels + 1, None, False)
+    core.consolidate()
+    return core
+
+
+def accuracy(core, points, labels):
+    chances = core.readout.label_probabilities(core.model.embed(points), len(core.vocabulary))
+    return (chances.argmax(1) == labels).mean()
+
+
+def test_concepts_hold_the_statistics_of_all_examples_and_episodes_stay_put():
+    points, labels = blobs(4, 100, width=64)
+    order = np.random.default_rng(0).permutation(400)
+    core = taught(points[order], labels[order], period=60)
+    nodes = core.graph.nodes
+    assert sorted(nodes["label"]) == [1, 2, 3, 4]
+    for row, label in enumerate(nodes["label"] - 1):
+        own = points[labels == label]
+        assert nodes["count"][row] == 100
+        np.testing.assert_allclose(nodes.vectors()[row], own.mean(0), atol=0.05)
+        assert nodes["spread"][row] == pytest.approx(own.var(0).sum(), rel=0.01)
+    assert core.graph.covariance.spread == pytest.approx(64 * 0.3**2, rel=0.03)
+    np.testing.assert_allclose(core.bank.vectors(), points[order], atol=0.06)
+
+
+@pytest.mark.parametrize("period", [40, 1000])
+def test_a_label_gets_a_concept_for_each_of_its_clusters(period):
+    points, clusters = blobs(6, 40, width=32)
+    core = taught(points, clusters % 2, period=period)
+    assert core.graph.nodes["count"].tolist() == [40] * 6
+
+
+def test_concepts_merge_when_the_graph_is_full_and_no_example_is_uncounted():
+    points, clusters = blobs(60, 10, width=32, noise=0.1)
+    core = taught(points, clusters % 2, budget=7000)
+    assert 2 < len(core.graph.nodes) == core.graph.capacity < 60
+    assert core.graph.nodes["count"].sum() == 600
+    assert np.isin(core.bank["concept"], core.graph.nodes["id"]).all()
+    assert np.isin(core.graph.edges["source"], core.graph.nodes["id"]).all()
+
+
+def test_edges_renewed_a_few_at_a_time_are_the_nearest_neighbours():
+    core = taught(*blobs(30, 10, noise=0.1), period=20, graph={"neighbours": 3, "whitening": 0})
+    graph, concepts = core.graph, Concepts.of(core.graph)
+    nearest = np.argsort(cdist(concepts.vectors, concepts.vectors))[:, 1:4]
+    found = [set(graph.neighbours(np.array([node]), SIMILAR)) for node in concepts.ids]
+    assert sum(set(concepts.ids[n]) == f for n, f in zip(nearest, found, strict=True)) >= 29
+
+
+def test_confusion_is_counted_and_the_mistaken_are_surprising():
+    points, labels = blobs(3, 30)
+    points[90 - 3 :] = points[0] / 2 + points[:30].mean(0) / 2
+    points[80] = (points[:30].mean(0) + points[60:].mean(0)) / 2
+    core = taught(points, labels)
+    edges, rows = core.graph.edges, core.graph.links(CONFUSED)
+    assert (edges["source"][rows].tolist(), edges["target"][rows].tolist()) == ([1], [3])
+    assert edges["weight"][rows] in (3, 4)
+    assert core.bank["surprise"].argmax() == 80
+
+
+def test_dreams_stand_in_for_the_share_of_episodes_that_is_gone():
+    core = taught(*blobs(2, 200, width=32))
+    core.bank.remove(slice(0, 150))
+    context = Context(core.bank, core.graph, core.model, np.random.default_rng(0), {})
+    concepts, owners = Concepts.of(core.graph), np.repeat([0, 1], 2000)
+    points, real = draw(context, concepts, owners, dreams=True)
+    assert real.reshape(2, -1).mean(1) == pytest.approx([0.25, 1], abs=0.03)
+    dreamt = points[~real] - concepts.centres[0]
+    assert dreamt.square().sum(1).mean().item() == pytest.approx(1, rel=0.1)
+    assert dreamt.mean(0).norm() < 0.1
+
+
+def test_replay_learns_what_centres_cannot_tell():
+    random = np.random.default_rng(0)
+    labels = np.arange(1200) % 2
+    # The labels differ along x - y, and both stretch far along x + y.
+    points = 3 * random.normal(size=(1200, 1)) + 0.2 * random.normal(size=(1200, 2))
+    points = (points + np.outer(labels, [1.5, 0])).astype(np.float32)
+
+    def score(steps):
+        rules = {"replay": {"steps": steps}, "abstract": {"separation": 1e9, "novelty": 1e9}}
+        plain = {"readout": {"vote": 0, "gnn": False}, "graph": {"whitening": 0}}
+        core = taught(points[:800], labels[:800], period=100, rule_settings=rules, **plain)
+        return accuracy(core, points[800:], labels[800:])
+
+    assert score(0) < 0.7 < 0.85 < score(12)
+
+
+def test_the_gnn_learns_to_give_a_one_example_label_its_due():
+    points, labels = blobs(30, 40, width=48, noise=1.6)
+    keep = (labels < 22) | (np.arange(1200) % 40 == 0)
+    test_points, test_labels = (part[22 * 40 :] for part in blobs(30, 40, 48, 1.6, seed=1))
+
+    def score(gnn):
+        core = taught(points[keep], labels[keep], period=40, readout={"gnn": gnn})
+        return accuracy(core, test_points, test_labels)
+
+    assert score(True) > score(False) + 0.1
+
+
+def test_concepts_follow_a_trained_encoder():
+    points, labels = blobs(5, 60, noise=0.6)
+    core = taught(points, labels, network="mlp:32", period=60)
+    untrained = Core((16,), None, core.settings, 0, torch.device("cpu"))
+    embeddings, concepts = core.model.embed(points), Concepts.of(core.graph)
+    assert np.abs(embeddings - untrained.model.embed(points)).max() > 0.1
+    for concept, centre in zip(concepts.ids, concepts.vectors, strict=True):
+        own = embeddings[core.bank["concept"] == concept]
+        np.testing.assert_allclose(centre, own.mean(0), atol=0.01)
+    assert accuracy(core, *blobs(5, 60, noise=0.6, seed=1)) > 0.95

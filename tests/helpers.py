@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from sma.data.dataset import Dataset, Examples, hold_out
+from sma.files import data_folder
+
+
+def blobs(labels=6, each=40, width=16, noise=0.3, seed=0):
+    """Clusters in label order. Every seed has the same centres, and its own points."""
+    centres = np.random.default_rng(99).normal(size=(labels, width))
+    targets = np.repeat(np.arange(labels), each)
+    points = centres[targets] + noise * np.random.default_rng(seed).normal(
+        size=(len(targets), width)
+    )
+    return points.astype(np.float32), targets
+
+
+def blob_dataset():
+    train, test = (Examples(*blobs(11, each, noise=1.2, seed=each)) for each in (60, 20))
+    return Dataset(
+        train, test, hold_out(train.labels, 0.2), {str(n): str(n % 2) for n in range(11)}
+    )
+
+
+def assert_same_state(left, right):
+    assert left.keys() == right.keys()
+    for name in left:
+        np.testing.assert_array_equal(left[name], right[name], err_msg=name, strict=True)
+
+
+def needs_data(*folders):
+    missing = [folder for folder in folders if not (data_folder() / folder).is_dir()]
+    return pytest.mark.skipif(bool(missing), reason=f"no {', '.join(missing)} under SMA_DATA")

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+
+from sma.learners import METHODS, Setup
+from sma.learners.fisher import diagonal_fisher
+from sma.settings import fill
+from tests.helpers import blobs
+
+TRAIN, TEST = blobs(6, 80, noise=2.5), blobs(6, 80, noise=2.5, seed=1)
+
+
+def make(method, shape=(16,), labels=6, budget=None, **settings):
+    return METHODS[method](Setup(shape, labels, budget), fill(METHODS[method].Settings, settings))
+
+
+def streamed(learner, points, labels, size=50):
+    for start in range(0, len(labels), size):
+        learner.learn(points[start : start + size], labels[start : start + size])
+    return learner
+
+
+@pytest.mark.parametrize("batch_size", [1, 4, 100])
+@pytest.mark.parametrize(("network", "head"), [("mlp:7-5", "linear"), ("conv:3-4", "cosine")])
+def test_the_fisher_equals_a_loop_over_examples(network, head, batch_size):
+    torch.manual_seed(0)
+    model = make("ewc", (2, 5, 5), network=network, head=head).network
+    inputs, targets = torch.randn(11, 2, 5, 5), torch.randint(4, (11,))
+    squares = []
+    for one, target in zip(inputs, targets, strict=True):
+        loss = F.cross_entropy(model(one[None])[:, :4], target[None])
+        gradients = torch.autograd.grad(loss, list(model.parameters()))
+        squares.append(torch.cat([gradient.reshape(-1) for gradient in gradients]) ** 2)
+    fisher = diagonal_fisher(model, inputs, targets, 4, batch_size)
+    torch.testing.assert_close(fisher, torch.stack(squares).mean(0), rtol=1e-3, atol=1e-5)
+
+
+def test_ewc_without_its_penalty_is_finetuning_and_with_it_forgets_less():
+    points, labels = blobs(4, 100, width=30, noise=1)
+    tasks = [points[:, np.random.default_rng(task).permutation(30)] for task in range(6)]
+
+    def first_task_accuracy(method, **settings):
+        learner = make(method, (30,), network="mlp:24", learning_rate=0.02, **settings)
+        for task in tasks:
+            learner.learn(task, labels)
+        return (learner.predict(tasks[0]) == labels).mean()
+
+    plain = first_task_accuracy("finetune")
+    assert first_task_accuracy("ewc", strength=0) == plain
+    assert first_task_accuracy("ewc", strength=300) > plain + 0.1
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "peer"),
+    [
+        ("ncm", {"metric": "euclidean", "normalise": False}, NearestCentroid()),
+        ("slda", {"shrinkage": 1e-6}, LinearDiscriminantAnalysis()),
+        ("knn", {"bits": 8, "neighbours": 1}, KNeighborsClassifier(1, metric="cosine")),
+    ],
+)
+def test_streamed_baselines_agree_with_scikit_learn(method, settings, peer):
+    ours = streamed(make(method, **settings), *TRAIN).predict(TEST[0])
+    assert (
+        ours == peer.fit(*TRAIN).predict(TEST[0])
+    ).mean() > 0.98  # The rest are near ties, rounded.
+
+
+def test_ranpac_is_ridge_regression_on_its_features():
+    learner = streamed(make("ranpac", features=60), *TRAIN)
+    train, test = (learner.features(torch.tensor(points)).numpy() for points, _ in (TRAIN, TEST))
+    peer = Ridge(0.01 * np.square(train).sum(0).mean(), fit_intercept=False)
+    expected = peer.fit(train, np.eye(6)[TRAIN[1]]).predict(test)
+    np.testing.assert_allclose(learner.scores(torch.tensor(TEST[0])), expected, atol=0.02)
+
+
+def test_klda_features_approximate_the_gaussian_kernel():
+    points = F.normalize(torch.tensor(TEST[0][::40]))
+    features = make("klda", features=3000, frequency=1.5).features(points)
+    kernel = torch.exp(-(1.5**2) * torch.cdist(points, points) ** 2 / 2)
+    torch.testing.assert_close(features @ features.T * 2 / 3000, kernel, atol=0.07, rtol=0)
+
+
+def test_the_reservoir_is_uniform_however_the_stream_is_cut():
+    points, labels = blobs(6, 1000)
+    kept = [
+        streamed(make("knn", budget=12_000), points, labels, size).buffer.read()[1]
+        for size in (100, 6000)
+    ]
+    assert torch.equal(*kept)
+    assert kept[0].bincount().tolist() == pytest.approx([len(kept[0]) / 6] * 6, rel=0.2)
+
+
+@pytest.mark.parametrize("method", ["replay", "replay-cosine", "derpp", "cls-er"])
+def test_replay_remembers_what_finetuning_forgets(method):
+    def accuracy(name):
+        learner = make(name, learning_rate=0.03, epochs=12, masked=False)
+        streamed(learner, *blobs(6, 80, noise=1), size=160)
+        points, labels = blobs(6, 80, noise=1, seed=1)
+        return (learner.predict(points) == labels).mean()
+
+    assert accuracy("finetune") < 0.6 < 0.85 < accuracy(method)
