@@ -2,6 +2,14 @@
 benchmarks: [icd10, intents, cifar100]
 stream: {split: validation, tasks: 20}
 methods:
+  sma:
+    trials:
+      - {}
+      - {graph: {whitening: 0.6}}
+      - {graph: {whitening: 0.9}}
+      - {graph: {whitening: 0.6}, readout: {vote: 0.95}}
+      - {graph: {whitening: 0.6}, readout: {vote: 0.55}}
+      - {graph: {whitening: 0.6}, readout: {prior: 1.2}}
   finetune:
     trials:
       - {optimiser: sgd, learning_rate: 0.003}
@@ -20,14 +28,14 @@ methods:
       - {optimiser: adam, learning_rate: 0.001, strength: 100}
       - {optimiser: adam, learning_rate: 0.001, strength: 10000}
   joint:
-    fixed: {epochs: 12}
+    fixed: {epochs: 20}
     trials:
-      - {learning_rate: 0.0005}
-      - {learning_rate: 0.003}
-      - {learning_rate: 0.01}
-      - {learning_rate: 0.02, batch_size: 256}
-      - {learning_rate: 0.001, head: cosine}
-      - {learning_rate: 0.005, head: cosine}
+      - {learning_rate: 0.001, dropout: 0.2}
+      - {learning_rate: 0.01, dropout: 0.2}
+      - {learning_rate: 0.01, dropout: 0.5}
+      - {learning_rate: 0.001, head: cosine, dropout: 0.1}
+      - {learning_rate: 0.004, head: cosine}
+      - {learning_rate: 0.004, head: cosine, dropout: 0.2}
   replay:
     fixed: {annealed: true, batch_size: 16}
     trials:
@@ -47,14 +55,14 @@ methods:
       - {bits: 1, learning_rate: 0.015}
       - {bits: 2, learning_rate: 0.015}
   retrain:
-    fixed: {epochs: 12}
+    fixed: {epochs: 20}
     trials:
-      - {bits: 1, learning_rate: 0.003}
-      - {bits: 2, learning_rate: 0.003}
-      - {bits: 1, learning_rate: 0.0005, network: "mlp:512"}
-      - {bits: 2, learning_rate: 0.005, network: "mlp:512"}
-      - {bits: 1, learning_rate: 0.002, head: cosine}
-      - {bits: 2, learning_rate: 0.002, head: cosine}
+      - {bits: 1, learning_rate: 0.002, head: cosine, dropout: 0.2}
+      - {bits: 2, learning_rate: 0.002, head: cosine, dropout: 0.2}
+      - {bits: 2, learning_rate: 0.004, head: cosine}
+      - {bits: 1, learning_rate: 0.005, network: "mlp:512", dropout: 0.4}
+      - {bits: 2, learning_rate: 0.005, network: "mlp:512", dropout: 0.4}
+      - {bits: 2, learning_rate: 0.0005, network: "mlp:512", dropout: 0.4}
   derpp:
     fixed: {annealed: true, batch_size: 16, replayed: 64, logit_bits: 2}
     trials:

@@ -3,6 +3,15 @@
 benchmarks: [permuted-mnist]
 stream: {split: validation, tasks: 20}
 methods:
+  sma:
+    fixed: {period: 500, bits: 4}
+    trials:
+      - {}
+      - {graph: {whitening: 0}}
+      - {graph: {whitening: 0.6}}
+      - {readout: {vote: 0.5}}
+      - {rule_settings: {abstract: {novelty: 0.45, separation: 0.9}}}
+      - {readout: {vote: 0.5}, rule_settings: {replay: {learning_rate: 0.2}}}
   finetune:
     fixed: {optimiser: sgd, epochs: 1}
     trials:

@@ -6,7 +6,8 @@ from functools import cache, lru_cache
 import numpy as np
 
 from sma.benchmarks.catalogue import BENCHMARKS, Benchmark
-from sma.benchmarks.stream import Stream, with_few_shots
+from sma.benchmarks.harder import blurred, long_tailed, mislabelled, with_few_shots
+from sma.benchmarks.stream import Stream
 from sma.data.dataset import Dataset, Examples
 from sma.encoders.frozen import Encoder, Track, build_encoder, encode_cached
 from sma.errors import look_up
@@ -22,12 +23,16 @@ class StreamSettings:
     stop_after: int | None = None  # Leave out the later tasks.
     split: str = "test"  # `validation` holds out part of the training data, and tests on that.
     shots: int | None = None  # The last quarter of the labels have only this many examples each.
+    blur: float = 0.0  # The share of each task's examples that arrive with later tasks.
+    imbalance: float = 1.0  # The rarest label keeps one in this many of its examples.
+    label_noise: float = 0.0  # The share of training labels that are wrong.
 
     def __post_init__(self) -> None:
         look_up("split", self.split, dict.fromkeys(("test", "validation")))
         self.encoder = self.encoder or self.source.encoder
         self.tasks = self.source.tasks if self.tasks is None else self.tasks
         within(self, tasks=at_least(1), stop_after=at_least(1), shots=at_least(1))
+        within(self, blur=(0, 1), imbalance=at_least(1), label_noise=(0, 1))
 
     @property
     def source(self) -> Benchmark:
@@ -50,7 +55,16 @@ def build_stream(settings: StreamSettings, seed: int, device: str, track: Track 
         train, test = train[np.logical_not(dataset.validation)], train[dataset.validation]
     stream = settings.source.deal(train, test, settings.tasks or 1, seed)
     stream = replace(stream, tasks=stream.tasks[: settings.stop_after])
-    return with_few_shots(stream, settings.shots) if settings.shots else stream
+    random = np.random.default_rng([seed, 1])
+    if settings.imbalance > 1:
+        stream = long_tailed(stream, settings.imbalance, random)
+    if settings.shots:
+        stream = with_few_shots(stream, settings.shots)
+    if settings.blur:
+        stream = blurred(stream, settings.blur, random)
+    if settings.label_noise:
+        stream = mislabelled(stream, settings.label_noise, random)
+    return stream
 
 
 def encoded_dataset(settings: StreamSettings, device: str, track: Track = iter) -> Dataset:

@@ -1,6 +1,6 @@
 """Data sets, dealt into streams of tasks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,18 +64,3 @@ def permuted(
     orders = (random.permutation(train.inputs[0].size) for _ in range(tasks))
     dealt = [Task(shuffled(train, sizes[0], o), shuffled(test, sizes[1], o)) for o in orders]
     return Stream(dealt, [str(name) for name in names])
-
-
-def with_few_shots(stream: Stream, shots: int) -> Stream:
-    """The last quarter of the labels to arrive keep only their first `shots` examples."""
-    arrivals = list(dict.fromkeys(np.concatenate([t.train.labels for t in stream.tasks]).tolist()))
-    room = dict.fromkeys(arrivals[len(arrivals) - len(arrivals) // 4 :], shots)
-    tasks = []
-    for task in stream.tasks:
-        keep = np.ones(len(task.train), dtype=bool)
-        for label in room.keys() & set(task.train.labels.tolist()):
-            rows = np.flatnonzero(task.train.labels == label)
-            keep[rows[room[label] :]] = False
-            room[label] = max(room[label] - len(rows), 0)
-        tasks.append(Task(task.train[keep], task.test))
-    return replace(stream, tasks=tasks, scarce=frozenset(room))

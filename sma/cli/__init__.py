@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -38,6 +39,36 @@ def run(
     from sma.cli.commands import run_comparison
 
     run_comparison(options or [])
+
+
+@app.command()
+def reproduce(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[TABLE]... [KEY=VALUE]...")
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Two tasks and two seeds.")] = False,
+) -> None:
+    """Make the paper's tables, skipping runs that are done.
+
+    \b
+    TABLE                main, claims, transfer, budget, calibration; all by default
+    out=runs/reproduce   or runs/quick
+    workers=N            local processes; one for each core by default
+    launcher=ray address=HOST:PORT
+    benchmark=intents    make only some of the runs
+    methods=[sma,slda]
+    """  # fmt: skip
+    from sma.cli.commands import reproduce_tables
+
+    reproduce_tables(arguments or [], quick)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Turn the result files in a folder into tables, figures and an HTML page."""
+    from sma.reporting.report import write_report
+
+    print(f"Wrote {write_report(folder)}, with tables/ and figures/ beside it.")
 
 
 @app.command("list")

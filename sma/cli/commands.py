@@ -1,19 +1,25 @@
 """What each command does with its arguments."""
 
 import inspect
+import math
+import os
 from collections.abc import Mapping, Sequence
 
 from sma.benchmarks import BENCHMARKS
 from sma.consolidation import RULES
-from sma.errors import SMAError
+from sma.errors import SMAError, require
 from sma.evaluation.config import plan, read_options
-from sma.evaluation.sweep import Sweep, sweep
+from sma.evaluation.reproduce import compact, expected_seconds, table_jobs, table_specs
+from sma.evaluation.sweep import sweep
 from sma.forgetting.signals import SIGNALS
 from sma.learners import METHODS
-from sma.reporting.comparison import comparison
 from sma.reporting.console import print_table
 from sma.reporting.figures import curves, save_figure
+from sma.reporting.report import tables, write_report
+from sma.reporting.results import Run
 from sma.reporting.table import Table
+
+_MOST_WORKERS = 8  # Unless asked for: each takes a gigabyte or two.
 
 
 def run_comparison(arguments: Sequence[str]) -> None:
@@ -23,13 +29,38 @@ def run_comparison(arguments: Sequence[str]) -> None:
         result.save(config.folder / "results.json")
         save_figure(curves(result.runs), config.folder / "accuracy.png")
         print(f"Results, the figure and TensorBoard logs are in {config.folder}")
-        print_table(comparison(result.runs, result.skipped))
-    _raise_failures(result)
+        for table in tables("results", vars(result)):
+            print_table(table)
+    _raise_failures(result.failed)
 
 
-def _raise_failures(result: Sweep) -> None:
-    if result.failed:
-        raise SMAError("\n".join(run["reason"] for run in result.failed))
+def reproduce_tables(arguments: Sequence[str], quick: bool) -> None:
+    names = [argument for argument in arguments if "=" not in argument] or list(table_specs())
+    options = read_options([argument for argument in arguments if "=" in argument])
+    options = {"workers": min(os.cpu_count() or 1, _MOST_WORKERS), **options}
+    plans = {name: table_jobs(name, options, quick) for name in names}
+    config, failed = plans[names[0]][0], []
+    jobs = [job for _, own in plans.values() for job in own]
+    require(jobs, "No run of these tables has that benchmark and method.")
+    remaining, seconds = expected_seconds(jobs, config.folder)
+    minutes = math.ceil(seconds / 60 / config.workers)
+    print(
+        f"{remaining} runs to make: about {minutes} min with workers={config.workers}.", flush=True
+    )
+    for name, (config, jobs) in plans.items():
+        if jobs:
+            result = compact(sweep(jobs, config, for_table=True), matrices=name == "main")
+            result.save(config.folder / f"{name}.json")
+            failed += result.failed
+            for table in tables(name, vars(result)):
+                print_table(table)
+    print(f"Wrote {write_report(config.folder)}, with tables/ and figures/ beside it.")
+    _raise_failures(failed)
+
+
+def _raise_failures(failed: list[Run]) -> None:
+    if failed:
+        raise SMAError("\n".join(dict.fromkeys(run["reason"] for run in failed)))
 
 
 def print_names() -> None:

@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from sma.benchmarks.build import StreamSettings
 from sma.errors import SMAError, first_line, look_up, require, unknown
-from sma.files import configs_folder
+from sma.files import configs_folder, file_name
 from sma.learners import METHODS, Learner, Setup
 from sma.settings import at_least, fill, parse_budget, within
 from sma.tensors import choose_device
@@ -29,6 +29,8 @@ class RunConfig(StreamSettings):
     budget: str | None = "1MiB"
     tuned: bool = True  # Start from the settings tuned for this benchmark, where there are any.
     eval_every: int | None = None  # Tasks between full rows of the matrix; the benchmark's own.
+    probes: int = 0  # Transfer probes after the stream, for each of `probe_shots`.
+    probe_shots: list[int] = field(default_factory=lambda: [1, 2, 5, 10])
     device: str = "auto"
     threads: int = 1  # For one run. Sums depend on it in their last digit, and results with them.
     workers: int = 1  # Local processes.
@@ -44,6 +46,10 @@ class RunConfig(StreamSettings):
         within(self, eval_every=at_least(0))
         require(self.methods and self.seeds, "Give at least one method and one seed.")
         require(all(0 <= seed < 2**32 for seed in self.seeds), "Seeds run from 0 to 2**32 - 1.")
+        within(self, probes=at_least(0))
+        require(all(1 <= k <= 10 for k in self.probe_shots), "Probes take from 1 to 10 shots.")
+        can_probe = self.source.unseen or not self.probes
+        require(can_probe, f"{self.benchmark} sets no labels aside for probes: try omniglot.")
         parse_budget(self.budget)
         choose_device(self.device)
 
@@ -63,6 +69,8 @@ class Job:
     seed: int
     budget: int | None
     eval_every: int
+    probes: int
+    probe_shots: list[int]
     device: str
     threads: int
 
@@ -98,7 +106,12 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
     own = {field.name for field in fields(RunConfig)}
     config = fill(RunConfig, {key: value for key, value in options.items() if key in own})
     for key in options:
-        if key not in own and key not in METHODS and key not in config.methods:
+        if (
+            key not in own
+            and key not in METHODS
+            and key not in config.methods
+            and not _is_variant(options[key])
+        ):
             raise unknown("key", str(key), [*own, *METHODS])
     names = dict.fromkeys([*config.methods, *(key for key in options if key not in own)])
     methods = {name: _method_settings(name, options, config) for name in names}
@@ -111,12 +124,18 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
             seed,
             parse_budget(config.budget) if METHODS[methods[name][0]].budgeted else None,
             stream.source.eval_every if config.eval_every is None else config.eval_every,
+            config.probes,
+            config.probe_shots if config.probes else [],
             str(choose_device(config.device)),
             config.threads,
         )
         for seed in dict.fromkeys(config.seeds)
         for name in dict.fromkeys(config.methods)
     ]
+
+
+def _is_variant(value: Any) -> bool:
+    return isinstance(value, Mapping) and "method" in value
 
 
 def _method_settings(
@@ -126,8 +145,10 @@ def _method_settings(
     require(isinstance(given, Mapping), f"Give settings of {name} as {name}.KEY=VALUE.")
     method = str(given.get("method", name))
     schema = look_up("method", method, METHODS).Settings
-    layers = [tuned_settings(config.benchmark).get(method, {})] if config.tuned else []
-    layers.append({key: value for key, value in given.items() if key != "method"})
+    tuned = given.get("tuned", config.tuned)
+    require(isinstance(tuned, bool), f"{name}.tuned must be true or false.")
+    layers = [tuned_settings(config.benchmark).get(method, {})] if tuned else []
+    layers.append({key: value for key, value in given.items() if key not in ("method", "tuned")})
     return method, asdict(fill(schema, *layers, prefix=f"{name}."))
 
 
@@ -176,7 +197,3 @@ def _read_pair(pair: str) -> dict[str, Any]:
         return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([pair])))
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise SMAError(f"Could not read {pair!r}: write key=value or key=[a,b].") from error
-
-
-def file_name(name: str) -> str:
-    return re.sub(r"[^\w.+-]+", "_", name).lstrip(".")

@@ -5,16 +5,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
 from sma.benchmarks.build import build_stream
+from sma.benchmarks.stream import Stream
+from sma.data.dataset import concatenate
 from sma.errors import require
-from sma.evaluation.config import Job, file_name
+from sma.evaluation.config import Job
+from sma.evaluation.metrics import harmonic_mean
 from sma.evaluation.records import TensorBoardLog, describe, summarise
-from sma.evaluation.runner import History, run_stream
+from sma.evaluation.runner import History, accuracies, run_stream
+from sma.evaluation.transfer import probe_errors
+from sma.files import file_name
 from sma.learners import Learner
 from sma.storage.snapshot import load_snapshot, save_snapshot
+from sma.tensors import choose_device
 
 
 def run_job(
@@ -33,8 +40,32 @@ def run_job(
             log.update(history)
             on_task(done)
         log.update(history)
-    checkpoint.unlink()
-    return describe(job) | summarise(history, stream)
+        extras = _few_shot_growth(learner, stream) | _transfer(job, learner)
+    checkpoint.unlink(missing_ok=True)
+    return describe(job) | summarise(history, stream) | extras
+
+
+def _few_shot_growth(learner: Learner, stream: Stream) -> dict[str, Any]:
+    if not stream.scarce:
+        return {}
+    test = concatenate([task.test for task in stream.tasks])
+    scarce = np.isin(test.labels, list(stream.scarce))
+    new, old = accuracies(learner, [test[scarce], test[~scarce]])
+    return {"few_shot": {"new": new, "old": old, "harmonic": harmonic_mean(new, old)}}
+
+
+def _transfer(job: Job, learner: Learner) -> dict[str, Any]:
+    """Errors by shots. Each seed has probes of its own, the same for every method."""
+    if not job.probes or not job.stream.source.unseen:
+        return {}
+    unseen, device = job.stream.source.unseen(), choose_device(job.device)
+    probes = range(job.seed * job.probes, (job.seed + 1) * job.probes)
+    network = learner.backbone()
+    return {
+        "probes": {
+            str(k): probe_errors(network, unseen, k, probes, device) for k in job.probe_shots
+        }
+    }
 
 
 def _resume(checkpoint: Path, job: Job, learner: Learner) -> History:

@@ -1,5 +1,6 @@
 """Where jobs run. Each launcher yields every job, as it ends, with its record or its error."""
 
+import logging
 import multiprocessing
 import os
 import threading
@@ -84,7 +85,7 @@ def _on_ray(jobs: Sequence[Job], folder: Path, address: str) -> Iterator[tuple[J
     except ImportError as error:
         raise SMAError('launcher=ray needs Ray: pip install ".[ray]" in the checkout.') from error
     try:
-        ray.init(address, log_to_driver=False, logging_level="ERROR")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError) as error:
         raise SMAError(f"No Ray cluster answers at {address} ({first_line(error)}).") from error
     try:

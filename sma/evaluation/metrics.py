@@ -49,6 +49,10 @@ def row_accuracy(row: Row) -> float | None:
     return _mean(row) if len(row) == 1 or _measured(row[:-1]) else None
 
 
+def harmonic_mean(new: float | None, old: float | None) -> float | None:
+    return None if new is None or old is None else 2 * new * old / (new + old or 1)
+
+
 def _last_row_only(matrix: Matrix) -> bool:
     return len(matrix) > 1 and not any(map(_measured, matrix[:-1]))
 

@@ -55,7 +55,7 @@ class TensorBoardLog:
 
         for stale in self.folder.glob("events.out.tfevents.*"):
             stale.unlink()
-        self._writer: Any = SummaryWriter(str(self.folder), flush_secs=5)  # type: ignore[no-untyped-call]
+        self._writer: Any = SummaryWriter(str(self.folder), flush_secs=5)
         self._written = 0
         return self
 

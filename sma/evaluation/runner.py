@@ -87,6 +87,6 @@ def _within_budget(learner: Learner, nbytes: int) -> int:
     budget = learner.setup.budget
     require(
         budget is None or not learner.budgeted or nbytes <= budget,
-        f"{type(learner).__name__} holds {nbytes:,} bytes, more than its budget of {budget or 0:,}.",
+        f"{type(learner).__name__} holds {nbytes:,} bytes, over its budget of {budget or 0:,}.",
     )
     return nbytes

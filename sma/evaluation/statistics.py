@@ -1,9 +1,10 @@
 """Means with 95% intervals."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 
@@ -21,3 +22,14 @@ def estimate(values: Iterable[float | None]) -> Estimate | None:
         return Estimate(float(defined[0]), None) if len(defined) else None
     error = defined.std(ddof=1) / np.sqrt(len(defined))
     return Estimate(float(defined.mean()), float(stdtrit(len(defined) - 1, 0.975) * error))
+
+
+def pooled_ratio(above: NDArray[Any], below: NDArray[Any]) -> tuple[float, float, float] | None:
+    """sum(above) / sum(below), and its percentile interval when the pairs are resampled."""
+    if not below.sum():
+        return None
+    draws = np.random.default_rng(0).integers(len(below), size=(10_000, len(below)))
+    tops, bottoms = above[draws].sum(axis=1), below[draws].sum(axis=1)
+    ratios = np.divide(tops, bottoms, out=np.full(len(draws), np.inf), where=bottoms > 0)
+    low, high = np.quantile(ratios, [0.025, 0.975], method="nearest")
+    return float(above.sum() / below.sum()), float(low), float(high)

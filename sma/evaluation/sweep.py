@@ -27,7 +27,10 @@ class Sweep:
     failed: list[dict[str, Any]] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
-        write_atomically(path, json.dumps({"format": 1, **vars(self)}, allow_nan=False) + "\n")
+        write_atomically(
+            path,
+            json.dumps({"format": 1, **vars(self)}, allow_nan=False, separators=(",", ":")) + "\n",
+        )
 
 
 def sweep(jobs: Sequence[Job], config: RunConfig, *, for_table: bool = False) -> Sweep:

@@ -13,7 +13,9 @@ from sma.files import configs_folder, write_atomically
 TRIALS = 6
 TUNING_SEED = 1000  # No table reports it.
 
-_HEADER = "# Written by experiments/tune.py: each method's best trial, and the score of every trial.\n"
+_HEADER = (
+    "# Written by experiments/tune.py: each method's best trial, and the score of every trial.\n"
+)
 
 
 def trials(benchmark: str) -> tuple[dict[str, Any], dict[str, list[dict[str, Any]]]]:

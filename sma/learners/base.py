@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sma.errors import DoesNotFit, require
 from sma.storage.labels import Vocabulary
@@ -64,6 +64,10 @@ class Learner(ABC):
     @property
     def nbytes(self) -> int:
         return state_bytes(self.state())
+
+    def backbone(self) -> nn.Module:
+        """The trained network from inputs to features, which transfer probes copy."""
+        return nn.Flatten()
 
     def sizes(self) -> dict[str, int]:
         """Counts worth logging. `episodes` is the number of examples held."""

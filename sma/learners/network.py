@@ -41,13 +41,14 @@ class NetworkSettings:
     learning_rate: float = 0.003
     epochs: int = 2
     batch_size: int = 32
+    dropout: float = 0.0  # Of the features that the head reads.
     masked: bool = True  # Leave the outputs of labels yet to come out of the loss.
     annealed: bool = False  # Lower the learning rate towards zero, epoch by epoch.
     distortion: float = 0.0  # Of images; see `distort`.
 
     def __post_init__(self) -> None:
-        within(self, learning_rate=at_least(0), epochs=at_least(1), batch_size=at_least(1))
-        within(self, distortion=(0, 1))
+        within(self, learning_rate=at_least(0), epochs=at_least(0), batch_size=at_least(1))
+        within(self, distortion=(0, 1), dropout=(0, 0.9))
         check_network(self.network)
         look_up("head", self.head, _HEADS)
         look_up("optimiser", self.optimiser, _OPTIMISERS)
@@ -74,7 +75,12 @@ class NetworkLearner(Baseline):
 
     def logits(self, inputs: Tensor) -> Tensor:
         """For training: on augmented inputs."""
-        outputs: Tensor = self.network(distort(inputs, self.settings.distortion))
+        body, head = self.network
+        features = body(distort(inputs, self.settings.distortion))
+        if dropout := self.settings.dropout:
+            kept = torch.rand(features.shape) >= dropout
+            features = features * kept.to(self.device) / (1 - dropout)
+        outputs: Tensor = head(features)
         return outputs[:, : self.outputs]
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
@@ -102,6 +108,9 @@ class NetworkLearner(Baseline):
     def scores(self, inputs: Tensor) -> Tensor:
         outputs: Tensor = self.network(inputs)
         return outputs
+
+    def backbone(self) -> nn.Module:
+        return self.network[0]
 
     def arrays(self) -> State:
         return module_state(self.network)

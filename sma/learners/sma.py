@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+from torch import nn
+
 from sma.core import MemorySettings
 from sma.learners.base import Learner, Setup
 from sma.memory import SyntheticMemory
@@ -41,6 +43,9 @@ class SMA(Learner):
     @property
     def nbytes(self) -> int:
         return self.memory.nbytes
+
+    def backbone(self) -> nn.Module:
+        return self.memory.network
 
     def sizes(self) -> dict[str, int]:
         return self.memory.sizes()

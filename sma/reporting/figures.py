@@ -17,20 +17,13 @@ from sma.files import write_atomically
 from sma.reporting.results import Run, by
 
 # Paul Tol's muted colours, which readers with colour blindness can tell apart, after a black.
-_COLOURS = [
-    "#000000",
-    "#CC6677",
-    "#332288",
-    "#DDCC77",
-    "#117733",
-    "#88CCEE",
-    "#882255",
-    "#44AA99",
-    "#999933",
-    "#AA4499",
-]
+_COLOURS = (
+    *("#000000", "#CC6677", "#332288", "#DDCC77", "#117733"),
+    *("#88CCEE", "#882255", "#44AA99", "#999933", "#AA4499"),
+)
 _USUAL_ORDER = (
-    "sma finetune ewc replay replay-cosine derpp cls-er slda ranpac klda ncm knn joint retrain"
+    *("sma", "finetune", "ewc", "replay", "replay-cosine", "derpp", "cls-er", "slda", "ranpac"),
+    *("klda", "sma-defaults", "ncm", "knn", "joint", "retrain"),
 )
 
 
@@ -47,9 +40,32 @@ def curves(runs: list[Run]) -> Figure:
     return finish(figure, axes, runs[0]["benchmark"])
 
 
+def heat_maps(runs: list[Run]) -> Figure:
+    """The accuracy matrix of each method's first run."""
+    firsts = {method: own[0] for method, own in by("method", runs).items()}
+    columns = min(len(firsts), 5)
+    rows = -(-len(firsts) // columns)
+    figure = Figure(figsize=(1.55 * columns + 1.5, 1.7 * rows + 0.7), layout="constrained")
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, (method, run) in zip(grid, firsts.items(), strict=False):
+        tasks = len(matrix := run["accuracy_matrix"])
+        square = np.array([row + [None] * (tasks - len(row)) for row in matrix], dtype=float)
+        edges = 0.5, tasks + 0.5, tasks + 0.5, 0.5
+        image = axes.imshow(100 * square, vmin=0, vmax=100, extent=edges, interpolation="none")
+        axes.set_title(plain(method), fontsize=10)
+        axes.set(xticks=[1, tasks], yticks=[1, tasks])
+        axes.spines[["top", "right"]].set_visible(False)
+    for unused in grid[len(firsts) :]:
+        unused.set_axis_off()
+    figure.supxlabel("Task tested", fontsize=10)
+    figure.supylabel("Tasks learned", fontsize=10)
+    figure.colorbar(image, ax=grid, label="Accuracy (%)", shrink=0.8)
+    return figure
+
+
 def styles(methods: Iterable[str]) -> list[dict[str, Any]]:
     """A built-in method looks the same in every figure; others take looks that are not in use."""
-    usual, names = _USUAL_ORDER.split(), list(methods)
+    usual, names = _USUAL_ORDER, list(methods)
     free = (n for n in count() if n >= len(usual) or usual[n] not in names)
     numbers = [usual.index(name) if name in usual else next(free) for name in names]
     return [
@@ -67,7 +83,7 @@ def draw_line(axes: Axes, points: dict[Any, Any], label: str, style: dict[str, A
     """`points` maps each x to an `Estimate` of a fraction."""
     means = 100 * np.array([point.mean for point in points.values()])
     margins = 100 * np.array([point.margin or 0 for point in points.values()])
-    marks = {"marker": "o", "markersize": 4} if len(points) < 8 else {}
+    marks: dict[str, Any] = {"marker": "o", "markersize": 4} if len(points) < 8 else {}
     axes.plot(list(points), means, label=plain(label), **style, **marks)
     band = means - margins, means + margins
     axes.fill_between(list(points), *band, color=style["color"], alpha=0.15, linewidth=0)
@@ -87,12 +103,12 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def render(figure: Figure, kind: str) -> bytes:
+def render(figure: Figure, kind: str, dpi: int = 200) -> bytes:
     """`png` or `pdf`: the same bytes for the same figure, and fonts that publishers accept."""
     buffer = io.BytesIO()
     metadata = {"CreationDate": None} if kind == "pdf" else {}
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(buffer, format=kind, dpi=160, metadata=metadata)
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=metadata)
     return buffer.getvalue()
 
 

@@ -1,0 +1,82 @@
+"""The runs behind each table, as configs/tables describes them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sma.benchmarks import BENCHMARKS
+from sma.errors import look_up, require
+from sma.evaluation.config import Job, RunConfig, merge, plan, read_yaml
+from sma.evaluation.sweep import Sweep, finished
+from sma.files import configs_folder
+from sma.learners import METHODS
+
+# Enough to exercise every step, and far too little to quote.
+QUICK = {"seeds": [0, 1], "stop_after": 2}
+_QUICK_PROBES = 2
+_USUAL_SECONDS = 15.0
+_BULKY = ("accuracy_matrix", "task_seconds")
+
+
+def table_specs() -> dict[str, dict[str, Any]]:
+    return {path.stem: read_yaml(path) for path in sorted((configs_folder() / "tables").iterdir())}
+
+
+def table_jobs(table: str, options: Mapping[str, Any], quick: bool) -> tuple[RunConfig, list[Job]]:
+    """`options` override every experiment's own.
+
+    `benchmark` and `methods` instead choose which of the table's runs to make now; those already
+    made stay in the table.
+    """
+    spec, jobs = look_up("table", table, table_specs()), []
+    overrides = {"out": "runs/quick" if quick else "runs/reproduce", **options}
+    benchmark, methods = overrides.pop("benchmark", None), overrides.pop("methods", None)
+    require(methods is None or isinstance(methods, list), f"Write methods as a list: [{methods}].")
+    for experiment in spec["experiments"]:
+        layers = merge(spec.get("shared", {}), experiment)
+        if quick:
+            layers |= QUICK | {"probes": min(layers.get("probes", 0), _QUICK_PROBES)}
+        config, planned = plan(merge(layers, overrides))
+        jobs += planned
+    if benchmark is not None:
+        look_up("benchmark", str(benchmark), BENCHMARKS)
+    for method in methods or ():
+        look_up("method", str(method), METHODS | dict.fromkeys(job.name for job in jobs))
+    return config, [
+        job
+        for job in jobs
+        if (benchmark in (None, job.stream.benchmark) and (not methods or job.name in methods))
+        or finished(job, config.folder)
+    ]
+
+
+def expected_seconds(jobs: Sequence[Job], folder: Path) -> tuple[int, float]:
+    """How many of these runs remain, and their CPU time going by configs/seconds.yaml."""
+    measured = read_yaml(configs_folder() / "seconds.yaml")
+    remaining = {job.key: job for job in jobs if not finished(job, folder)}.values()
+    total = 0.0
+    for job in remaining:
+        whole = measured.get(job.stream.benchmark, {}).get(job.method, _USUAL_SECONDS)
+        tasks = job.stream.tasks or 1
+        probing = 0.1 * job.probes * sum(job.probe_shots)
+        total += 0.5 + probing + whole * min(job.stream.stop_after or tasks, tasks) / tasks
+    return len(remaining), total
+
+
+def compact(result: Sweep, matrices: bool) -> Sweep:
+    """Small enough to commit: four decimals, and `matrices` only for the first seed on intents."""
+    runs, first_seed = [], min((run["seed"] for run in result.runs), default=0)
+    for run in result.runs:
+        usual = run["seed"] == first_seed and run["benchmark"] == "intents"
+        whole = matrices and usual
+        kept = {key: value for key, value in run.items() if whole or key not in _BULKY}
+        runs.append(_rounded(kept) | {"config": run["config"]})
+    return Sweep(runs, result.skipped, result.failed)
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item) for item in value]
+    return round(value, 4) if isinstance(value, float) else value

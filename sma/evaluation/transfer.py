@@ -1,0 +1,66 @@
+"""Transfer probes: how fast a learner's representation picks up labels that it never saw."""
+
+from copy import deepcopy
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sma.data.dataset import Examples
+from sma.learners.network import CosineHead
+from sma.tensors import descend, seeded
+
+WAYS = 10
+_QUERIES = 10
+_STEPS = 20
+_LEARNING_RATE = 0.002
+
+
+def probe_errors(
+    network: nn.Module, unseen: Examples, shots: int, probes: range, device: torch.device
+) -> dict[str, list[float]]:
+    """The error on each numbered probe, with class means and with fine-tuning as the readout.
+
+    A probe is `shots` examples of each of 10 labels to learn from, and 10 more of each to test on.
+    Its number alone decides them, so every network meets the same probes. `network` is not changed.
+    """
+    names, owners = np.unique(unseen.labels, return_inverse=True)
+    errors: dict[str, list[float]] = {"means": [], "finetuned": []}
+    for number in probes:
+        with seeded(number) as random:
+            labels = random.choice(len(names), WAYS, replace=False)
+            rows = np.stack([random.permutation(np.flatnonzero(owners == c)) for c in labels])
+            support, queries = (
+                torch.as_tensor(unseen[chosen.ravel()].floats(), device=device)
+                for chosen in (rows[:, _QUERIES : _QUERIES + shots], rows[:, :_QUERIES])
+            )
+            classifier = _with_class_means(deepcopy(network).eval(), support)
+            errors["means"].append(_error(classifier, queries))
+            errors["finetuned"].append(_error(_finetuned(classifier, support), queries))
+    return errors
+
+
+@torch.no_grad()
+def _with_class_means(network: nn.Module, support: Tensor) -> nn.Module:
+    means = F.normalize(network(support)).unflatten(0, (WAYS, -1)).mean(1)
+    head = CosineHead(means.shape[1], WAYS).to(means.device)
+    head.weight.copy_(F.normalize(means))
+    return nn.Sequential(network, head)
+
+
+def _finetuned(classifier: nn.Module, support: Tensor) -> nn.Module:
+    """Every weight, starting from the class means."""
+    optimiser = torch.optim.Adam(classifier.train().parameters(), _LEARNING_RATE, fused=True)
+    for _ in range(_STEPS):
+        descend(optimiser, F.cross_entropy(classifier(support), _targets(support)))
+    return classifier.eval()
+
+
+@torch.no_grad()
+def _error(classifier: nn.Module, queries: Tensor) -> float:
+    return int((classifier(queries).argmax(1) != _targets(queries)).sum()) / len(queries)
+
+
+def _targets(inputs: Tensor) -> Tensor:
+    return torch.arange(WAYS, device=inputs.device).repeat_interleave(len(inputs) // WAYS)

@@ -1,0 +1,1 @@
+"""SMA inside other libraries, and their data inside SMA. Each module needs its library."""

@@ -1,0 +1,122 @@
+"""SMA as an Avalanche strategy, and Avalanche's benchmarks as streams for SMA's runner."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from sma.benchmarks.stream import Stream, Task
+from sma.data.dataset import Examples, concatenate
+from sma.errors import SMAError, require
+from sma.memory import SyntheticMemory
+
+try:
+    from avalanche.benchmarks import benchmark_from_datasets, with_classes_timeline
+    from avalanche.benchmarks.utils import make_tensor_classification_dataset
+    from avalanche.training.templates import SupervisedTemplate
+except ImportError as error:
+    raise SMAError('This needs Avalanche: pip install ".[avalanche]" in the checkout.') from error
+
+__all__ = ["SMAStrategy", "benchmark_from_stream", "stream_from_benchmark"]
+
+_IMPOSSIBLE = 1e-30  # The probability of a label that was never seen, so that losses stay finite.
+
+
+class SMAStrategy(SupervisedTemplate):  # type: ignore[misc]
+    """Feeds `memory` each training batch once. Other keywords are Avalanche's own.
+
+    Outputs are log-probabilities by label. Training metrics score each batch just before it is
+    learned.
+    """
+
+    def __init__(
+        self,
+        memory: SyntheticMemory | None = None,
+        *,
+        train_mb_size: int = 32,
+        eval_mb_size: int = 1024,
+        **keywords: Any,
+    ) -> None:
+        self.memory = SyntheticMemory() if memory is None else memory
+        super().__init__(
+            model=nn.Identity(),
+            optimizer=None,
+            criterion=nn.NLLLoss(),
+            train_mb_size=train_mb_size,
+            eval_mb_size=eval_mb_size,
+            **keywords,
+        )
+
+    def forward(self) -> Tensor:
+        labels = np.array(self.memory.labels, dtype=np.int64)
+        # The batch's labels decide only how many columns the criterion needs to find.
+        columns = max(labels.max(initial=0), int(self.mb_y.max())) + 2
+        probabilities = np.zeros((len(self.mb_x), columns), dtype=np.float32)
+        probabilities[:, labels] = self.memory.predict_proba(self.mb_x)
+        probabilities[:, -1] = not len(
+            labels
+        )  # With no label known, predict one that never occurs.
+        return torch.tensor(probabilities, device=self.device).clamp_min(_IMPOSSIBLE).log()
+
+    def make_optimizer(self, *_: Any, **__: Any) -> None:
+        """The memory trains itself."""
+
+    def training_epoch(self, **keywords: Any) -> None:
+        for self.mbatch in self.dataloader:  # noqa: B020  Plugins read the batch from the strategy.
+            if self._stop_training:
+                break
+            self._unpack_minibatch()
+            self._before_training_iteration(**keywords)
+            self._before_forward(**keywords)
+            self.mb_output = self.forward()
+            self._after_forward(**keywords)
+            self.loss = self.criterion()
+            self._before_update(**keywords)
+            self.memory.observe(self.mb_x, self.mb_y)
+            self._after_update(**keywords)
+            self._after_training_iteration(**keywords)
+
+
+def stream_from_benchmark(benchmark: Any) -> Stream:
+    """One task for each training experience, read into memory. Task labels are left out.
+
+    If the test stream does not match the training one, as when it is one experience, each test
+    example goes to the first task that trains on its label.
+    """
+    trains = [_read(experience.dataset) for experience in benchmark.train_stream]
+    tests = [_read(experience.dataset) for experience in benchmark.test_stream]
+    require(trains and tests, "The benchmark needs a training and a test stream.")
+    if len(tests) != len(trains):
+        rest, tests = concatenate(tests), []
+        for train in trains:
+            taught = np.isin(rest.labels, train.labels)
+            tests.append(rest[taught])
+            rest = rest[~taught]
+    names = np.unique(np.concatenate([examples.labels for examples in trains + tests]))
+    tasks = [
+        Task(*(Examples(split.inputs, np.searchsorted(names, split.labels)) for split in pair))
+        for pair in zip(trains, tests, strict=True)
+    ]
+    return Stream(tasks, [str(name) for name in names])
+
+
+def benchmark_from_stream(stream: Stream) -> Any:
+    """The same tasks, for Avalanche's own strategies."""
+
+    def dataset(examples: Examples) -> Any:
+        inputs, labels = torch.tensor(examples.floats()), torch.tensor(examples.labels)
+        return make_tensor_classification_dataset(inputs, labels, task_labels=0)
+
+    train = [dataset(task.train) for task in stream.tasks]
+    test = [dataset(task.test) for task in stream.tasks]
+    return with_classes_timeline(benchmark_from_datasets(train=train, test=test))
+
+
+def _read(dataset: Any) -> Examples:
+    """Through the evaluation transforms, since a random augmentation should not be frozen in."""
+    loader = DataLoader(dataset.eval(), 1024, generator=torch.Generator())
+    inputs, labels = (torch.cat(column) for column in list(zip(*loader, strict=True))[:2])
+    require(labels.dim() == 1 and not labels.is_floating_point(), "Labels must be classes.")
+    return Examples(inputs.float().numpy(), labels.numpy())

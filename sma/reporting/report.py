@@ -1,0 +1,105 @@
+"""A folder of result files, as tables, figures and one page."""
+
+import base64
+import html
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from sma.errors import require
+from sma.files import file_name, write_atomically
+from sma.reporting.budget import budget_figure, budget_table
+from sma.reporting.comparison import comparison
+from sma.reporting.figures import curves, heat_maps, render, save_figure
+from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
+from sma.reporting.references import calibration_table, claims_table
+from sma.reporting.results import by, read_results
+from sma.reporting.table import Table
+from sma.reporting.transfer import growth_table, transfer_table
+
+_ORDER = ("results", "claims", "main", "budget", "transfer", "calibration")
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
+  color: #1c1c1c; background: #fff }
+nav a { margin-right: 1em } h2 { margin-top: 2.5rem } img { max-width: 100%; margin: 1rem 0 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; border-block: 2px solid }
+th { border-bottom: 1px solid } th, td { padding: .2rem .7rem; white-space: nowrap }
+tbody tr:nth-child(even) { background: #f4f4f4 } .l { text-align: left } .r { text-align: right }
+.note { color: #555; font-size: .85rem; margin: .4rem 0 } .scroll { overflow-x: auto }
+"""
+
+
+def tables(name: str, results: dict[str, Any]) -> list[Table]:
+    """The tables of the result file called `name`."""
+    runs, skipped = results["runs"], results["skipped"]
+    if not runs:
+        return []
+    if name == "claims":
+        made = [claims_table(runs)]
+    elif name == "calibration":
+        made = [calibration_table(runs)]
+    elif name == "budget":
+        made = [budget_table(runs, skipped)]
+    else:
+        unfit = by("benchmark", skipped)
+        made = [
+            comparison(own, unfit.get(benchmark, []), f"{name}-{file_name(benchmark)}")
+            for benchmark, own in by("benchmark", runs).items()
+            if name != "transfer"
+        ]
+        for field, table in (("probes", transfer_table), ("few_shot", growth_table)):
+            if name != "main" and (measured := [run for run in runs if field in run]):
+                made.append(table(measured))
+    if cut := runs[0]["config"]["stream"]["stop_after"]:
+        for shortened in made:
+            shortened.title += f" (only the first {cut} tasks)"
+    return made
+
+
+def figures(name: str, results: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
+    if name == "budget" and (limited := [r for r in results["runs"] if r["config"]["budget"]]):
+        yield "budget", budget_figure(limited)
+    if name in ("results", "main"):
+        for benchmark, runs in by("benchmark", results["runs"]).items():
+            yield f"{name}-{file_name(benchmark)}", curves(runs)
+            if whole := [run for run in runs if _has_full_matrix(run)]:
+                yield f"{name}-{file_name(benchmark)}-matrices", heat_maps(whole)
+
+
+def _has_full_matrix(run: dict[str, Any]) -> bool:
+    measured = None not in run["accuracy_curve"] and len(run["accuracy_curve"]) > 1
+    return measured and "accuracy_matrix" in run
+
+
+def write_report(folder: Path) -> Path:
+    """Write tables/, figures/ and index.html into `folder`, and return the page's path."""
+    found = {name: path for name in _ORDER if (path := folder / f"{name}.json").is_file()}
+    require(found, f"{folder} holds no result file: make one with sma run or sma reproduce.")
+    sections = []
+    for name, path in found.items():
+        results, parts = read_results(path), {}
+        for table in tables(name, results):
+            for suffix, write in (("md", as_markdown), ("tex", as_latex), ("csv", as_csv)):
+                write_atomically(folder / "tables" / f"{table.name}.{suffix}", write(table))
+            parts[table.name] = as_html(table)
+        for title, figure in figures(name, results):
+            for suffix in ("png", "pdf"):
+                save_figure(figure, folder / "figures" / f"{title}.{suffix}")
+            for_screen = render(figure, "png", dpi=100)
+            source = f"data:image/png;base64,{base64.b64encode(for_screen).decode()}"
+            beside = title.removesuffix("-matrices")
+            parts[beside] = (
+                parts.get(beside, "") + f'<img alt="{html.escape(title)}" src="{source}">'
+            )
+        failures = "".join(f"<p>Failed: {html.escape(r['reason'])}</p>" for r in results["failed"])
+        sections.append(f'<h2 id="{name}">{name.title()}</h2>{failures}{"".join(parts.values())}')
+    links = "".join(f'<a href="#{name}">{name.title()}</a>' for name in found)
+    write_atomically(
+        folder / "index.html",
+        '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width"><title>SMA results</title>'
+        f"<style>{_STYLE}</style>\n<h1>SMA results</h1><nav>{links}</nav>\n{''.join(sections)}\n",
+    )
+    return folder / "index.html"
