@@ -4,7 +4,7 @@ shared:
   benchmark: intents
   seeds: [0, 1, 2, 3, 4]
   eval_every: 0
-  methods: [sma, replay-cosine, retrain, slda, klda, ranpac, knn]
+  methods: [sma, replay-cosine, retrain, slda, klda, knn]
 experiments:
   - budget: 0.5MiB
   - budget: 1MiB
