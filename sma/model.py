@@ -41,6 +41,9 @@ class Model:
         self.network, self.width = build_network(network, shape)
         self.network.to(device).eval()
         self.trains_encoder = any(True for _ in self.network.parameters())
+        # In few dimensions a distance is weaker evidence, and chance shapes a concept more easily.
+        self.sharpness = min(settings.sharpness, max(self.width / 2, 4))
+        self.prior = settings.prior * max(128 / self.width, 1)
         self.gnn = PrototypeGNN().to(device)
         self.residuals = VectorTable(RotatedCodec(self.width), concept=int)
         self._weight_bytes = state_bytes(self._weights())
@@ -72,8 +75,8 @@ class Model:
 
     def logits_at(self, distances: Tensor, biases: Tensor) -> Tensor:
         """sharpness (b - log(floor + d)), at squared distances d from prototypes with biases b."""
-        sharpness = self.settings.sharpness
-        return torch.sub(sharpness * biases, (distances + DISTANCE_FLOOR).log(), alpha=sharpness)
+        logarithms = (distances + DISTANCE_FLOOR).log()
+        return torch.sub(self.sharpness * biases, logarithms, alpha=self.sharpness)
 
     def residuals_of(self, concepts: Concepts, positions: Array) -> Tensor:
         """What replay has added to these concepts' prototypes, [n, d]; zero for untrained ones."""

@@ -70,7 +70,7 @@ class Readout:
         # A concept with no voice gets the others' mean vote, which neither helps nor harms it.
         weights = chances * voice / (chances * voice).sum(1, keepdim=True).clamp_min(1e-30)
         votes = (weights * votes).sum(1, keepdim=True).lerp(votes, voice)
-        episodic = plain + settings.sharpness * votes
+        episodic = plain + self.model.sharpness * votes
         logits = (1 - settings.vote) * chances.log() + settings.vote * episodic
         shares = logits.masked_fill(~contending, -torch.inf).softmax(1)
         shared = shares * (chances * contending).sum(1, keepdim=True)
@@ -94,7 +94,7 @@ class Readout:
 
         Its logit without the residual, its vote, and its voice: from 0 to 1, as it has voters.
         """
-        concepts, prior = self.concepts, self.model.settings.prior
+        concepts, prior = self.concepts, self.model.prior
         positions, sizes = candidates.unique(return_counts=True)
         order = candidates.argsort(stable=True)
         voters = [self._voters(position) for position in positions.tolist()]

@@ -229,3 +229,12 @@ def test_a_memory_learned_on_cuda_opens_on_the_cpu(tmp_path, network):
     memory.save(tmp_path / "memory")
     for each in (memory, SyntheticMemory.load(tmp_path / "memory", device="cpu")):
         assert (each.predict(points) == labels).all()
+
+
+@pytest.mark.parametrize("each", [50, 400])
+def test_overlapping_gaussians_in_few_dimensions_come_near_the_bayes_rate(each):
+    memory, (points, labels) = SyntheticMemory(), blobs(6, 300, noise=2, seed=1)
+    memory.observe(*blobs(6, each, noise=2))
+    centres = blobs(6, 1, noise=0)[0]
+    bayes = (np.square(points[:, None] - centres).sum(2).argmin(1) == labels).mean()
+    assert (memory.predict(points) == labels).mean() > bayes - 0.08

@@ -11,7 +11,7 @@ def episodic_vote(queries: Tensor, episodes: Tensor, prior: float, floor: float)
     proportional to S = I + E'E / prior. The vote is the log-likelihood ratio, per dimension, of a
     heavy-tailed distribution with that shape to one with the shape I:
 
-        log(floor + z'z) - log(floor + z' S^-1 z) - log det(S) / d
+        log(floor + z'z) - log(floor + det(S)^(1/d) z' S^-1 z)
 
     With no episodes it is 0. Woodbury's identity leaves only an n x n system to solve.
     """
@@ -22,6 +22,6 @@ def episodic_vote(queries: Tensor, episodes: Tensor, prior: float, floor: float)
     projected = torch.linalg.solve_triangular(factor, episodes @ queries.T, upper=False)
     lengths = queries.square().sum(1)
     unexplained = (lengths - projected.square().sum(0) / prior).clamp_min(0)
-    volume = 2 * factor.diagonal().log().sum() / queries.shape[1]
-    votes: Tensor = ((floor + lengths) / (floor + unexplained)).log() - volume
+    volume = (2 * factor.diagonal().log().sum() / queries.shape[1]).exp()
+    votes: Tensor = ((floor + lengths) / (floor + volume * unexplained)).log()
     return votes
