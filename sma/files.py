@@ -1,5 +1,6 @@
 """Where SMA keeps files, and how it writes them."""
 
+import codecs
 import os
 import re
 import uuid
@@ -38,6 +39,16 @@ def _folder(variable: str, default: str) -> Path:
 def file_name(name: str) -> str:
     """A user's name for something, made safe to use as one step of a path."""
     return re.sub(r"[^\w.+-]+", "_", name).lstrip(".")[:100] or "_"
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 or UTF-16, by the byte-order mark if there is one, and failing those Windows-1252."""
+    content = path.read_bytes()
+    try:
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

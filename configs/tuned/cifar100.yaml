@@ -1,10 +1,10 @@
 # Written by experiments/tune.py: each method's best trial, and the score of every trial.
 finetune: {optimiser: sgd, learning_rate: 0.05}
 ewc: {optimiser: sgd, learning_rate: 0.003, strength: 100}
-joint: {epochs: 12, learning_rate: 0.0005}
+joint: {epochs: 20, learning_rate: 0.001, dropout: 0.2}
 replay: {annealed: true, batch_size: 16, bits: 2, learning_rate: 0.0005}
 replay-cosine: {annealed: true, batch_size: 16, bits: 2, learning_rate: 0.004}
-retrain: {epochs: 12, bits: 1, learning_rate: 0.0005, network: 'mlp:512'}
+retrain: {epochs: 20, bits: 2, learning_rate: 0.0005, network: 'mlp:512', dropout: 0.4}
 derpp: {annealed: true, batch_size: 16, replayed: 64, logit_bits: 2, bits: 2, alpha: 0.01, beta: 4, network: none,
   head: cosine}
 cls-er: {annealed: true, batch_size: 16, decay: 0.97, bits: 2, consistency: 0.1, learning_rate: 0.01}
@@ -13,13 +13,16 @@ slda: {shrinkage: 0.01}
 ranpac: {ridge: 0.001, balance: 0}
 klda: {frequency: 0.5, shrinkage: 0.03}
 knn: {bits: 1, sharpness: 25, neighbours: 48}
+sma:
+  graph: {whitening: 0.6}
+  readout: {vote: 0.55}
 validation_accuracy:
   finetune: [0.0668, 0.0855, 0.0777, 0.0218, 0.0641, 0.0508]
   ewc: [0.0708, 0.1424, 0.0798, null, 0.0694, 0.0509]
-  joint: [0.7315, 0.7069, 0.6737, 0.6556, 0.7301, 0.7231]
+  joint: [0.7313, 0.6712, 0.6596, 0.7265, 0.7141, 0.7254]
   replay: [0.5473, 0.6018, 0.6452, 0.6651, 0.6103, 0.6284]
   replay-cosine: [0.655, 0.6719, 0.6518, 0.672, 0.6512, 0.6718]
-  retrain: [0.6755, 0.6669, 0.6931, 0.667, 0.6662, 0.6676]
+  retrain: [0.6662, 0.6679, 0.6553, 0.6666, 0.6685, 0.689]
   derpp: [0.5306, 0.5877, 0.6045, 0.6449, 0.6066, 0.4777]
   cls-er: [0.6455, 0.6649, 0.6459, 0.6438, 0.667, 0.5656]
   ncm: [0.6126, 0.6129, 0.6141, 0.6136, 0.6201, 0.6189]
@@ -27,3 +30,4 @@ validation_accuracy:
   ranpac: [0.677, 0.6669, 0.677, 0.6669, 0.6754, 0.6548]
   klda: [0.6869, 0.6875, 0.6802, 0.6797, 0.6555, 0.6152]
   knn: [0.6315, 0.6075, 0.6118, 0.5733, 0.6362, 0.5711]
+  sma: [0.6903, 0.6937, 0.6906, 0.6841, 0.6969, 0.6939]

@@ -1,6 +1,7 @@
 """An experiment's configuration, and the jobs that it stands for."""
 
 import hashlib
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from sma.benchmarks.build import StreamSettings
 from sma.errors import SMAError, first_line, look_up, require, unknown
-from sma.files import configs_folder, file_name
+from sma.files import configs_folder, file_name, read_text
 from sma.learners import METHODS, Learner, Setup
 from sma.settings import at_least, fill, parse_budget, within
 from sma.tensors import choose_device
@@ -177,9 +178,7 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
 def read_yaml(path: Path) -> dict[str, Any]:
     require(path.is_file(), f"{path} is neither a YAML file nor a key=value pair.")
     try:
-        # Given bytes, the YAML reader takes UTF-8 or UTF-16, with or without a byte-order mark.
-        with path.open("rb") as file:
-            content = OmegaConf.to_container(OmegaConf.load(file))
+        content = OmegaConf.to_container(OmegaConf.load(io.StringIO(read_text(path))))
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = (

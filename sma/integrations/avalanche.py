@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, TensorDataset
 
 from sma.benchmarks.stream import Stream, Task
 from sma.data.dataset import Examples, concatenate
@@ -14,7 +14,7 @@ from sma.memory import SyntheticMemory
 
 try:
     from avalanche.benchmarks import benchmark_from_datasets, with_classes_timeline
-    from avalanche.benchmarks.utils import make_tensor_classification_dataset
+    from avalanche.benchmarks.utils import as_classification_dataset
     from avalanche.training.templates import SupervisedTemplate
 except ImportError as error:
     raise SMAError('This needs Avalanche: pip install ".[avalanche]" in the checkout.') from error
@@ -106,8 +106,9 @@ def benchmark_from_stream(stream: Stream) -> Any:
     """The same tasks, for Avalanche's own strategies."""
 
     def dataset(examples: Examples) -> Any:
-        inputs, labels = torch.tensor(examples.floats()), torch.tensor(examples.labels)
-        return make_tensor_classification_dataset(inputs, labels, task_labels=0)
+        tensors: Any = TensorDataset(torch.tensor(examples.floats()), torch.tensor(examples.labels))
+        tensors.targets = examples.labels.tolist()
+        return as_classification_dataset(tensors)
 
     train = [dataset(task.train) for task in stream.tasks]
     test = [dataset(task.test) for task in stream.tasks]

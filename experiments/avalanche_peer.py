@@ -1,0 +1,116 @@
+"""Our baselines and Avalanche's, on one stream with the same settings: accuracy and CPU time.
+
+python experiments/avalanche_peer.py [SEEDS] [METHOD ...]
+
+Both fill the whole accuracy matrix, one after the other, on one thread. Run nothing beside it.
+"""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from avalanche.evaluation.metrics import accuracy_metrics
+from avalanche.models import SimpleMLP
+from avalanche.training import Naive, ReservoirSamplingBuffer, StreamingLDA
+from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
+from torch import nn
+
+from sma.benchmarks import Stream, StreamSettings, build_stream
+from sma.evaluation import metrics
+from sma.evaluation.runner import History, run_stream
+from sma.files import write_atomically
+from sma.integrations.avalanche import benchmark_from_stream
+from sma.learners import METHODS, Setup
+from sma.reporting.formats import as_markdown
+from sma.reporting.table import Table, mean, percent
+from sma.settings import fill
+
+HIDDEN, EPOCHS, BATCH, LEARNING_RATE, STORED, SHRINKAGE = 256, 2, 32, 0.003, 2000, 1e-4
+
+
+def our_matrix(method: str, stream: Stream, seed: int) -> metrics.Matrix:
+    network = {"network": f"mlp:{HIDDEN}", "epochs": EPOCHS, "batch_size": BATCH, "masked": False}
+    network |= {"optimiser": "sgd", "learning_rate": LEARNING_RATE}
+    settings: dict[str, Any] = {
+        "finetune": network,
+        "replay": network | {"capacity": STORED, "bits": 8, "replayed": BATCH},
+        # Avalanche adds SHRINKAGE to the diagonal. Ours is a share of it, which is 0.45 / 384.
+        "slda": {"shrinkage": SHRINKAGE * 384 / 0.45},
+        "sma": {},
+    }
+    setup = Setup(stream.shape, len(stream.label_names), 2**20 if method == "sma" else None, seed)
+    learner = METHODS[method](setup, fill(METHODS[method].Settings, settings[method]))
+    for _ in run_stream(learner, stream, history := History()):
+        pass
+    return history.matrix
+
+
+def avalanche_matrix(method: str, stream: Stream, seed: int) -> metrics.Matrix:
+    torch.manual_seed(seed)
+    benchmark, matrix = benchmark_from_stream(stream), []
+    strategy = _strategy(method, stream.shape[0], len(stream.label_names))
+    for done, experience in enumerate(benchmark.train_stream, 1):
+        strategy.train(experience)
+        results = strategy.eval(benchmark.test_stream[:done])
+        matrix.append([results[key] for key in sorted(results) if key.startswith("Top1_Acc_Exp")])
+    return matrix
+
+
+def _strategy(method: str, width: int, labels: int) -> Any:
+    evaluator = EvaluationPlugin(accuracy_metrics(experience=True), collect_all=False)
+    shared = {"criterion": nn.CrossEntropyLoss(), "eval_mb_size": 1024, "evaluator": evaluator}
+    if method == "slda":
+        # One batch a task spares it the pseudo-inverse that it computes for every batch.
+        shape = {"input_size": width, "num_classes": labels, "train_mb_size": 1024}
+        return StreamingLDA(slda_model=nn.Identity(), shrinkage_param=SHRINKAGE, **shape, **shared)
+    model = SimpleMLP(labels, width, HIDDEN, drop_rate=0)
+    replay = ReplayPlugin(STORED, storage_policy=ReservoirSamplingBuffer(STORED))
+    return Naive(
+        model=model,
+        optimizer=torch.optim.SGD(model.parameters(), LEARNING_RATE),
+        train_mb_size=BATCH,
+        train_epochs=EPOCHS,
+        plugins=[replay] * (method == "replay"),
+        **shared,
+    )
+
+
+def _measure(
+    run: Callable[..., metrics.Matrix], method: str, seeds: int
+) -> tuple[list[str], float]:
+    matrices, seconds = [], []
+    for seed in range(seeds):
+        stream = build_stream(StreamSettings("intents"), seed, "cpu")
+        started = time.process_time()
+        matrices.append(run(method, stream, seed))
+        seconds.append(time.process_time() - started)
+    cells = [percent(map(m, matrices)) for m in (metrics.final_accuracy, metrics.forgetting)]
+    return [*cells, mean(seconds, ".1f")], sum(seconds)
+
+
+def main(seeds: int, methods: list[str]) -> Table:
+    rows, theirs = [], {}
+    for method in methods:
+        peer = "replay" if method == "sma" else method
+        if peer not in theirs:
+            theirs[peer] = _measure(avalanche_matrix, peer, seeds)
+            rows.append([peer, "Avalanche", *theirs[peer][0], ""])
+        cells, seconds = _measure(our_matrix, method, seeds)
+        rows.append([method, "ours", *cells, f"{theirs[peer][1] / seconds:.1f}×"])
+        print(*rows[-2:], sep="\n", file=sys.stderr)
+    header = ["Method", "Library", "Accuracy", "Forgetting", "CPU seconds", "Speed-up"]
+    note = "In %, with 95% intervals. SMA's speed-up is over Avalanche's replay."
+    return Table("avalanche", f"intents: beside Avalanche, {seeds} seeds", header, rows, [note], 2)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    count, *names = sys.argv[1:] or ["3"]
+    text = as_markdown(main(int(count), names or ["finetune", "slda", "replay", "sma"]))
+    write_atomically(Path("results/tables/avalanche.md"), text)
+    print(text)

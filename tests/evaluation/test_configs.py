@@ -1,0 +1,47 @@
+"""The YAML that ships with SMA."""
+
+import pytest
+
+from sma.evaluation.config import plan, read_options, tuned_settings
+from sma.evaluation.reproduce import table_jobs, table_specs
+from sma.evaluation.tuning import TUNING_SEED, trials
+
+BENCHMARKS = ["icd10", "intents", "cifar100", "omniglot", "permuted-mnist"]
+
+
+@pytest.mark.parametrize("benchmark", BENCHMARKS)
+def test_every_tabled_method_has_the_best_of_its_six_trials(benchmark):
+    _, grids = trials(benchmark)
+    tuned = tuned_settings(benchmark)
+    _, jobs = table_jobs("main", {"benchmark": benchmark, "out": "absent"}, quick=False)
+    assert {job.method for job in jobs} == grids.keys()
+    assert TUNING_SEED not in {job.seed for job in jobs}
+    for method, tried in grids.items():
+        scores = [score or 0 for score in tuned["validation_accuracy"][method]]
+        assert len(scores) == len(tried) == 6
+        assert tuned[method] == tried[scores.index(max(scores))]
+
+
+def test_claims_need_no_run_of_their_own():
+    keys = {t: {job.key for job in table_jobs(t, {}, False)[1]} for t in table_specs()}
+    assert keys["claims"] < keys["main"]
+
+
+def test_later_options_win_over_files_and_files_over_tuned_settings(tmp_path):
+    (tmp_path / "run.yaml").write_text("seeds: [3]\nmethods: [slda, mine]\nslda: {shrinkage: 7}\n")
+    arguments = [
+        str(tmp_path / "run.yaml"),
+        "seeds=[4]",
+        "mine.method=knn",
+        "mine.bits=5",
+        "out=007",
+    ]
+    config, (slda, mine) = plan(read_options(arguments))
+    assert (config.out, slda.seed, slda.settings) == ("007", 4, {"shrinkage": 7})
+    assert mine.settings.items() >= (tuned_settings("icd10")["knn"] | {"bits": 5}).items()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_is_read_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "run.yaml").write_text("# café\r\nout: été\r\n", encoding, newline="")
+    assert read_options([str(tmp_path / "run.yaml")]) == {"out": "été"}

@@ -1,0 +1,54 @@
+import csv
+import io
+from html.parser import HTMLParser
+
+from markdown_it import MarkdownIt
+
+from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
+from sma.reporting.references import claims_table
+from sma.reporting.table import Table, percent
+
+NAME = r"=1+2 <b>a_b_</b> | 5% & [x](y) $z$ \n"
+TABLE = Table("t", "Title", ["Method", "Score", "KiB"], [[NAME, "-1.5 ± 0.2", "1,024"]], ["<note>"])
+
+
+def texts_in(page):
+    found, parser = [], HTMLParser()
+    parser.handle_data = found.append
+    parser.feed(page)
+    return [text for text in found if text.strip()]
+
+
+def test_names_stay_text_in_html_and_markdown():
+    expected = ["Title", "Method", "Score", "KiB", NAME, "-1.5 ± 0.2", "1,024", "<note>"]
+    assert texts_in(as_html(TABLE)) == expected
+    assert texts_in(MarkdownIt().enable("table").render(as_markdown(TABLE))) == expected
+
+
+def test_csv_has_bare_numbers_and_no_formula():
+    assert list(csv.reader(io.StringIO(as_csv(TABLE)))) == [
+        ["Method", "Score", "Score margin", "KiB"],
+        [f"'{NAME}", "-1.5", "0.2", "1024"],
+    ]
+
+
+def test_latex_escapes_names():
+    assert (
+        r"=1+2 \textless{}b\textgreater{}a\_b\_\textless{}/b\textgreater{} \textbar{} 5\% \& "
+        r"{[}x](y) \$z\$ \textbackslash{}n & -1.5 $\pm$ 0.2 & 1,024 \\"
+    ) in as_latex(TABLE).splitlines()
+
+
+def test_percentages():
+    assert percent([0.5, 0.6]) == "55.0 ± 63.5"  # 12.706 standard errors of 5.
+    assert [percent([None]), percent([-0.00001]), percent([0.02], "+")] == ["n/a", "0.0", "+2.0"]
+
+
+def test_a_missed_target_is_shown_as_missed_and_ewc_gets_its_better_readout():
+    def probed(method, means, finetuned):
+        probes = {"5": {"means": [means] * 4, "finetuned": [finetuned] * 4}}
+        return {"benchmark": "omniglot", "method": method, "seed": 0, "probes": probes}
+
+    forgetful = {"benchmark": "intents", "method": "sma", "forgetting": 0.17}
+    rows = claims_table([forgetful, probed("sma", 0.1, 0.3), probed("ewc", 0.9, 0.2)]).rows
+    assert [row[3:] for row in rows] == [["17.0", "missed"], ["2.0× (2.0 to 2.0)", "missed"]]
