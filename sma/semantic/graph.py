@@ -15,8 +15,8 @@ from sma.storage.table import Table
 from sma.storage.vectors import VectorTable
 
 # Kinds of node, and kinds of edge. A rule may use any other number for a kind of its own.
-CONCEPT, THEME = 0, 1
-SIMILAR, CONFUSED, MEMBER = 0, 1, 2
+CONCEPT = 0
+SIMILAR, CONFUSED = 0, 1
 
 MOST_CONFUSIONS = 2
 LARGEST_SHARE = 0.7
