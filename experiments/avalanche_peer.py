@@ -29,7 +29,8 @@ from sma.reporting.formats import as_markdown
 from sma.reporting.table import Table, mean, percent
 from sma.settings import fill
 
-HIDDEN, EPOCHS, BATCH, LEARNING_RATE, STORED, SHRINKAGE = 256, 2, 32, 0.003, 2000, 1e-4
+HIDDEN, EPOCHS, BATCH, STORED, SHRINKAGE = 256, 2, 32, 2000, 1e-4
+LEARNING_RATE = 1.0  # Plain SGD, as tuned for fine-tuning on these unit vectors.
 
 
 def our_matrix(method: str, stream: Stream, seed: int) -> metrics.Matrix:

@@ -18,6 +18,14 @@ methods:
       - {optimiser: sgd, learning_rate: 1.0}
       - {optimiser: adam, learning_rate: 0.0003}
       - {optimiser: adam, learning_rate: 0.003}
+  finetune-cosine:
+    trials:
+      - {learning_rate: 0.002}
+      - {learning_rate: 0.005}
+      - {learning_rate: 0.015}
+      - {learning_rate: 0.05}
+      - {learning_rate: 0.15}
+      - {learning_rate: 0.5}
   ewc:
     fixed: {optimiser: sgd}
     trials:

@@ -1,8 +1,8 @@
 # Every method on the frozen-encoder benchmarks, and seven on each of the two that learn from pixels.
 shared:
   seeds: [0, 1, 2, 3, 4]
-  methods: [sma, sma-defaults, finetune, ewc, replay, replay-cosine, derpp, cls-er, retrain,
-            ncm, slda, ranpac, klda, knn, joint]
+  methods: [sma, sma-defaults, finetune, finetune-cosine, ewc, replay, replay-cosine, derpp,
+            cls-er, retrain, ncm, slda, ranpac, klda, knn, joint]
   sma-defaults: {method: sma, tuned: false}
 experiments:
   - benchmark: intents

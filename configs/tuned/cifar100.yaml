@@ -16,6 +16,7 @@ knn: {bits: 1, sharpness: 25, neighbours: 48}
 sma:
   graph: {whitening: 0.6}
   readout: {vote: 0.55}
+finetune-cosine: {learning_rate: 0.5}
 validation_accuracy:
   finetune: [0.0668, 0.0855, 0.0777, 0.0218, 0.0641, 0.0508]
   ewc: [0.0708, 0.1424, 0.0798, null, 0.0694, 0.0509]
@@ -31,3 +32,4 @@ validation_accuracy:
   klda: [0.6869, 0.6875, 0.6802, 0.6797, 0.6555, 0.6152]
   knn: [0.6315, 0.6075, 0.6118, 0.5733, 0.6362, 0.5711]
   sma: [0.6903, 0.6937, 0.6906, 0.6841, 0.6969, 0.6939]
+  finetune-cosine: [0.2071, 0.2092, 0.2113, 0.2067, 0.2116, 0.2476]

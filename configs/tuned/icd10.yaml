@@ -14,6 +14,7 @@ ranpac: {ridge: 0.001, balance: 0.5}
 klda: {frequency: 0.5, shrinkage: 0.003}
 knn: {bits: 1, sharpness: 15}
 sma: {}
+finetune-cosine: {learning_rate: 0.5}
 validation_accuracy:
   finetune: [0.0109, 0.0086, 0.0086, 0.0244, 0.025, 0.0411]
   ewc: [0.0109, 0.0116, 0.0086, 0.0086, 0.0366, 0.0156]
@@ -29,3 +30,4 @@ validation_accuracy:
   klda: [0.7028, 0.6963, 0.689, 0.6877, 0.6787, 0.6221]
   knn: [0.711, 0.6816, 0.7066, 0.682, 0.6973, 0.6698]
   sma: [0.7539, 0.7466, 0.7357, 0.7481, 0.7433, 0.7441]
+  finetune-cosine: [0.1339, 0.194, 0.2303, 0.2565, 0.295, 0.3815]

@@ -14,6 +14,7 @@ ranpac: {ridge: 0.001, balance: 0}
 klda: {frequency: 0.5, shrinkage: 0.003}
 knn: {bits: 1, sharpness: 25, neighbours: 48}
 sma: {}
+finetune-cosine: {learning_rate: 0.5}
 validation_accuracy:
   finetune: [0.0081, 0.0042, 0.0383, 0.0562, 0.0367, 0.0498]
   ewc: [0.0081, 0.0078, 0.0385, 0.0529, 0.0784, 0.0063]
@@ -29,3 +30,4 @@ validation_accuracy:
   klda: [0.9129, 0.9128, 0.9113, 0.9096, 0.9037, 0.886]
   knn: [0.9158, 0.9131, 0.9096, 0.9018, 0.9159, 0.8905]
   sma: [0.9391, 0.9378, 0.9331, 0.9366, 0.9376, 0.935]
+  finetune-cosine: [0.3679, 0.4551, 0.4667, 0.4674, 0.5, 0.6057]

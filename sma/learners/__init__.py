@@ -4,7 +4,7 @@ from sma.learners.base import Learner, Setup
 from sma.learners.cls_er import CLSER
 from sma.learners.derpp import DERPlusPlus
 from sma.learners.ewc import EWC
-from sma.learners.finetune import Finetune, Joint
+from sma.learners.finetune import CosineFinetune, Finetune, Joint
 from sma.learners.klda import KLDA
 from sma.learners.knn import KNN
 from sma.learners.ncm import NCM
@@ -19,6 +19,7 @@ __all__ = ["METHODS", "Learner", "Setup"]
 METHODS: dict[str, type[Learner]] = {
     "sma": SMA,
     "finetune": Finetune,
+    "finetune-cosine": CosineFinetune,
     "ewc": EWC,
     "joint": Joint,
     "replay": Replay,

@@ -1,6 +1,7 @@
 """The lower and the upper reference."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from sma.learners.network import NetworkLearner, NetworkSettings
 
@@ -8,8 +9,22 @@ from sma.learners.network import NetworkLearner, NetworkSettings
 class Finetune(NetworkLearner):
     """Trains on each task as it comes, with nothing to protect the earlier ones."""
 
-    Settings = NetworkSettings
+    Settings: ClassVar[type] = NetworkSettings
     budgeted = False
+
+
+@dataclass
+class CosineFinetuneSettings(NetworkSettings):
+    network: str = "none"
+    head: str = "cosine"
+    optimiser: str = "sgd"
+    learning_rate: float = 0.05
+
+
+class CosineFinetune(Finetune):
+    """Fine-tunes only a cosine head, which has no shared layer for later tasks to overwrite."""
+
+    Settings = CosineFinetuneSettings
 
 
 @dataclass
