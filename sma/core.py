@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from sma.consolidation import RULES, Context, Rule
-from sma.episodic.bank import EpisodicBank
+from sma.episodic.bank import EpisodicBank, text_bytes
 from sma.errors import DoesNotFit, look_up, require
 from sma.forgetting.eviction import ForgettingSettings, forget
 from sma.model import Model, ReadoutSettings
@@ -84,8 +84,12 @@ class Core:
         self.consolidations = self.evictions = 0
         self._readout: Readout | None = None
 
-    def require_room(self, labels: int, protected_bytes: int = 0) -> None:
+    def require_room(self, labels: int, protected_bytes: int = 0, longest_text: int = 0) -> None:
         """Refuse what no amount of forgetting could make room for."""
+        require(
+            longest_text <= _PENDING_SHARE * self.graph.allowance,
+            f"A text of {longest_text:,} bytes would take over a quarter of the budget.",
+        )
         bank = self.bank
         pinned = bank["pinned"]
         protected_bytes += int((bank["text_bytes"][pinned] + self.episode_bytes).sum())
@@ -108,21 +112,32 @@ class Core:
     ) -> Array:
         """`inputs` [n, *shape], with `labels` [n] counted from 1. Returns the episodes' ids."""
         bank, first_id = self.bank, self.bank.last_id + 1
-        affordable = int(_PENDING_SHARE * self.graph.allowance / self.episode_bytes)
-        period = max(min(self.settings.period, affordable), 1)
+        costs = np.full(len(inputs), self.episode_bytes)
+        if texts is not None:
+            costs += [text_bytes(text) for text in texts]
+        spent = np.cumsum(costs)
         self._readout = None
         start = 0
         while start < len(inputs):
-            chunk = slice(start, start + max(period - len(bank.pending), 1))
+            # Up to the episode with which a consolidation falls due.
+            room = self._pending_room() + spent[start] - costs[start]
+            due = min(
+                start + self.settings.period - len(bank.pending), spent.searchsorted(room) + 1
+            )
+            chunk = slice(start, max(int(due), start + 1))
             vectors = inputs[chunk].reshape(-1, bank.codec.width)
             ids = bank.add(vectors, self.settings.bits, label=labels[chunk], pinned=pinned)
             if texts is not None:
                 bank.set_texts(bank.rows(ids), texts[chunk])
-            if len(bank.pending) >= period:
+            if len(bank.pending) >= self.settings.period or self._pending_room() <= 0:
                 self.consolidate()
             self.fit_budget()
             start = chunk.stop
         return first_id + np.arange(len(inputs))
+
+    def _pending_room(self) -> int:
+        pending = self.bank["text_bytes"][self.bank.pending] + self.episode_bytes
+        return int(_PENDING_SHARE * self.graph.allowance) - int(pending.sum())
 
     def consolidate(self) -> None:
         self._readout = None
@@ -131,9 +146,16 @@ class Core:
                 rule(Context(self.bank, self.graph, self.model, random, self.rule_states[name]))
         self.bank.consolidated_id = self.bank.last_id
         self.consolidations += 1
-        self.graph.nodes.coarsen(self.graph.bits)
-        self.model.residuals.coarsen(self.graph.bits)
+        self._fit_graph()
         self.fit_budget()
+
+    def _fit_graph(self) -> None:
+        nodes, bits = self.graph.nodes, self.graph.bits
+        if len(rows := np.flatnonzero(nodes["bits"] > bits)):
+            with seeded(self.seed) as random:
+                context = Context(self.bank, self.graph, self.model, random, {})
+                context.move_concepts(nodes["id"][rows], nodes.vectors(rows))
+        self.model.residuals.coarsen(bits)
 
     def fit_budget(self) -> None:
         if self.nbytes <= self.budget:

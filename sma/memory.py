@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from sma.core import Core, MemorySettings
 from sma.encoders.frozen import build_encoder
 from sma.encoders.networks import check_network
+from sma.episodic.bank import text_bytes
 from sma.errors import SMAError, require
 from sma.settings import fill, parse_budget
 from sma.storage.labels import Label, Vocabulary
@@ -36,8 +37,8 @@ class SyntheticMemory:
 
     Inputs are a list of texts or an array [n, ...] of numbers. `encoder` is `identity`,
     `hashing[:WIDTH]`, `text[:MODEL]`, `image[:MODEL]`, or `auto` for `text` on texts and
-    `identity` on numbers. Further keywords are the fields of `MemorySettings`. A call that is
-    refused changes nothing.
+    `identity` on numbers. Further keywords are the fields of `MemorySettings`. Input that is
+    refused changes nothing; training that diverges raises too, but keeps the batch.
     """
 
     def __init__(
@@ -67,11 +68,9 @@ class SyntheticMemory:
             return np.zeros(0, dtype=np.int64)
         core = self._core or self._new_core(vectors.shape[1:])
         vocabulary = core.vocabulary.extended(given)
-        protected = vocabulary.nbytes
-        if pinned:
-            protected += len(vectors) * core.episode_bytes
-            protected += sum(len(text.encode(errors="surrogatepass")) for text in texts or [])
-        core.require_room(len(vocabulary), protected)
+        lengths = [text_bytes(text) for text in texts or []]
+        protected = vocabulary.nbytes + pinned * (len(vectors) * core.episode_bytes + sum(lengths))
+        core.require_room(len(vocabulary), protected, max(lengths, default=0))
 
         if self._encoder_name == "auto":
             self._encoder_name = "identity" if texts is None else "text"
@@ -186,6 +185,11 @@ class SyntheticMemory:
         """Checked vectors [n, ...], and the texts that they stand for, if any."""
         if isinstance(inputs, str) or not hasattr(inputs, "__len__"):
             raise SMAError("Inputs must be a batch: a list of texts, or an array [n, width].")
+        if isinstance(inputs, Tensor):
+            inputs = inputs.detach().cpu()
+            inputs = (inputs.float() if inputs.is_floating_point() else inputs).numpy()
+        elif hasattr(inputs, "__array__"):  # Iterating over a data frame gives its column names.
+            inputs = np.asarray(inputs)
         shape = None if self._core is None else self._core.model.shape
         textual = isinstance(next(iter(inputs), None), str)
         kind = self._encoder_name.partition(":")[0]

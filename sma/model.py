@@ -12,7 +12,16 @@ from sma.semantic.concepts import Concepts
 from sma.semantic.gnn import PrototypeGNN
 from sma.settings import at_least, within
 from sma.storage.codec import RotatedCodec
-from sma.storage.state import Array, State, module_state, nest, part, restore_module, state_bytes
+from sma.storage.state import (
+    Array,
+    State,
+    module_state,
+    nest,
+    part,
+    restore_module,
+    round_to_half,
+    state_bytes,
+)
 from sma.storage.vectors import VectorTable
 from sma.tensors import squared_distances
 
@@ -45,6 +54,8 @@ class Model:
         self.sharpness = min(settings.sharpness, max(self.width / 2, 4))
         self.prior = settings.prior * max(128 / self.width, 1)
         self.gnn = PrototypeGNN().to(device)
+        round_to_half(self.network)
+        round_to_half(self.gnn)
         self.residuals = VectorTable(RotatedCodec(self.width), concept=int)
         self._weight_bytes = state_bytes(self._weights())
 

@@ -85,15 +85,15 @@ def rank_in_group(groups: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def checked_inputs(inputs: Any, shape: tuple[int, ...] | None) -> NDArray[np.float32]:
-    """A float32 copy [n, *shape] of a batch of numbers. With no `shape`, any will do."""
+    """A batch of numbers as float32 [n, *shape], perhaps not copied. With no `shape`, any does."""
     if isinstance(inputs, Tensor):
-        inputs = inputs.detach().cpu().double()
+        inputs = inputs.detach().cpu().float()
     try:
         given = np.asarray(inputs)
         if given.dtype.kind not in "biufO":
             raise TypeError(f"found {'text' if given.dtype.kind in 'US' else given.dtype}")
         with np.errstate(over="ignore"):
-            array = np.array(given, dtype=np.float32, order="C")
+            array = np.require(given, np.float32, ["C", "W", "A", "E"])
     except (TypeError, ValueError) as error:
         raise SMAError(f"Inputs must be an array of numbers ({first_line(error)}).") from error
     if array.shape == (0,):

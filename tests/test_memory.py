@@ -39,7 +39,7 @@ def test_the_state_never_exceeds_the_budget(budget, batches, width, network):
 def test_long_texts_count_towards_the_budget():
     memory = SyntheticMemory("20kB", encoder="hashing:64")
     for number in range(12):
-        memory.observe([f"word{number} " * 100 * number, "short"], [number % 3, 0])
+        memory.observe([f"word{number} " * 50 * number, "short"], [number % 3, 0])
         assert memory.nbytes == state_bytes(memory.state()) <= 20_000
     assert memory.sizes()["evictions"]
 
@@ -238,3 +238,30 @@ def test_overlapping_gaussians_in_few_dimensions_come_near_the_bayes_rate(each):
     centres = blobs(6, 1, noise=0)[0]
     bayes = (np.square(points[:, None] - centres).sum(2).argmin(1) == labels).mean()
     assert (memory.predict(points) == labels).mean() > bayes - 0.08
+
+
+def test_long_texts_start_a_consolidation_rather_than_push_out_all_else():
+    memory = SyntheticMemory("60kB", encoder="hashing:32")
+    notes = memory.observe([f"note {number}" for number in range(100)], [0] * 100)
+    memory.consolidate()
+    for number in range(30):
+        memory.observe([f"essay{number} " * 400], [1])
+    assert memory.erase(notes) > 5
+    with pytest.raises(SMAError, match="quarter of the budget"):
+        memory.observe(["x" * 20_000], [1])
+
+
+def test_pinned_episodes_stay_put_when_their_concept_loses_precision():
+    memory, (points, labels) = SyntheticMemory("64KiB"), blobs(150, 5, width=64, noise=0.1)
+    memory.observe(points[:5], labels[:5], pinned=True)
+    memory.consolidate()
+    memory.observe(points[5:], labels[5:])
+    assert max(found.distance for (found,) in memory.recall(points[:5], k=1)) < 0.02
+
+
+def test_a_diverged_encoder_is_rolled_back():
+    memory = SyntheticMemory(network="conv:4", period=32)
+    images = np.random.default_rng(0).uniform(size=(32, 1, 4, 4))
+    with pytest.raises(SMAError, match="scale the inputs"):
+        memory.observe(1e5 * images, np.arange(32) % 2)
+    assert all(np.isfinite(array).all() for array in memory.state().values())

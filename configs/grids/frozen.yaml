@@ -20,12 +20,12 @@ methods:
       - {optimiser: adam, learning_rate: 0.003}
   finetune-cosine:
     trials:
-      - {learning_rate: 0.002}
-      - {learning_rate: 0.005}
-      - {learning_rate: 0.015}
       - {learning_rate: 0.05}
-      - {learning_rate: 0.15}
-      - {learning_rate: 0.5}
+      - {learning_rate: 0.2}
+      - {learning_rate: 0.6}
+      - {learning_rate: 2}
+      - {learning_rate: 6}
+      - {learning_rate: 20}
   ewc:
     fixed: {optimiser: sgd}
     trials:
@@ -56,12 +56,12 @@ methods:
   replay-cosine:
     fixed: {annealed: true, batch_size: 16}
     trials:
-      - {bits: 1, learning_rate: 0.001}
-      - {bits: 2, learning_rate: 0.001}
-      - {bits: 1, learning_rate: 0.004}
       - {bits: 2, learning_rate: 0.004}
-      - {bits: 1, learning_rate: 0.015}
-      - {bits: 2, learning_rate: 0.015}
+      - {bits: 1, learning_rate: 0.3, optimiser: sgd}
+      - {bits: 2, learning_rate: 0.1, optimiser: sgd}
+      - {bits: 2, learning_rate: 0.4, optimiser: sgd}
+      - {bits: 2, learning_rate: 1.5, optimiser: sgd}
+      - {bits: 3, learning_rate: 0.4, optimiser: sgd}
   retrain:
     fixed: {epochs: 20}
     trials:
@@ -115,12 +115,12 @@ methods:
       - {ridge: 0.3, balance: 1}
   klda:
     trials:
+      - {frequency: 0.2, shrinkage: 0.0003}
+      - {frequency: 0.35, shrinkage: 0.001}
       - {frequency: 0.5, shrinkage: 0.003}
       - {frequency: 0.5, shrinkage: 0.03}
+      - {frequency: 0.75, shrinkage: 0.003}
       - {frequency: 1, shrinkage: 0.01}
-      - {frequency: 1, shrinkage: 0.1}
-      - {frequency: 1.5, shrinkage: 0.03}
-      - {frequency: 2, shrinkage: 0.1}
   knn:
     trials:
       - {bits: 1, sharpness: 15}

@@ -29,12 +29,12 @@ methods:
   ewc:
     fixed: {network: conv, distortion: 0.12, epochs: 4}
     trials:
-      - {optimiser: sgd, learning_rate: 0.03, strength: 0.1}
-      - {optimiser: sgd, learning_rate: 0.03, strength: 1}
-      - {optimiser: adam, learning_rate: 0.001, strength: 1}
-      - {optimiser: adam, learning_rate: 0.001, strength: 30}
-      - {optimiser: adam, learning_rate: 0.001, strength: 1000}
-      - {optimiser: adam, learning_rate: 0.003, strength: 30000}
+      - {learning_rate: 0.003, strength: 300}
+      - {learning_rate: 0.003, strength: 3000}
+      - {learning_rate: 0.003, strength: 30000}
+      - {learning_rate: 0.003, strength: 1000000}
+      - {learning_rate: 0.01, strength: 3000}
+      - {learning_rate: 0.01, strength: 100000}
   joint:
     fixed: {network: conv, distortion: 0.12, epochs: 12, batch_size: 64}
     trials:

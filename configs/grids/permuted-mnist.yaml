@@ -4,7 +4,7 @@ benchmarks: [permuted-mnist]
 stream: {split: validation, tasks: 20}
 methods:
   sma:
-    fixed: {period: 500, bits: 4}
+    fixed: {period: 576, bits: 4}
     trials:
       - {}
       - {graph: {whitening: 0}}
@@ -49,7 +49,7 @@ methods:
       - {learning_rate: 0.3, optimiser: sgd, network: "mlp:128"}
       - {learning_rate: 0.3, optimiser: sgd, network: "mlp:384"}
   derpp:
-    fixed: {bits: 1, epochs: 1, replayed: 48, logit_bits: 6}
+    fixed: {bits: 1, epochs: 1, replayed: 48, logit_bits: 6, online: true}
     trials:
       - {learning_rate: 0.1, optimiser: sgd, alpha: 0.3, beta: 1}
       - {learning_rate: 0.1, optimiser: sgd, alpha: 1, beta: 0.5}

@@ -12,7 +12,8 @@ experiments:
                       batch_size: 10, learning_rate: 0.03}
     ewc: {<<: *split, strength: 90}
     replay: {<<: *split, bits: 8, capacity: 500, replayed: 10, learning_rate: 0.1}
-    derpp: {<<: *split, bits: 8, capacity: 500, replayed: 10, logit_bits: 8, alpha: 1, beta: 0.5}
+    derpp: {<<: *split, bits: 8, capacity: 500, replayed: 10, logit_bits: 8, alpha: 1, beta: 0.5,
+            online: true}
     cls-er: {<<: *split, bits: 8, capacity: 500, replayed: 32, head: linear, consistency: 2,
              decay: 0.99}
     joint: {<<: *split, annealed: false}
@@ -22,5 +23,6 @@ experiments:
                          batch_size: 128, learning_rate: 0.2}
     ewc: {<<: *permuted, learning_rate: 0.1, strength: 1.4}
     replay: {<<: *permuted, bits: 8, capacity: 500, replayed: 128}
-    derpp: {<<: *permuted, bits: 8, capacity: 500, replayed: 128, logit_bits: 8, alpha: 1, beta: 0.5}
+    derpp: {<<: *permuted, bits: 8, capacity: 500, replayed: 128, logit_bits: 8, alpha: 1, beta: 0.5,
+            online: true}
     joint: {<<: *permuted, annealed: false}

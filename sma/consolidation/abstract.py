@@ -12,9 +12,6 @@ from sma.semantic.graph import SemanticGraph
 from sma.settings import at_least, within
 from sma.storage.state import Array
 
-# Moving a centre means coding its episodes again, and a mean of this many has nowhere to go.
-_SETTLED = 1000
-
 
 @dataclass
 class Abstract:
@@ -79,7 +76,7 @@ def _absorb(context: Context, points: Array, homes: Array) -> None:
         deviations += [points[homes == concept] - new.centre] * (new.size > 1)
         deviations += [between[None]] * (old.size > 0)
     centres, sizes, spreads = (np.array(column) for column in zip(*grown, strict=True))
-    context.move_concepts(ids[counts < _SETTLED], centres[counts < _SETTLED])
+    context.move_concepts(ids, centres)
     graph.nodes.set(rows, count=sizes, spread=spreads)
     if deviations:
         stacked = torch.as_tensor(np.concatenate(deviations), device=context.model.device)

@@ -35,12 +35,13 @@ class Context:
     def move_concepts(self, ids: Array, centres: Array) -> None:
         """Give concepts (`ids` ascending) new centres [n, d], leaving their episodes in place."""
         bank, nodes = self.bank, self.graph.nodes
-        shifts = np.square(centres - nodes.vectors(nodes.rows(ids))).sum(axis=1)
+        stored = nodes.codec.decode(nodes.codec.encode(centres, np.full(len(ids), self.graph.bits)))
+        shifts = np.square(stored - nodes.vectors(nodes.rows(ids))).sum(axis=1)
         rows = np.flatnonzero(np.isin(bank["concept"], ids) & (bank.anchors is not None))
         which = np.searchsorted(ids, bank["concept"][rows])
         # A coarse code cannot express a shift far smaller than its own error, so leave it be.
         errors = distortion(bank["bits"][rows]) * nodes["spread"][nodes.rows(ids)][which]
-        rows = rows[shifts[which] > errors / 8]
+        rows = rows[(shifts[which] > errors / 8) | bank["pinned"][rows]]
         vectors = bank.vectors(rows)
         nodes.write(nodes.rows(ids), centres, self.graph.bits)
         bank.write(rows, vectors, bank["bits"][rows])

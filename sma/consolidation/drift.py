@@ -11,7 +11,7 @@ from sma.consolidation.context import Context
 from sma.encoders.networks import distort
 from sma.semantic.covariance import Covariance
 from sma.settings import at_least, within
-from sma.storage.state import Array, round_to_half
+from sma.storage.state import Array, module_state, restore_module, round_to_half
 from sma.tensors import descend, group_means, squared_distances
 
 
@@ -43,6 +43,7 @@ class Represent:
             round(self.passes * len(new) / self.batch_size),
             self.new_share * self.batch_size,
         )
+        before = module_state(model.network)
         model.network.train()
         try:
             for step in range(steps):
@@ -56,10 +57,13 @@ class Represent:
                 logits = self.sharpness * F.normalize(outputs) @ F.normalize(head).T
                 targets = torch.as_tensor(np.searchsorted(labels, bank["label"][batch]))
                 descend(optimiser, F.cross_entropy(logits, targets.to(model.device)))
+            round_to_half(model.network)
+        except BaseException:
+            restore_module(model.network, before)
+            raise
         finally:
             model.network.eval()
             bank.forget_index()
-        round_to_half(model.network)
 
 
 def _label_directions(context: Context, new: Array) -> tuple[Array, Tensor]:

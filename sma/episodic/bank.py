@@ -126,3 +126,7 @@ class EpisodicBank(VectorTable):
         rows = np.flatnonzero(self["text_bytes"])
         texts = np.split(state["texts"], np.cumsum(self["text_bytes"][rows]))[:-1]
         self.set(rows, _text=[text.tobytes() for text in texts])
+
+
+def text_bytes(text: str) -> int:
+    return len(text.encode(errors="surrogatepass"))

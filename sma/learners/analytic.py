@@ -11,6 +11,7 @@ from sma.learners.base import Baseline
 from sma.storage.state import State, to_array
 
 _CHUNK = 4096
+_NAME_BYTES = 16  # Left for each label's name, since features cannot be given back.
 
 
 class AnalyticLearner(Baseline):
@@ -18,6 +19,8 @@ class AnalyticLearner(Baseline):
 
     Means and the scatter's upper triangle are kept in 16 bits, each with one scale.
     """
+
+    makes_room = False
 
     def allocate(self, width: int, *, scatter: bool = True) -> None:
         self.room(self.bytes_for(width, scatter))
@@ -33,7 +36,7 @@ class AnalyticLearner(Baseline):
 
     def widest(self, most: int) -> int:
         """The most features, up to `most`, whose moments fit in the budget."""
-        room = self.room(0)
+        room = self.room(0) - _NAME_BYTES * self.setup.labels
         return next((width for width in range(most, 1, -1) if self.bytes_for(width) <= room), 1)
 
     def features(self, inputs: Tensor) -> Tensor:

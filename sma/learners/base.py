@@ -81,6 +81,8 @@ class Baseline(Learner):
     and `fit` run with torch's generator seeded.
     """
 
+    makes_room: ClassVar[bool] = True  # Whether it can shrink when labels have long names.
+
     def __init__(self, setup: Setup, settings: Any) -> None:
         super().__init__(setup, settings)
         self.device = choose_device(setup.device)
@@ -128,6 +130,9 @@ class Baseline(Learner):
             return
         vocabulary, most = self.vocabulary.extended(given), self.setup.labels
         require(len(vocabulary) <= most, f"This learner was set up for at most {most} labels.")
+        if vocabulary is not self.vocabulary and self.setup.budget and not self.makes_room:
+            total = self.nbytes - self.vocabulary.nbytes + vocabulary.nbytes
+            require(total <= self.setup.budget, "The budget is too small for these labels' names.")
         self.vocabulary, self.calls = vocabulary, self.calls + 1
         targets = torch.from_numpy(vocabulary.numbers(given)).to(self.device)
         with seeded(self.setup.seed, self.calls), torch.enable_grad():

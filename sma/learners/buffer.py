@@ -6,17 +6,20 @@ from torch import Tensor
 
 from sma.errors import DoesNotFit
 from sma.learners.base import Baseline
-from sma.storage.codec import RotatedCodec, codec_for
+from sma.storage.codec import MAX_BITS, RotatedCodec, codec_for
 from sma.storage.state import Array, State, nest, part, to_array
 from sma.storage.vectors import VectorTable
 from sma.tensors import fixed_chance
+
+_TABLE_BYTES = 16  # A table's size and last id.
 
 
 class Reservoir:
     """Keeps the examples whose ids draw the smallest random numbers, which samples uniformly.
 
-    It holds as many as fit in what `owner` has to spare beside `reserved` bytes, and at most
-    `capacity`. With `logit_bits`, each example keeps a vector of logits too.
+    It fills what `owner` has to spare beside `reserved` bytes. As in SMA, examples arrive at full
+    precision and fade to `bits` before any is dropped. It holds at most `capacity`.
+    With `logit_bits`, each example keeps a vector of logits too.
     """
 
     def __init__(
@@ -39,18 +42,20 @@ class Reservoir:
 
     def add(self, inputs: Tensor, targets: Tensor, logits: Tensor | None = None) -> None:
         vectors, labels = to_array(inputs.flatten(1)), to_array(targets)
-        self.examples.add(vectors, self._bits["examples"], label=labels)
+        self.examples.add(vectors, MAX_BITS, label=labels)
         if logits is not None:
             self._tables["logits"].add(to_array(logits), self._bits["logits"])
         tables = self._tables.values()
-        spare = self._owner.room(self._reserved) - sum(table.nbytes for table in tables)
+        spare = self._owner.room(self._reserved) - _TABLE_BYTES * len(tables)
         each = self._planes_bytes() + sum(table.row_bytes for table in tables)
-        size = int(np.clip(len(self) + spare / each, 0, self._capacity or len(self)))
-        if size < len(self):
-            draws = fixed_chance(self.examples["id"], self._owner.setup.seed)
-            dropped = np.argpartition(draws, size)[size:]
-            for table in tables:
-                table.remove(dropped)
+        size = int(min(spare / each, self._capacity or len(self), len(self)))
+        order = np.argsort(fixed_chance(self.examples["id"], self._owner.setup.seed))
+        if size and spare < np.inf:
+            planes = int(spare - size * each) // self.examples.plane_bytes
+            extra = planes // size + (order.argsort() < planes % size)
+            self.examples.coarsen(np.minimum(self._bits["examples"] + extra, MAX_BITS))
+        for table in tables:
+            table.remove(order[size:])
 
     def _planes_bytes(self) -> int:
         return sum(self._bits[name] * table.plane_bytes for name, table in self._tables.items())

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sma.errors import require
 from sma.learners.buffer import Reservoir
 from sma.learners.replay import Replay, ReplaySettings
 from sma.settings import at_least, within
@@ -16,10 +17,12 @@ class DERSettings(ReplaySettings):
     alpha: float = 0.1
     beta: float = 1.0
     logit_bits: int = 3
+    online: bool = False  # Store each batch as it is trained on, not each task when it ends.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         within(self, alpha=at_least(0), beta=at_least(0), logit_bits=(1, 8))
+        require(self.epochs == 1 or not self.online, "derpp.online needs epochs=1.")
 
 
 class DERPlusPlus(Replay):
@@ -36,6 +39,12 @@ class DERPlusPlus(Replay):
         return Reservoir(self, network_bytes, settings.bits, settings.capacity, settings.logit_bits)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        loss = self._loss(inputs, targets)
+        if self.settings.online:
+            self._store(inputs, targets)
+        return loss
+
+    def _loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         if not len(self.buffer):
             return F.cross_entropy(self.logits(inputs), targets)
         new, replayed = len(inputs), self.settings.replayed
@@ -50,6 +59,10 @@ class DERPlusPlus(Replay):
             + self.settings.beta * F.cross_entropy(labelled, old_targets[replayed:])
         )
 
-    @torch.no_grad()
     def remember(self, inputs: Tensor, targets: Tensor) -> None:
+        if not self.settings.online:
+            self._store(inputs, targets)
+
+    @torch.no_grad()
+    def _store(self, inputs: Tensor, targets: Tensor) -> None:
         self.buffer.add(inputs, targets, torch.cat([self.scores(c) for c in inputs.split(1024)]))

@@ -46,4 +46,7 @@ def round_to_half(module: nn.Module) -> None:
     for tensor in module.state_dict().values():
         if tensor.is_floating_point():
             tensor.copy_(tensor.half())
-            require(tensor.isfinite().all(), "Training diverged: lower the learning rate.")
+            require(
+                tensor.isfinite().all(),
+                "Training diverged: lower the learning rate, or scale the inputs to about 1.",
+            )

@@ -6,6 +6,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
+from sma import SMAError
 from sma.learners import METHODS, Setup
 from sma.learners.fisher import diagonal_fisher
 from sma.settings import fill
@@ -103,3 +104,16 @@ def test_replay_remembers_what_finetuning_forgets(method):
         return (learner.predict(points) == labels).mean()
 
     assert accuracy("finetune") < 0.6 < 0.85 < accuracy(method)
+
+
+def test_a_store_with_room_to_spare_spends_it_on_precision():
+    learner = streamed(make("knn", budget=6000, bits=1), *TRAIN)
+    assert len(learner.buffer) == 480
+    assert 5950 < learner.nbytes <= 6000
+
+
+def test_names_too_long_for_the_budget_are_refused():
+    learner = make("klda", budget=9000)
+    with pytest.raises(SMAError, match="too small"):
+        learner.learn(TRAIN[0][:1], ["long name " * 50])
+    assert learner.predict(TRAIN[0][:1]).tolist() == [None]

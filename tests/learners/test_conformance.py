@@ -66,9 +66,9 @@ def test_a_label_may_recur(new):
     assert (learner.predict(points[rows]) == labels[rows]).mean() > 0.95
 
 
-def check_resumes_exactly(new, points, labels, path):
+def check_resumes_exactly(new, points, labels, path, first=None):
     learner, loaded = new(), new()
-    learner.learn(points[::2], labels[::2])
+    learner.learn(points[:first:2], labels[:first:2])
     save_snapshot(path, "learner", {}, learner.state())
     loaded.restore(load_snapshot(path, "learner")[1])
     np.testing.assert_array_equal(loaded.predict(points), learner.predict(points))
@@ -77,8 +77,9 @@ def check_resumes_exactly(new, points, labels, path):
     assert_same_state(loaded.state(), learner.state())
 
 
-def test_saving_and_loading_changes_neither_predictions_nor_later_learning(new, tmp_path):
-    check_resumes_exactly(new, *blobs(noise=2), tmp_path / "learner")
+@pytest.mark.parametrize("first", [10, None])
+def test_saving_and_loading_changes_neither_predictions_nor_later_learning(new, tmp_path, first):
+    check_resumes_exactly(new, *blobs(noise=2), tmp_path / "learner", first)
 
 
 @pytest.mark.parametrize("method", ["sma", "ewc", "derpp", "cls-er"])
