@@ -1,12 +1,13 @@
 """The table that sets methods side by side on one benchmark."""
 
-from sma.reporting.results import Run, by, seconds
+from sma.reporting.results import Run, by, paired, seconds
 from sma.reporting.table import Table, mean, percent, size
 
-_HEADER = ["Method", "Accuracy", "Forgetting", "Learning", "KiB", "Kept", "Seconds"]
+_HEADER = ["Method", "Accuracy", "vs SMA", "Forgetting", "Learning", "KiB", "Kept", "Seconds"]
 _LEGEND = (
-    "Final accuracy, forgetting and learning accuracy in %. KiB: the largest state. "
-    "Kept: the share of the stream still held. Seconds: CPU time to train and test."
+    "Final accuracy, its difference from SMA's paired by seed, forgetting and learning accuracy "
+    "in %. KiB: the largest state. Kept: the share of the stream still held. "
+    "Seconds: CPU time to train and test."
 )
 
 
@@ -16,15 +17,16 @@ def comparison(runs: list[Run], skipped: list[Run], name: str = "comparison") ->
     rows = [
         [
             method,
-            *(percent(run[m] for run in own) for m in ("final_accuracy", "forgetting")),
-            percent(run["learning_accuracy"] for run in own),
+            percent(run["final_accuracy"] for run in own),
+            "" if method == "sma" else percent(paired(own, methods.get("sma", [])), "+"),
+            *(percent(run[m] for run in own) for m in ("forgetting", "learning_accuracy")),
             f"{max(run['state_bytes'] for run in own) / 1024:,.0f}",
             mean((run["kept_share"] for run in own), ".0%"),
             mean(map(seconds, own), ".1f"),
         ]
         for method, own in methods.items()
     ]
-    rows += [[method, "does not fit", *[""] * 5] for method in by("method", skipped)]
+    rows += [[method, "does not fit", *[""] * 6] for method in by("method", skipped)]
 
     configs = [run["config"] for run in runs + skipped]
     stream, budget = configs[0]["stream"], max(config["budget"] or 0 for config in configs) or None

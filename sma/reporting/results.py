@@ -36,3 +36,9 @@ def by(field: str, runs: Iterable[Run]) -> dict[str, list[Run]]:
 
 def seconds(run: Run) -> float:
     return float(run["train_seconds"] + run["eval_seconds"])
+
+
+def paired(runs: list[Run], reference: list[Run]) -> list[float]:
+    """Each run's final accuracy, less that of the reference run with the same seed."""
+    theirs = {run["seed"]: run["final_accuracy"] for run in reference}
+    return [run["final_accuracy"] - theirs[run["seed"]] for run in runs if run["seed"] in theirs]

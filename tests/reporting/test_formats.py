@@ -6,6 +6,7 @@ from markdown_it import MarkdownIt
 
 from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
 from sma.reporting.references import claims_table
+from sma.reporting.results import paired
 from sma.reporting.table import Table, percent
 
 NAME = r"=1+2 <b>a_b_</b> | 5% & [x](y) $z$ \n"
@@ -52,3 +53,10 @@ def test_a_missed_target_is_shown_as_missed_and_ewc_gets_its_better_readout():
     forgetful = {"benchmark": "intents", "method": "sma", "forgetting": 0.17}
     rows = claims_table([forgetful, probed("sma", 0.1, 0.3), probed("ewc", 0.9, 0.2)]).rows
     assert [row[3:] for row in rows] == [["17.0", "missed"], ["2.0× (2.0 to 2.0)", "missed"]]
+
+
+def test_differences_are_paired_by_seed():
+    def runs(**accuracies):
+        return [{"seed": seed, "final_accuracy": value} for seed, value in accuracies.items()]
+
+    assert paired(runs(a=0.5, b=1.0, c=0.0), runs(b=0.75, a=0.25)) == [0.25, 0.25]
