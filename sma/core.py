@@ -9,12 +9,13 @@ import torch
 
 from sma.consolidation import RULES, Context, Rule
 from sma.episodic.bank import EpisodicBank, text_bytes
-from sma.errors import DoesNotFit, look_up, require
+from sma.errors import DoesNotFit, require
 from sma.forgetting.eviction import ForgettingSettings, forget
 from sma.model import Model, ReadoutSettings
+from sma.plugins import build_all
 from sma.readout import Readout
 from sma.semantic.graph import LARGEST_SHARE, GraphSettings, SemanticGraph, concept_bytes
-from sma.settings import at_least, fill, within
+from sma.settings import at_least, within
 from sma.storage.codec import MAX_BITS, codec_for
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array, State, nest, part, state_bytes
@@ -45,15 +46,7 @@ class MemorySettings:
         self.build_rules()
 
     def build_rules(self) -> dict[str, Rule]:
-        rules = {
-            name: fill(
-                look_up("rule", name, RULES),
-                self.rule_settings.get(name, {}),
-                prefix=f"rule_settings.{name}.",
-            )
-            for name in (*self.rules, *self.rule_settings)
-        }
-        return {name: rules[name] for name in self.rules}
+        return build_all("rule", self.rules, RULES, self.rule_settings)
 
 
 class Core:

@@ -13,10 +13,11 @@ from sma.encoders.frozen import build_encoder
 from sma.encoders.networks import check_network
 from sma.episodic.bank import text_bytes
 from sma.errors import SMAError, require
+from sma.plugins import short_name
 from sma.settings import fill, parse_budget
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.snapshot import load_snapshot, save_snapshot
-from sma.storage.state import Array, State
+from sma.storage.state import Array, State, nest
 from sma.tensors import checked_inputs, checked_labels, choose_device
 
 _QUERY_CHUNK = 16384
@@ -148,12 +149,14 @@ class SyntheticMemory:
         return 0 if self._core is None else self._core.nbytes
 
     def sizes(self) -> dict[str, int]:
-        """Counts of the episodes, nodes and edges held, and of evictions and consolidations."""
+        """Counts of episodes, nodes, edges, evictions and consolidations, and rules' counters."""
         names, core = ("episodes", "nodes", "edges", "evictions", "consolidations"), self._core
         if core is None:
             return dict.fromkeys(names, 0)
         held = len(core.bank), len(core.graph.nodes), len(core.graph.edges)
-        return dict(zip(names, (*held, core.evictions, core.consolidations), strict=True))
+        counts = dict(zip(names, (*held, core.evictions, core.consolidations), strict=True))
+        rules = nest(**core.rule_states).items()
+        return counts | {n: a.item() for n, a in rules if a.size == 1 and a.dtype.kind in "iu"}
 
     def state(self) -> State:
         """Everything learned, as named arrays."""
@@ -172,8 +175,21 @@ class SyntheticMemory:
         save_snapshot(path, "memory", arguments | asdict(self._settings), self.state())
 
     @classmethod
-    def load(cls, path: str | Path, *, device: str = "auto") -> "SyntheticMemory":
+    def load(
+        cls, path: str | Path, *, device: str = "auto", plugins: Sequence[str] = ()
+    ) -> "SyntheticMemory":
+        """A file never decides what code runs: name its plug-ins again in `plugins`."""
         arguments, state = load_snapshot(path, "memory")
+        offered = {short_name(name): name for name in plugins}
+
+        def vouched(name: str) -> str:
+            known = ":" not in name or short_name(name) in offered
+            require(known, f"{path} uses {name}: to run it, pass plugins=[{name!r}].")
+            return offered[short_name(name)] if ":" in name else name
+
+        forgetting = arguments["forgetting"]
+        forgetting["signals"] = {vouched(name): w for name, w in forgetting["signals"].items()}
+        arguments["rules"] = [vouched(name) for name in arguments["rules"]]
         memory = cls(**arguments, device=device)
         memory.restore(state)
         return memory

@@ -1,7 +1,8 @@
 """From a benchmark's name and a few options to its stream."""
 
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from sma.benchmarks.harder import blurred, long_tailed, mislabelled, with_few_sh
 from sma.benchmarks.stream import Stream
 from sma.data.dataset import Dataset, Examples
 from sma.encoders.frozen import Encoder, Track, build_encoder, encode_cached
-from sma.errors import look_up
+from sma.errors import SMAError, look_up
+from sma.plugins import build, short_name
 from sma.settings import at_least, within
 from sma.tensors import choose_device
 
@@ -18,6 +20,7 @@ from sma.tensors import choose_device
 @dataclass
 class StreamSettings:
     benchmark: str = "icd10"
+    benchmark_settings: dict[str, Any] = field(default_factory=dict)  # For one of your own.
     encoder: str | None = None  # The benchmark's own, unless given.
     tasks: int | None = None  # Likewise.
     stop_after: int | None = None  # Leave out the later tasks.
@@ -34,9 +37,14 @@ class StreamSettings:
         within(self, tasks=at_least(1), stop_after=at_least(1), shots=at_least(1))
         within(self, blur=(0, 1), imbalance=at_least(1), label_noise=(0, 1))
 
-    @property
+    @cached_property
     def source(self) -> Benchmark:
-        return look_up("benchmark", self.benchmark, BENCHMARKS)
+        settings = {short_name(self.benchmark): self.benchmark_settings}
+        found = build("benchmark", self.benchmark, BENCHMARKS, settings)
+        benchmark = found() if callable(found) else found
+        if not isinstance(benchmark, Benchmark):
+            raise SMAError(f"{self.benchmark} must be a Benchmark, or give one when called.")
+        return benchmark
 
 
 def preview_stream(settings: StreamSettings, device: str) -> tuple[tuple[int, ...], int]:

@@ -13,6 +13,7 @@ from sma.evaluation.reproduce import compact, expected_seconds, table_jobs, tabl
 from sma.evaluation.sweep import sweep
 from sma.forgetting.signals import SIGNALS
 from sma.learners import METHODS
+from sma.plugins import installed
 from sma.reporting.console import print_table
 from sma.reporting.figures import curves, save_figure
 from sma.reporting.report import tables, write_report
@@ -64,13 +65,17 @@ def _raise_failures(failed: list[Run]) -> None:
 
 
 def print_names() -> None:
-    rows = [[name, benchmark.description] for name, benchmark in BENCHMARKS.items()]
-    print_table(Table("benchmarks", "Benchmarks", ["Name", "What"], rows, text_columns=2))
     kinds: dict[str, Mapping[str, object]] = {
-        "Methods": METHODS,
-        "Rules": RULES,
-        "Signals": SIGNALS,
+        "benchmark": BENCHMARKS,
+        "method": METHODS,
+        "rule": RULES,
+        "signal": SIGNALS,
     }
-    for title, known in kinds.items():
-        rows = [[name, (inspect.getdoc(it) or "").partition("\n")[0]] for name, it in known.items()]
-        print_table(Table(title, title, ["Name", "What"], rows, text_columns=2))
+    for kind, built_in in kinds.items():
+        rows = [[name, _summary(value)] for name, value in built_in.items()]
+        rows += [[name, point.value] for name, point in installed(kind).items()]
+        print_table(Table(kind, f"{kind.title()}s", ["Name", "What"], rows, text_columns=2))
+
+
+def _summary(value: object) -> str:
+    return (getattr(value, "description", None) or inspect.getdoc(value) or "").partition("\n")[0]

@@ -17,6 +17,7 @@ from sma.benchmarks.build import StreamSettings
 from sma.errors import SMAError, first_line, look_up, require, unknown
 from sma.files import configs_folder, file_name, read_text
 from sma.learners import METHODS, Learner, Setup
+from sma.plugins import file_digests, resolve, short_name
 from sma.settings import at_least, fill, parse_budget, within
 from sma.tensors import choose_device
 
@@ -56,7 +57,7 @@ class RunConfig(StreamSettings):
 
     @property
     def folder(self) -> Path:
-        return Path(self.out or f"runs/{file_name(self.benchmark)}").expanduser()
+        return Path(self.out or f"runs/{file_name(short_name(self.benchmark))}").expanduser()
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Job:
 
     @property
     def learner_type(self) -> type[Learner]:
-        return look_up("method", self.method, METHODS)
+        return learner_type(self.method)
 
     def build_learner(self, shape: tuple[int, ...], labels: int) -> Learner:
         setup = Setup(shape, labels, self.budget, self.seed, self.device)
@@ -88,15 +89,18 @@ class Job:
         """What tells this run's results from any other's."""
         config = asdict(self) | {"version": self.learner_type.version}
         del config["name"]
-        return config
+        return config | ({"files": files} if (files := file_digests(config)) else {})
 
     @property
     def key(self) -> str:
         digest = hashlib.sha256(json.dumps(self.config, sort_keys=True).encode()).hexdigest()
-        return file_name(f"{self.stream.benchmark}-{self.method}-{self.seed}-{digest[:12]}")
+        return (
+            file_name(f"{short_name(self.stream.benchmark)}-{short_name(self.method)}")
+            + f"-{self.seed}-{digest[:12]}"
+        )
 
     def __str__(self) -> str:
-        return f"{self.name} on {self.stream.benchmark}, seed {self.seed}"
+        return f"{self.name} on {short_name(self.stream.benchmark)}, seed {self.seed}"
 
 
 def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
@@ -106,24 +110,23 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
     """
     own = {field.name for field in fields(RunConfig)}
     config = fill(RunConfig, {key: value for key, value in options.items() if key in own})
-    for key in options:
-        if (
-            key not in own
-            and key not in METHODS
-            and key not in config.methods
-            and not _is_variant(options[key])
-        ):
-            raise unknown("key", str(key), [*own, *METHODS])
-    names = dict.fromkeys([*config.methods, *(key for key in options if key not in own)])
-    methods = {name: _method_settings(name, options, config) for name in names}
+    listed = {short_name(name): name for name in config.methods}
+    distinct = len(listed) == len(set(config.methods))
+    require(distinct, "Two methods have one name: make one a variant, with NAME.method=.")
+    for key in options.keys() - own - listed.keys():
+        if key not in METHODS and not _is_variant(options[key]):
+            raise unknown("key", str(key), [*own, *METHODS, *listed])
+        _method_settings(key, options, config)
+    methods = {short: _method_settings(name, options, config) for short, name in listed.items()}
     stream = StreamSettings(**{f.name: getattr(config, f.name) for f in fields(StreamSettings)})
     return config, [
         Job(
             name,
-            *methods[name],
+            method,
+            settings,
             stream,
             seed,
-            parse_budget(config.budget) if METHODS[methods[name][0]].budgeted else None,
+            parse_budget(config.budget) if learner_type(method).budgeted else None,
             stream.source.eval_every if config.eval_every is None else config.eval_every,
             config.probes,
             config.probe_shots if config.probes else [],
@@ -131,8 +134,17 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
             config.threads,
         )
         for seed in dict.fromkeys(config.seeds)
-        for name in dict.fromkeys(config.methods)
+        for name, (method, settings) in methods.items()
     ]
+
+
+def learner_type(method: str) -> type[Learner]:
+    found = resolve("method", method, METHODS)
+    if not (isinstance(found, type) and issubclass(found, Learner)):
+        raise SMAError(f"{method} must be a subclass of sma.learners.Learner.")
+    missing = ", ".join(sorted(found.__abstractmethods__))
+    require(not missing, f"{method} must define {missing}.")
+    return found
 
 
 def _is_variant(value: Any) -> bool:
@@ -140,17 +152,15 @@ def _is_variant(value: Any) -> bool:
 
 
 def _method_settings(
-    name: str, options: Mapping[str, Any], config: RunConfig
+    listed: str, options: Mapping[str, Any], config: RunConfig
 ) -> tuple[str, dict[str, Any]]:
-    given = options.get(name, {})
+    given = options.get(name := short_name(listed), {})
     require(isinstance(given, Mapping), f"Give settings of {name} as {name}.KEY=VALUE.")
-    method = str(given.get("method", name))
-    schema = look_up("method", method, METHODS).Settings
-    tuned = given.get("tuned", config.tuned)
+    method, tuned = str(given.get("method", listed)), given.get("tuned", config.tuned)
     require(isinstance(tuned, bool), f"{name}.tuned must be true or false.")
     layers = [tuned_settings(config.benchmark).get(method, {})] if tuned else []
     layers.append({key: value for key, value in given.items() if key not in ("method", "tuned")})
-    return method, asdict(fill(schema, *layers, prefix=f"{name}."))
+    return method, asdict(fill(learner_type(method).Settings, *layers, prefix=f"{name}."))
 
 
 def tuned_settings(benchmark: str) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """Choosing what to forget."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from sma.episodic.bank import EpisodicBank
-from sma.errors import look_up, require
-from sma.forgetting.signals import SIGNALS
+from sma.errors import require
+from sma.forgetting.signals import SIGNALS, Signal
+from sma.plugins import build_all, short_name
 from sma.settings import at_least, within
 from sma.storage.codec import MAX_BITS
 from sma.storage.state import Array
@@ -21,6 +24,7 @@ class ForgettingSettings:
     signals: dict[str, float] = field(
         default_factory=lambda: {"surprise": 1.0, "rarity": 1.0, "use": 1.0, "recency": 0.0}
     )
+    signal_settings: dict[str, Any] = field(default_factory=dict)
     chance: float = 0.25  # 0 keeps the most important, 1 samples in proportion to importance.
     fade: float = 8.0  # The log of how much less each further bit of an episode is worth.
     fewest_bits: int = 1  # An episode is evicted rather than kept more coarsely.
@@ -28,15 +32,22 @@ class ForgettingSettings:
     def __post_init__(self) -> None:
         within(self, chance=at_least(0), fade=at_least(0.01), fewest_bits=(1, MAX_BITS))
         for name, weight in self.signals.items():
-            look_up("signal", name, SIGNALS)
             require(0 <= weight < np.inf, f"The weight of {name} must be at least 0, not {weight}.")
+        self.functions  # noqa: B018  Refuse an unknown signal now.
+
+    @cached_property
+    def functions(self) -> dict[str, Signal]:
+        return build_all("signal", list(self.signals), SIGNALS, self.signal_settings)
 
 
 def importance(bank: EpisodicBank, settings: ForgettingSettings) -> Array:
     total = np.full(len(bank), _LEAST_IMPORTANCE)
     for name, weight in settings.signals.items():
         if weight:
-            total += weight * SIGNALS[name](bank)
+            values = np.asarray(settings.functions[short_name(name)](bank))
+            valid = values.shape == total.shape and ((values >= 0) & (values <= 1)).all()
+            require(valid, f"The signal {name} must give each episode a value from 0 to 1.")
+            total += weight * values
     return total
 
 

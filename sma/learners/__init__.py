@@ -1,6 +1,6 @@
 """Continual learners, SMA among them, behind one small protocol."""
 
-from sma.learners.base import Learner, Setup
+from sma.learners.base import Baseline, Learner, Setup
 from sma.learners.cls_er import CLSER
 from sma.learners.derpp import DERPlusPlus
 from sma.learners.ewc import EWC
@@ -14,7 +14,7 @@ from sma.learners.retrain import Retrain
 from sma.learners.slda import SLDA
 from sma.learners.sma import SMA
 
-__all__ = ["METHODS", "Learner", "Setup"]
+__all__ = ["METHODS", "Baseline", "Learner", "Setup"]
 
 METHODS: dict[str, type[Learner]] = {
     "sma": SMA,

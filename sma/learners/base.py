@@ -32,6 +32,11 @@ class Setup:
         return math.prod(self.shape)
 
 
+@dataclass
+class NoSettings:
+    pass
+
+
 class Learner(ABC):
     """Learns from batches of inputs [n, *shape] with string or integer labels [n].
 
@@ -39,7 +44,7 @@ class Learner(ABC):
     whole tasks, or the whole stream at once. `version` rises whenever its results change.
     """
 
-    Settings: ClassVar[type]
+    Settings: ClassVar[type] = NoSettings
     feeding: ClassVar[Literal["batches", "tasks", "stream"]] = "tasks"
     budgeted: ClassVar[bool] = True
     version: ClassVar[int] = 1

@@ -31,7 +31,7 @@ def comparison(runs: list[Run], skipped: list[Run], name: str = "comparison") ->
     configs = [run["config"] for run in runs + skipped]
     stream, budget = configs[0]["stream"], max(config["budget"] or 0 for config in configs) or None
     seeds = len({run["seed"] for run in runs})
-    title = f"{stream['benchmark']}: {stream['tasks']} tasks, {size(budget)}"
+    title = f"{(runs + skipped)[0]['benchmark']}: {stream['tasks']} tasks, {size(budget)}"
     title += f", mean and 95% interval over {seeds} seeds" if seeds > 1 else ", 1 seed"
     title += ", validation split" * (stream["split"] == "validation")
     notes = [_LEGEND]
