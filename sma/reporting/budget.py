@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from sma.evaluation.statistics import estimate
 from sma.reporting.figures import draw_line, finish, styles
-from sma.reporting.results import Run, by, grouped
+from sma.reporting.results import Run, by, grouped, seed_range
 from sma.reporting.table import Table, percent, size
 
 
@@ -15,14 +15,15 @@ def _budget(run: Run) -> int:
 def budget_table(runs: list[Run], skipped: list[Run]) -> Table:
     budgets = sorted(set(map(_budget, runs + skipped)))
     cells = {(run["method"], _budget(run)): "does not fit" for run in skipped}
-    for key, own in grouped(runs, lambda run: (run["method"], _budget(run))).items():
+    groups = grouped(runs, lambda run: (run["method"], _budget(run)))
+    for key, own in groups.items():
         cells[key] = percent(run["final_accuracy"] for run in own)
     return Table(
         "budget",
         f"{runs[0]['benchmark']}: final accuracy by budget",
         ["Method", *(size(budget or None) for budget in budgets)],
         [[m, *(cells.get((m, b), "") for b in budgets)] for m in by("method", runs + skipped)],
-        ["In %: the mean and 95% interval over seeds."],
+        [f"In %: the mean and 95% interval over {seed_range(groups.values())} seeds."],
     )
 
 

@@ -35,6 +35,8 @@ def comparison(runs: list[Run], skipped: list[Run], name: str = "comparison") ->
     title += f", mean and 95% interval over {seeds} seeds" if seeds > 1 else ", 1 seed"
     title += ", validation split" * (stream["split"] == "validation")
     notes = [_LEGEND]
+    if short := [f"{method} {len(own)}" for method, own in methods.items() if len(own) < seeds]:
+        notes.append(f"With fewer seeds: {', '.join(short)}.")
     exempt = [method for method, own in methods.items() if own[0]["config"]["budget"] is None]
     if budget and exempt:
         notes.append(f"Not held to the budget: {', '.join(exempt)}.")

@@ -1,7 +1,7 @@
 """Our measurements beside other people's figures."""
 
 from sma.evaluation.statistics import estimate
-from sma.reporting.results import Run, by, grouped
+from sma.reporting.results import Run, by, grouped, seed_range
 from sma.reporting.table import Table, percent
 from sma.reporting.transfer import HEADLINE_SHOTS, error_ratio, times
 
@@ -64,14 +64,16 @@ def _verdict(met: object) -> str:
 
 def calibration_table(runs: list[Run]) -> Table:
     rows = []
-    for (benchmark, method), own in grouped(runs, lambda r: (r["benchmark"], r["method"])).items():
+    groups = grouped(runs, lambda run: (run["benchmark"], run["method"]))
+    for (benchmark, method), own in groups.items():
         if (published := PUBLISHED.get(benchmark, {}).get(method)) is not None:
             ours = [run["final_accuracy"] for run in own]
             difference = percent([sum(ours) / len(ours) - published / 100], "+")
             rows.append([benchmark, method, f"{published:.1f}", percent(ours), difference])
     notes = [
         "Final accuracy in %, with 500 stored examples where any are. Published: Buzzega et al. "
-        "2020, and Arani et al. 2022 for CLS-ER. Ours: the mean and 95% interval over seeds."
+        "2020, and Arani et al. 2022 for CLS-ER. Ours: the mean and 95% interval over "
+        f"{seed_range(groups.values())} seeds."
     ]
     header = ["Benchmark", "Method", "Published", "Ours", "Difference"]
     return Table("calibration", "Our baselines beside the published ones", header, rows, notes, 2)

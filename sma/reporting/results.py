@@ -42,3 +42,9 @@ def paired(runs: list[Run], reference: list[Run]) -> list[float]:
     """Each run's final accuracy, less that of the reference run with the same seed."""
     theirs = {run["seed"]: run["final_accuracy"] for run in reference}
     return [run["final_accuracy"] - theirs[run["seed"]] for run in runs if run["seed"] in theirs]
+
+
+def seed_range(groups: Iterable[list[Run]]) -> str:
+    """How many runs stand behind each cell of a table: `5`, or `3 to 5`."""
+    sizes = sorted({len(group) for group in groups})
+    return str(sizes[0]) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sma.evaluation.statistics import pooled_ratio
-from sma.reporting.results import Run, by, grouped
+from sma.reporting.results import Run, by, grouped, seed_range
 from sma.reporting.table import UNDEFINED, Table, percent
 from sma.storage.state import Array
 
@@ -65,6 +65,6 @@ def growth_table(runs: list[Run]) -> Table:
         f"{runs[0]['benchmark']}: the last quarter of the labels arrive with few examples",
         ["Shots", "Method", "New labels", "Old labels", "Harmonic mean"],
         rows,
-        ["Accuracy in % among all labels: the mean and 95% interval over seeds."],
+        [f"Accuracy in %, with 95% intervals over {seed_range(groups.values())} seeds."],
         text_columns=2,
     )
