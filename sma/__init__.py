@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from sma.errors import SMAError
 
 if TYPE_CHECKING:
-    from sma.memory import Episode, SyntheticMemory
+    from sma.inspection import Episode, Evidence
+    from sma.memory import SyntheticMemory
 
-__all__ = ["Episode", "SMAError", "SyntheticMemory"]
+__all__ = ["Episode", "Evidence", "SMAError", "SyntheticMemory"]
 
 
 def __getattr__(name: str) -> Any:

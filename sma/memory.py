@@ -1,10 +1,11 @@
 """`SyntheticMemory`, the one object that users hold."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import numpy as np
 from torch import Tensor, nn
 
@@ -13,6 +14,7 @@ from sma.encoders.frozen import build_encoder
 from sma.encoders.networks import check_network
 from sma.episodic.bank import text_bytes
 from sma.errors import SMAError, require
+from sma.inspection import Episode, Evidence, as_networkx, episodes_at, evidence_for, themes
 from sma.plugins import short_name
 from sma.settings import fill, parse_budget
 from sma.storage.labels import Label, Vocabulary
@@ -21,16 +23,6 @@ from sma.storage.state import Array, State, nest
 from sma.tensors import checked_inputs, checked_labels, choose_device
 
 _QUERY_CHUNK = 16384
-
-
-@dataclass(frozen=True)
-class Episode:
-    """A recalled episode. `distance` is the squared Euclidean one between embeddings."""
-
-    id: int
-    label: Label | None
-    text: str | None
-    distance: float
 
 
 class SyntheticMemory:
@@ -98,19 +90,31 @@ class SyntheticMemory:
         vectors, _ = self._encode(inputs)
         if self._core is None:
             return [[] for _ in vectors]
-        bank, names = self._core.bank, [None, *self.labels]
+        bank = self._core.bank
         rows, distances = bank.search(self._core.model.embed(vectors), int(k))
-        recalled = [
-            [
-                Episode(int(bank["id"][row]), names[bank["label"][row]], bank.text(row), distance)
-                for row, distance in zip(found, lengths, strict=True)
-            ]
-            for found, lengths in zip(rows, distances.tolist(), strict=True)
-        ]
+        recalled = [episodes_at(self._core, *found) for found in zip(rows, distances, strict=True)]
         used, times = np.unique(rows, return_counts=True)
         bank.set(used, uses=np.minimum(bank["uses"][used] + times, 255))
         self._core.fit_budget()
         return recalled
+
+    def explain(self, inputs: Any, k: int = 3) -> list[list[Evidence]]:
+        """For each input, up to `k` concepts behind its prediction, with `k` episodes of each."""
+        require(isinstance(k, int | np.integer) and k >= 1, f"k must be 1 or more, not {k!r}.")
+        (vectors, _), core = self._encode(inputs), self._core
+        if core is None or not len(core.readout.concepts):
+            return [[] for _ in vectors]
+        embeddings = core.model.embed(vectors)
+        chances = core.readout.concept_probabilities(embeddings).cpu().numpy()
+        return [evidence_for(core, e, c, k) for e, c in zip(embeddings, chances, strict=True)]
+
+    def themes(self) -> list[list[Label]]:
+        """The labels, in groups of related ones."""
+        return [] if self._core is None else themes(self._core)
+
+    def graph(self) -> Any:
+        """A copy of the semantic graph, as a `networkx.MultiDiGraph`."""
+        return nx.MultiDiGraph() if self._core is None else as_networkx(self._core)
 
     def consolidate(self) -> None:
         """Run the rules now, rather than when their period is up."""

@@ -1,0 +1,118 @@
+"""Looking inside a memory: why it predicts what it does, and what its graph has found."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from sma.core import Core
+from sma.semantic.graph import CONFUSED
+from sma.storage.labels import Label
+from sma.storage.state import Array
+from sma.tensors import group_means, squared_distances
+
+_THEME_NEIGHBOURS = 8
+_UNLIKELY = 0.001
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A stored episode. `distance` is the squared Euclidean one from the query's embedding."""
+
+    id: int
+    label: Label | None
+    text: str | None
+    distance: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A concept behind a prediction, with those of its episodes that lie nearest the query.
+
+    `node` is its id in the graph, or None before its first consolidation. `examples` is how many
+    it was built from, and `neighbours` are the other labels whose concepts have edges into it.
+    """
+
+    label: Label
+    probability: float
+    node: int | None
+    examples: int
+    neighbours: list[Label]
+    episodes: list[Episode]
+
+
+def episodes_at(core: Core, rows: Array, distances: Array) -> list[Episode]:
+    bank, names = core.bank, [None, *core.vocabulary.labels]
+    return [
+        Episode(int(bank["id"][row]), names[bank["label"][row]], bank.text(row), distance)
+        for row, distance in zip(rows, distances.tolist(), strict=True)
+    ]
+
+
+def evidence_for(core: Core, embedding: Array, chances: Array, k: int) -> list[Evidence]:
+    """The `k` likeliest concepts, given the probabilities `chances` of all."""
+    readout, names, found = core.readout, core.vocabulary.labels, []
+    concepts = readout.concepts
+    for position in np.argsort(-chances, kind="stable")[:k]:
+        if found and chances[position] < _UNLIKELY:
+            break
+        rows, label = readout.episodes_of(position), concepts.labels[position]
+        distances = np.square(core.bank.embeddings(rows) - embedding).sum(axis=1)
+        nearest = distances.argsort()[:k]
+        linked = dict.fromkeys(concepts.labels[readout.edges[0][readout.edges[1] == position]])
+        node = int(concepts.ids[position])
+        found.append(
+            Evidence(
+                names[label - 1],
+                float(chances[position]),
+                node if node <= core.graph.nodes.last_id else None,
+                int(concepts.counts[position]),
+                [names[other - 1] for other in linked if other != label],
+                episodes_at(core, rows[nearest], distances[nearest]),
+            )
+        )
+    return found
+
+
+def themes(core: Core) -> list[list[Label]]:
+    """Louvain communities of the graph that joins each label to its nearest, largest first."""
+    concepts = core.readout.concepts
+    labels, which = np.unique(concepts.labels, return_inverse=True)
+    graph: Any = nx.empty_graph(len(labels))
+    if len(labels) > 1:
+        centres = concepts.tensor(group_means(concepts.centres.cpu().numpy(), which))
+        distances = squared_distances(centres, centres).fill_diagonal_(np.inf)
+        nearest = distances.topk(min(_THEME_NEIGHBOURS, len(labels) // 2), largest=False).indices
+        for label, others in enumerate(nearest.tolist()):
+            for rank, other in enumerate(others):
+                before = graph.get_edge_data(label, other, {"weight": 0})["weight"]
+                graph.add_edge(label, other, weight=before + 1 / (2 + rank))
+    found = sorted(map(sorted, nx.community.louvain_communities(graph, seed=0)), key=len)
+    return [[core.vocabulary.labels[labels[n] - 1] for n in theme] for theme in reversed(found)]
+
+
+def as_networkx(core: Core) -> Any:
+    """Theme, label and concept nodes, with `member`, `similar` and `confused` edges."""
+    graph: Any = nx.MultiDiGraph()
+    numbers = {label: number for number, label in enumerate(core.vocabulary.labels, 1)}
+    for theme, labels in enumerate(themes(core)):
+        graph.add_node(f"theme {theme}", kind="theme")
+        for label in labels:
+            name = _NOT_XML.sub("\ufffd", str(label))
+            graph.add_node(f"label {numbers[label]}", kind="label", label=name, theme=theme)
+            graph.add_edge(f"label {numbers[label]}", f"theme {theme}", kind="member")
+    nodes, edges = core.graph.nodes, core.graph.edges
+    for node, label, count in zip(
+        *(nodes[c].tolist() for c in ("id", "label", "count")), strict=True
+    ):
+        graph.add_node(f"concept {node}", kind="concept", examples=count)
+        if label:
+            graph.add_edge(f"concept {node}", f"label {label}", kind="member")
+    columns = (edges[name].tolist() for name in ("kind", "source", "target", "weight"))
+    for kind, source, target, weight in zip(*columns, strict=True):
+        name = ("similar", "confused")[kind] if kind <= CONFUSED else str(kind)
+        graph.add_edge(f"concept {source}", f"concept {target}", kind=name, weight=weight)
+    return graph
