@@ -19,8 +19,9 @@ lint: install-dev
 install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
 
-# Both builds own the `faiss` module, so one has to go before the other comes.
-install-gpu: install
+# Both builds own the `faiss` module, so one has to go before the other comes. Any later install
+# would bring faiss-cpu back, so all are done first.
+install-gpu: install-dev
 	$(BIN)/pip download --no-deps --dest $(VENV)/faiss-gpu faiss-gpu
 	$(BIN)/pip uninstall --yes faiss-cpu
 	$(BIN)/pip install --find-links $(VENV)/faiss-gpu faiss-gpu

@@ -54,8 +54,8 @@ def episodes_at(core: Core, rows: Array, distances: Array) -> list[Episode]:
 
 def evidence_for(core: Core, embedding: Array, chances: Array, k: int) -> list[Evidence]:
     """The `k` likeliest concepts, given the probabilities `chances` of all."""
-    readout, names, found = core.readout, core.vocabulary.labels, []
-    concepts = readout.concepts
+    readout, concepts, names = core.readout, core.readout.concepts, core.vocabulary.labels
+    found: list[Evidence] = []
     for position in np.argsort(-chances, kind="stable")[:k]:
         if found and chances[position] < _UNLIKELY:
             break

@@ -1,5 +1,6 @@
 """The `sma` command. Commands import what they need when they run, so that help is instant."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -80,6 +81,8 @@ def list_names() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal that lacks ± still gets its table.
     try:
         app()
     except (SMAError, OSError) as error:

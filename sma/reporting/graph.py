@@ -29,7 +29,8 @@ def draw_graph(graph: Any) -> Figure:
         points = np.array([places[node] for node in members])
         colour = colormaps["tab20"]((2 * theme + theme // 10) % 20)
         entry = plain("\n".join([f"{theme + 1}: {len(members)} labels", *names]))
-        axes.scatter(*points.T, s=36, color=colour, edgecolors="white", label=entry, zorder=2)
+        xs, ys = points.T
+        axes.scatter(xs, ys, s=36, color=colour, edgecolors="white", label=entry, zorder=2)
         x, y = np.median(points, axis=0)
         axes.text(x, y, str(theme + 1), ha="center", va="center", weight="bold", size=12)
     axes.set_axis_off()
