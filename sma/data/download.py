@@ -7,6 +7,8 @@ import pooch
 from sma.errors import SMAError, first_line, require
 from sma.files import data_folder
 
+_CAUSES = {"ValueError": "its checksum is wrong", "ConnectionError": "no connection"}
+
 
 def fetch(name: str, url: str, *sha256: str) -> Path:
     """The path of `name` in the data folder. The first hash is that of the file at `url`."""
@@ -15,7 +17,7 @@ def fetch(name: str, url: str, *sha256: str) -> Path:
         try:
             pooch.retrieve(url, sha256[0], fname=path.name, path=path.parent)
         except (OSError, ValueError) as error:
-            cause = "its checksum is wrong" if type(error) is ValueError else first_line(error)
+            cause = _CAUSES.get(type(error).__name__, first_line(error))
             raise SMAError(
                 f"{path} is missing and downloading {url} failed ({cause}): "
                 "put the file there, or set SMA_DATA to a folder that has it."
