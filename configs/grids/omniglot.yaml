@@ -29,12 +29,12 @@ methods:
   ewc:
     fixed: {network: conv, distortion: 0.12, epochs: 4}
     trials:
+      - {learning_rate: 0.003, strength: 3}
+      - {learning_rate: 0.003, strength: 30}
       - {learning_rate: 0.003, strength: 300}
       - {learning_rate: 0.003, strength: 3000}
-      - {learning_rate: 0.003, strength: 30000}
-      - {learning_rate: 0.003, strength: 1000000}
-      - {learning_rate: 0.01, strength: 3000}
-      - {learning_rate: 0.01, strength: 100000}
+      - {learning_rate: 0.003, strength: 100000}
+      - {learning_rate: 0.01, strength: 300}
   joint:
     fixed: {network: conv, distortion: 0.12, epochs: 12, batch_size: 64}
     trials:
