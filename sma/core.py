@@ -33,6 +33,8 @@ class MemorySettings:
     network: str = "none"  # A trainable encoder; see `build_network`.
     period: int = 256  # Observations between consolidations.
     bits: int = MAX_BITS  # The precision of a new episode.
+    anchored: bool = True  # Code an episode as its difference from its concept.
+    keep_episodes: bool = True  # False drops them once they are consolidated, unless pinned.
     rules: list[str] = field(
         default_factory=lambda: ["represent", "refresh", "abstract", "link", "replay", "appraise"]
     )
@@ -70,7 +72,8 @@ class Core:
         if self.model.trains_encoder:
             self.bank = EpisodicBank(codec_for(shape), embed=self.model.embed)
         else:
-            self.bank = EpisodicBank(self.graph.nodes.codec, self.graph.nodes)
+            anchors = self.graph.nodes if settings.anchored else None
+            self.bank = EpisodicBank(self.graph.nodes.codec, anchors)
         self.vocabulary = Vocabulary()
         self.rules = settings.build_rules()
         self.rule_states: dict[str, State] = {name: {} for name in self.rules}
@@ -139,6 +142,9 @@ class Core:
                 rule(Context(self.bank, self.graph, self.model, random, self.rule_states[name]))
         self.bank.consolidated_id = self.bank.last_id
         self.consolidations += 1
+        if not self.settings.keep_episodes:
+            self.evictions += int((loose := ~self.bank["pinned"]).sum())
+            self.bank.remove(loose)
         self._fit_graph()
         self.fit_budget()
 

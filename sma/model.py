@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma.encoders.networks import build_network
+from sma.errors import look_up
 from sma.semantic.concepts import Concepts
 from sma.semantic.gnn import PrototypeGNN
 from sma.settings import at_least, within
@@ -23,23 +24,28 @@ from sma.storage.state import (
     state_bytes,
 )
 from sma.storage.vectors import VectorTable
-from sma.tensors import squared_distances
+from sma.tensors import fixed_chance, squared_distances
 
 # Added to squared distances, in which a concept's spread is 1, so that no logarithm is infinite.
 DISTANCE_FLOOR = 0.05
+# Of a prototype's logit, beside its residual's. Below 1, it leaves the residual more to learn.
+PROTOTYPE_WEIGHT = 0.5
 
 
 @dataclass
 class ReadoutSettings:
     sharpness: float = 20.0  # Logits for each factor of e in squared distance.
     gnn: bool = True  # Without it, a concept's centre is its prototype.
-    vote: float = 0.8  # The weight of the episodes' verdict against the trained readout's.
+    edges: str = "similar"  # What the GNN is given: those, `none`, or `shuffled` ones.
+    lenders: int = 3  # Neighbours whose episodes vote for a concept that has too few.
+    vote: float = 0.4  # The weight of the episodes' verdict against the trained readout's.
     prior: float = 0.4  # The larger, the more episodes it takes to reshape a concept.
-    shortlist: int = 12  # How many concepts may have their episodes consulted for one query.
+    shortlist: int = 16  # How many concepts may have their episodes consulted for one query.
 
     def __post_init__(self) -> None:
         within(self, sharpness=at_least(0.01), vote=(0, 1), prior=at_least(0.001))
-        within(self, shortlist=at_least(1))
+        within(self, shortlist=at_least(1), lenders=at_least(0))
+        look_up("kind of edges", self.edges, dict.fromkeys(("similar", "none", "shuffled")))
 
 
 class Model:
@@ -71,9 +77,14 @@ class Model:
     def prototypes(
         self, centres: Tensor, counts: Array, targets: Array, edges: Array
     ) -> tuple[Tensor, Tensor]:
-        """The GNN's prototypes [t, d] and biases [t], without residuals. See `PrototypeGNN`."""
+        """The GNN's prototypes [t, d] and biases [t]. See `PrototypeGNN`."""
         if not self.settings.gnn:
             return centres[targets], centres.new_zeros(len(targets))
+        if self.settings.edges == "none":
+            edges = edges[:, :0]
+        elif self.settings.edges == "shuffled":
+            strangers = fixed_chance(np.arange(len(centres)), seed=0).argsort()
+            edges = np.stack([strangers[edges[0]], edges[1]])
         arrays = counts.astype(np.float32), targets, edges
         output: tuple[Tensor, Tensor] = self.gnn(
             centres, *(torch.as_tensor(array, device=self.device) for array in arrays)
@@ -81,16 +92,12 @@ class Model:
         return output
 
     def logits(self, queries: Tensor, prototypes: Tensor, biases: Tensor) -> Tensor:
-        """[m, concepts], for queries [m, d]."""
-        return self.logits_at(squared_distances(queries, prototypes), biases)
-
-    def logits_at(self, distances: Tensor, biases: Tensor) -> Tensor:
-        """sharpness (b - log(floor + d)), at squared distances d from prototypes with biases b."""
-        logarithms = (distances + DISTANCE_FLOOR).log()
+        """sharpness (b - log(floor + |x - p|^2)) [m, concepts], for queries x [m, d]."""
+        logarithms = (squared_distances(queries, prototypes) + DISTANCE_FLOOR).log()
         return torch.sub(self.sharpness * biases, logarithms, alpha=self.sharpness)
 
     def residuals_of(self, concepts: Concepts, positions: Array) -> Tensor:
-        """What replay has added to these concepts' prototypes, [n, d]; zero for untrained ones."""
+        """The weights [n, d] that replay has trained for these concepts; zero for the untrained."""
         residuals = np.zeros((len(positions), self.width), dtype=np.float32)
         _, places, rows = np.intersect1d(
             concepts.ids[positions], self.residuals["concept"], True, return_indices=True

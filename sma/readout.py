@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from sma.episodic.bank import EpisodicBank
 from sma.episodic.vote import episodic_vote
-from sma.model import DISTANCE_FLOOR, Model
+from sma.model import DISTANCE_FLOOR, PROTOTYPE_WEIGHT, Model
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
@@ -16,7 +17,8 @@ from sma.tensors import group_means
 
 _CONTENDER = 0.01  # A concept less likely than this, relative to the best, is not consulted.
 _QUORUM = 4  # A concept with fewer episodes borrows its neighbours', or else abstains.
-_LENDERS, _BORROWED = 3, 60
+_PRACTISED = 8  # A residual trained on this many examples counts for half.
+_BORROWED = 60
 _MOST_VOTERS = 256  # The cost of a concept's vote is cubic in their number.
 
 
@@ -37,10 +39,12 @@ class Readout:
         everyone = np.arange(len(self.concepts))
         provisional = self.concepts.nearest(everyone[len(known) :]) + np.array([[0], [len(known)]])
         self.edges = np.concatenate([known.edges(graph, everyone[: len(known)]), provisional], 1)
-        self._plain, self._biases = model.prototypes(
+        self._prototypes, self._biases = model.prototypes(
             self.concepts.centres, self.concepts.counts, everyone, self.edges
         )
-        self._trained = self._plain + model.residuals_of(self.concepts, everyone)
+        self._residuals = model.residuals_of(self.concepts, everyone)
+        counts = self.concepts.tensor(self.concepts.counts.astype(np.float32))
+        self._practice = _voice(counts * self._residuals.any(1), _PRACTISED)
         self._by_owner = np.argsort(self.owners, kind="stable")
         self._starts = np.searchsorted(self.owners[self._by_owner], np.arange(len(everyone) + 1))
 
@@ -56,7 +60,8 @@ class Readout:
         """[m, concepts]. The vote only shares out what the graph gave to the shortlist."""
         settings = self.model.settings
         queries = self.concepts.project(embeddings)
-        probabilities = self.model.logits(queries, self._trained, self._biases).softmax(1)
+        plain = self.model.logits(queries, self._prototypes, self._biases)
+        probabilities = self._with_residuals(queries, plain).softmax(1)
         chances, shortlist = probabilities.topk(min(settings.shortlist, len(self.concepts)))
         contending = chances > _CONTENDER * chances[:, :1]
         labels = self.concepts.tensor(self.concepts.labels)[shortlist]
@@ -64,17 +69,25 @@ class Readout:
         if not settings.vote or not len(self.bank) or not contending.any():
             return probabilities
 
-        plain, votes, voice = verdicts = chances.new_zeros(3, *chances.shape)
+        votes, voice, own_voice = verdicts = chances.new_zeros(3, *chances.shape)
         askers = contending.nonzero()[:, 0]
         verdicts[:, contending] = self._verdicts(queries, askers, shortlist[contending])
-        # A concept with no voice gets the others' mean vote, which neither helps nor harms it.
-        weights = chances * voice / (chances * voice).sum(1, keepdim=True).clamp_min(1e-30)
-        votes = (weights * votes).sum(1, keepdim=True).lerp(votes, voice)
-        episodic = plain + self.model.sharpness * votes
+        # Lent episodes explain less than a concept's own would, so they fill only half the gap.
+        votes = voice * votes + (1 - (voice + own_voice) / 2) * _usual(votes, chances * own_voice)
+        episodic = plain.gather(1, shortlist) + self.model.sharpness * votes
         logits = (1 - settings.vote) * chances.log() + settings.vote * episodic
         shares = logits.masked_fill(~contending, -torch.inf).softmax(1)
         shared = shares * (chances * contending).sum(1, keepdim=True)
         return probabilities.scatter_(1, shortlist, torch.where(contending, shared, chances))
+
+    def _with_residuals(self, queries: Tensor, plain: Tensor) -> Tensor:
+        """The trained logits [m, concepts], from the prototypes' `plain` ones."""
+        if not self._practice.any():
+            return plain
+        learned = F.normalize(queries) @ self._residuals.T
+        weights = learned.add(plain, alpha=PROTOTYPE_WEIGHT).softmax(1).mul_(self._practice)
+        heeded = _usual(learned, weights).lerp(learned, self._practice)
+        return heeded.add_(plain, alpha=PROTOTYPE_WEIGHT)
 
     def episodes_of(self, position: int) -> Array:
         """The rows of a concept's episodes, oldest first."""
@@ -85,14 +98,14 @@ class Readout:
         rows = _thinned(self.episodes_of(position), _MOST_VOTERS)
         if len(rows) >= _QUORUM:
             return rows
-        lenders = self.edges[0][self.edges[1] == position][:_LENDERS]
+        lenders = self.edges[0][self.edges[1] == position][: self.model.settings.lenders]
         lent = np.concatenate([rows[:0], *map(self.episodes_of, lenders)])
         return np.concatenate([rows, _thinned(lent, _BORROWED)])
 
     def _verdicts(self, queries: Tensor, askers: Tensor, candidates: Tensor) -> Tensor:
         """[3, pairs], for concept `candidates[i]` on query `askers[i]`.
 
-        Its logit without the residual, its vote, and its voice: from 0 to 1, as it has voters.
+        Its vote, its voice, and the voice that it would have without lent episodes.
         """
         concepts, prior = self.concepts, self.model.prior
         positions, sizes = candidates.unique(return_counts=True)
@@ -109,12 +122,21 @@ class Readout:
             concepts.tensor(which).split(counts),
             strict=True,
         )
-        votes = [episodic_vote(z, deviations[own], prior, DISTANCE_FLOOR) for z, own in groups]
-        distances = (asked - self._plain[candidates[order]]).square().sum(1)
-        plain = self.model.logits_at(distances, self._biases[candidates[order]])
-        voices = 1 - 1 / (1 + (queries.new_tensor(counts) / _QUORUM) ** 2)
-        verdicts = torch.stack([plain, torch.cat(votes), voices.repeat_interleave(sizes)])
+        votes = [episodic_vote(z, deviations[e], prior, DISTANCE_FLOOR) for z, e in groups]
+        own = np.diff(self._starts)[positions.cpu().numpy()]
+        voices = _voice(queries.new_tensor(np.stack([counts, own])), _QUORUM)
+        verdicts = torch.cat([torch.cat(votes)[None], voices.repeat_interleave(sizes, 1)])
         return verdicts[:, order.argsort()]
+
+
+def _voice(counts: Tensor, half: int) -> Tensor:
+    """How far to heed what rests on so many examples: 0 for none, 1/2 for `half`, then to 1."""
+    return 1 - 1 / (1 + (counts / half) ** 2)
+
+
+def _usual(scores: Tensor, weights: Tensor) -> Tensor:
+    """Each row's weighted mean [m, 1]. It neither helps nor harms a concept that has no voice."""
+    return (weights * scores).sum(1, True) / weights.sum(1, True).clamp_min(1e-30)
 
 
 def _thinned(rows: Array, most: int) -> Array:

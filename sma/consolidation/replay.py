@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
 
 from sma.consolidation.context import Context
 from sma.consolidation.dreams import draw
+from sma.model import PROTOTYPE_WEIGHT
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, SIMILAR
 from sma.settings import at_least, within
@@ -16,6 +17,7 @@ from sma.tensors import descend
 
 _SHOTS = (1, 1, 2, 3, 5, 10)
 _REBUILT_SHARE = 0.3
+_SETTLED = 8
 _BATCH = 256
 
 
@@ -23,9 +25,9 @@ _BATCH = 256
 class Replay:
     """Train the GNN and the residuals of the concepts that the new episodes endanger."""
 
-    examples: int = 1024  # Episodes and dreams drawn for one consolidation.
-    steps: int = 12
-    learning_rate: float = 0.08
+    examples: int = 2048  # Episodes and dreams drawn for one consolidation.
+    steps: int = 40
+    learning_rate: float = 5.0
     gnn_steps: int = 3
     gnn_learning_rate: float = 0.05
     dreams: bool = True
@@ -46,7 +48,7 @@ class Replay:
             endangered = np.union1d(
                 changed, context.random.permutation(others)[: len(endangered) - len(changed)]
             )
-        # Their own neighbours take part untrained, so that no prototype drifts into them.
+        # Their own neighbours take part untrained, so that no residual encroaches on them.
         cast = concepts.positions(np.union1d(endangered, graph.neighbours(endangered, SIMILAR)))
         trained = np.isin(concepts.ids[cast], endangered)
         chances = 1.0 + 2 * trained + 6 * np.isin(concepts.ids[cast], changed)
@@ -61,10 +63,14 @@ class Replay:
     def _train_gnn(self, context: Context, lesson: "_Lesson") -> None:
         """Make some concepts look new, as if built from a few examples, and classify with those."""
         model, concepts, cast, random = context.model, lesson.concepts, lesson.cast, context.random
-        residuals = model.residuals_of(concepts, cast)
+        # The examples of a concept that really is new lie misleadingly near its centre.
+        settled = concepts.counts[cast] >= _SETTLED
+        usable = np.flatnonzero(settled[lesson.owners])
+        if not len(usable):
+            return
         optimiser = torch.optim.SGD(model.gnn.parameters(), self.gnn_learning_rate)
         for _ in range(self.gnn_steps):
-            order = random.permutation(len(lesson.points))
+            order = random.permutation(usable)
             batch, spare = order[:_BATCH], order[_BATCH:]
             places, first = np.unique(lesson.owners[spare], return_index=True)
             shots = random.choice(_SHOTS, len(places))
@@ -78,44 +84,48 @@ class Replay:
             counts[rebuilt] = shots[chosen]
             edges = concepts.nearest(cast, centres)
             prototypes, biases = model.prototypes(centres, counts, cast, edges)
-            prototypes = prototypes + residuals * concepts.tensor(~np.isin(cast, rebuilt))[:, None]
-            descend(optimiser, lesson.loss(batch, prototypes, biases), longest=1)
+            logits = model.logits(lesson.points[batch], prototypes, biases) + lesson.log_chances
+            logits = logits.masked_fill(concepts.tensor(~settled), -torch.inf)
+            right = logits.masked_fill(lesson.wrong[batch], -torch.inf)
+            descend(optimiser, (logits.logsumexp(1) - right.logsumexp(1)).mean(), longest=1)
         round_to_half(model.gnn)
 
+    @torch.no_grad()
     def _train_residuals(self, context: Context, lesson: "_Lesson", trained: Array) -> None:
+        """Logistic regression on top of the prototypes. Its gradient is written out, for speed."""
         model, concepts, cast = context.model, lesson.concepts, lesson.cast
-        with torch.no_grad():
-            edges = concepts.edges(context.graph, cast)
-            prototypes, biases = model.prototypes(concepts.centres, concepts.counts, cast, edges)
-        residuals = model.residuals_of(concepts, cast).requires_grad_()
-        mask = concepts.tensor(trained.astype(np.float32))[:, None]
-        optimiser = torch.optim.SGD([residuals], self.learning_rate, momentum=0.5)
-        for _ in range(self.steps):
-            batch = context.random.integers(len(lesson.points), size=_BATCH)
-            moved = prototypes + residuals.detach().lerp(residuals, mask)
-            descend(optimiser, lesson.loss(batch, moved, biases))
+        edges = concepts.edges(context.graph, cast)
+        prototypes = model.prototypes(concepts.centres, concepts.counts, cast, edges)
+        fixed = PROTOTYPE_WEIGHT * model.logits(lesson.points, *prototypes) + lesson.log_chances
+        directions, residuals = F.normalize(lesson.points), model.residuals_of(concepts, cast)
+        # Each concept learns at the same pace, however many of a batch's examples are its own.
+        own = (_BATCH * lesson.log_chances.exp()).clamp_min(1)
+        rates = (self.learning_rate * concepts.tensor(trained) / own)[:, None]
+        for step in range(self.steps):
+            batch = concepts.tensor(context.random.integers(len(directions), size=_BATCH))
+            logits = torch.addmm(fixed[batch], inputs := directions[batch], residuals.T)
+            wanted = logits.masked_fill(lesson.wrong[batch], -torch.inf).softmax(1)
+            errors = (wanted - logits.softmax(1)).T * (rates * (1 - step / self.steps))
+            residuals.addmm_(errors, inputs)
         if self.steps:
             model.set_residuals(concepts.ids[cast[trained]], residuals[trained], context.graph.bits)
 
 
 class _Lesson:
-    """Examples drawn from the concepts in `cast`, with these chances, and the loss on them."""
+    """Examples drawn from the concepts in `cast`, with these chances.
+
+    `wrong` [examples, cast] marks the concepts of other labels than an example's own.
+    """
 
     def __init__(
         self, context: Context, concepts: Concepts, cast: Array, chances: Array, rule: Replay
     ) -> None:
-        self.model, self.concepts, self.cast = context.model, concepts, cast
+        self.concepts, self.cast = concepts, cast
         owners = context.random.choice(len(cast), rule.examples, p=chances)
         points, real = draw(context, concepts, cast[owners], rule.dreams)
         usable: Array = np.flatnonzero(real | rule.dreams)
         self.points, self.owners = points[usable], owners[usable]
         labels = concepts.labels[cast]
-        self._wrong = concepts.tensor(labels[self.owners, None] != labels)
+        self.wrong = concepts.tensor(labels[self.owners, None] != labels)
         # Logit adjustment: how often a concept is drawn must not be learned as how common it is.
-        self._log_chances = concepts.tensor(np.log(chances, dtype=np.float32))
-
-    def loss(self, batch: Array, prototypes: Tensor, biases: Tensor) -> Tensor:
-        """Cross-entropy, where a label's probability is the sum of its concepts'."""
-        logits = self.model.logits(self.points[batch], prototypes, biases) + self._log_chances
-        right = logits.masked_fill(self._wrong[batch], -torch.inf)
-        return (logits.logsumexp(1) - right.logsumexp(1)).mean()
+        self.log_chances = concepts.tensor(np.log(chances, dtype=np.float32))

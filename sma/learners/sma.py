@@ -16,6 +16,7 @@ class SMA(Learner):
 
     Settings = MemorySettings
     feeding = "batches"
+    version = 2
 
     def __init__(self, setup: Setup, settings: MemorySettings) -> None:
         super().__init__(setup, settings)
