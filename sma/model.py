@@ -38,7 +38,7 @@ class ReadoutSettings:
     gnn: bool = True  # Without it, a concept's centre is its prototype.
     edges: str = "similar"  # What the GNN is given: those, `none`, or `shuffled` ones.
     lenders: int = 3  # Neighbours whose episodes vote for a concept that has too few.
-    vote: float = 0.4  # The weight of the episodes' verdict against the trained readout's.
+    vote: float = 0.5  # The weight of the episodes' verdict against the trained readout's.
     prior: float = 0.4  # The larger, the more episodes it takes to reshape a concept.
     shortlist: int = 16  # How many concepts may have their episodes consulted for one query.
 

@@ -5,11 +5,11 @@ methods:
   sma:
     trials:
       - {}
-      - {graph: {whitening: 0.6}}
-      - {graph: {whitening: 0.9}}
-      - {graph: {whitening: 0.6}, readout: {vote: 0.95}}
-      - {graph: {whitening: 0.6}, readout: {vote: 0.55}}
-      - {graph: {whitening: 0.6}, readout: {prior: 1.2}}
+      - {readout: {vote: 0.3}}
+      - {readout: {vote: 0.7}}
+      - {readout: {vote: 0.6, prior: 1.0}}
+      - {graph: {whitening: 0.55}, readout: {vote: 0.4}}
+      - {rule_settings: {replay: {learning_rate: 2}}}
   finetune:
     trials:
       - {optimiser: sgd, learning_rate: 0.003}

@@ -16,7 +16,7 @@ methods:
       - {forgetting: {signals: {surprise: 0}}, rule_settings: {represent: {learning_rate: 0.01}}}
       - {forgetting: {signals: {surprise: 0}}, rule_settings: {represent: {sharpness: 10}}}
       - {forgetting: {signals: {surprise: 0}}, rule_settings: {represent: {new_share: 0.35}}}
-      - {forgetting: {signals: {surprise: 0}}, readout: {vote: 0.4}}
+      - {forgetting: {signals: {surprise: 0}}, readout: {vote: 0.85}}
   finetune:
     fixed: {network: conv, distortion: 0.12, epochs: 4}
     trials:

@@ -8,10 +8,10 @@ methods:
     trials:
       - {}
       - {graph: {whitening: 0}}
-      - {graph: {whitening: 0.6}}
-      - {readout: {vote: 0.5}}
+      - {readout: {vote: 0.25}}
+      - {readout: {vote: 0.85}}
       - {rule_settings: {abstract: {novelty: 0.45, separation: 0.9}}}
-      - {readout: {vote: 0.5}, rule_settings: {replay: {learning_rate: 0.2}}}
+      - {rule_settings: {replay: {learning_rate: 1.5}}}
   finetune:
     fixed: {optimiser: sgd, epochs: 1}
     trials:
