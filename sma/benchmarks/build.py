@@ -62,7 +62,7 @@ def build_stream(settings: StreamSettings, seed: int, device: str, track: Track 
     if settings.split == "validation":
         train, test = train[np.logical_not(dataset.validation)], train[dataset.validation]
     stream = settings.source.deal(train, test, settings.tasks or 1, seed)
-    stream = replace(stream, tasks=stream.tasks[: settings.stop_after])
+    stream = replace(stream, tasks=stream.tasks[: settings.stop_after], groups=dataset.groups)
     random = np.random.default_rng([seed, 1])
     if settings.imbalance > 1:
         stream = long_tailed(stream, settings.imbalance, random)

@@ -1,6 +1,6 @@
 """Data sets, dealt into streams of tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +17,15 @@ class Task:
 
 @dataclass(frozen=True)
 class Stream:
-    """Tasks whose labels are positions in `label_names`. `scarce` labels have few examples."""
+    """Tasks whose labels are positions in `label_names`. `scarce` labels have few examples.
+
+    `groups` maps a label's name to its true coarse group, where that is known.
+    """
 
     tasks: list[Task]
     label_names: list[str]
     scarce: frozenset[int] = frozenset()
+    groups: dict[str, str] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -36,7 +36,7 @@ class Represent:
         new = np.intersect1d(rows, bank.pending)
         if not model.trains_encoder or not len(new):
             return
-        labels, head = _label_directions(context, new)
+        labels, head = _label_directions(context)
         head.requires_grad_()
         optimiser = torch.optim.Adam([head, *model.network.parameters()], fused=True)
         steps, fresh = (
@@ -66,15 +66,17 @@ class Represent:
             bank.forget_index()
 
 
-def _label_directions(context: Context, new: Array) -> tuple[Array, Tensor]:
+def _label_directions(context: Context) -> tuple[Array, Tensor]:
     """Every label, and the direction of its mean: the graph stands in for a stored output layer."""
     bank, nodes = context.bank, context.graph.nodes
     rows = context.graph.concept_rows
+    loose = np.flatnonzero((bank["label"] > 0) & (bank["concept"] == 0))
     sums = nodes.vectors(rows) * nodes["count"][rows, None].astype(np.float32)
-    owners = np.concatenate([nodes["label"][rows], bank["label"][new]])
+    owners = np.concatenate([nodes["label"][rows], bank["label"][loose]])
     labels = np.union1d(owners, bank["label"])
     totals = np.zeros((len(labels), context.model.width), dtype=np.float32)
-    np.add.at(totals, np.searchsorted(labels, owners), np.concatenate([sums, bank.embeddings(new)]))
+    parts = np.concatenate([sums, bank.embeddings(loose)])
+    np.add.at(totals, np.searchsorted(labels, owners), parts)
     return labels, F.normalize(torch.as_tensor(totals, device=context.model.device))
 
 

@@ -41,6 +41,7 @@ def run_job(
             on_task(done)
         log.update(history)
         extras = _few_shot_growth(learner, stream) | _transfer(job, learner)
+        extras |= _themes(learner, stream)
     checkpoint.unlink(missing_ok=True)
     return describe(job) | summarise(history, stream) | extras
 
@@ -52,6 +53,22 @@ def _few_shot_growth(learner: Learner, stream: Stream) -> dict[str, Any]:
     scarce = np.isin(test.labels, list(stream.scarce))
     new, old = accuracies(learner, [test[scarce], test[~scarce]])
     return {"few_shot": {"new": new, "old": old, "harmonic": harmonic_mean(new, old)}}
+
+
+def _themes(learner: Learner, stream: Stream) -> dict[str, Any]:
+    pairs = [
+        (stream.groups[name], number)
+        for number, theme in enumerate(learner.themes() if stream.groups else [])
+        for label in theme
+        if (name := stream.label_names[int(label)]) in stream.groups
+    ]
+    if not pairs:
+        return {}
+    from sklearn.metrics import adjusted_mutual_info_score
+
+    true, found = zip(*pairs, strict=True)
+    agreement = float(adjusted_mutual_info_score(true, found))
+    return {"themes": {"true": len(set(true)), "found": len(set(found)), "agreement": agreement}}
 
 
 def _transfer(job: Job, learner: Learner) -> dict[str, Any]:

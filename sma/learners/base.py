@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sma.errors import DoesNotFit, require
-from sma.storage.labels import Vocabulary
+from sma.storage.labels import Label, Vocabulary
 from sma.storage.state import Array, State, nest, part, state_bytes
 from sma.tensors import checked_inputs, checked_labels, choose_device, seeded
 
@@ -69,6 +69,10 @@ class Learner(ABC):
     @property
     def nbytes(self) -> int:
         return state_bytes(self.state())
+
+    def themes(self) -> list[list[Label]]:
+        """The labels in groups of related ones, if the method finds any."""
+        return []
 
     def backbone(self) -> nn.Module:
         """The trained network from inputs to features, which transfer probes copy."""

@@ -8,6 +8,7 @@ from torch import nn
 from sma.core import MemorySettings
 from sma.learners.base import Learner, Setup
 from sma.memory import SyntheticMemory
+from sma.storage.labels import Label
 from sma.storage.state import Array, State
 
 
@@ -44,6 +45,9 @@ class SMA(Learner):
     @property
     def nbytes(self) -> int:
         return self.memory.nbytes
+
+    def themes(self) -> list[list[Label]]:
+        return self.memory.themes()
 
     def backbone(self) -> nn.Module:
         return self.memory.network

@@ -1,6 +1,6 @@
 """The table that sets methods side by side on one benchmark."""
 
-from sma.reporting.results import Run, by, paired, seconds
+from sma.reporting.results import Run, accuracy, by, paired, seconds
 from sma.reporting.table import Table, mean, percent, size
 
 _HEADER = ["Method", "Accuracy", "vs SMA", "Forgetting", "Learning", "KiB", "Kept", "Seconds"]
@@ -18,7 +18,7 @@ def comparison(runs: list[Run], skipped: list[Run], name: str = "comparison") ->
         [
             method,
             percent(run["final_accuracy"] for run in own),
-            "" if method == "sma" else percent(paired(own, methods.get("sma", [])), "+"),
+            "" if method == "sma" else percent(paired(own, methods.get("sma", []), accuracy), "+"),
             *(percent(run[m] for run in own) for m in ("forgetting", "learning_accuracy")),
             f"{max(run['state_bytes'] for run in own) / 1024:,.0f}",
             mean((run["kept_share"] for run in own), ".0%"),

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from sma.errors import require
 from sma.files import file_name, write_atomically
+from sma.reporting.ablations import ablation_table, robustness_table, themes_table
 from sma.reporting.budget import budget_figure, budget_table
 from sma.reporting.comparison import comparison
 from sma.reporting.figures import curves, heat_maps, render, save_figure
@@ -19,7 +20,17 @@ from sma.reporting.results import by, read_results
 from sma.reporting.table import Table
 from sma.reporting.transfer import growth_table, transfer_table
 
-_ORDER = ("results", "claims", "main", "budget", "transfer", "calibration")
+_ORDER = (
+    *("results", "claims", "main", "budget", "transfer"),
+    *("ablations", "robustness", "themes", "calibration"),
+)
+_SINGLE_TABLES = {
+    "claims": claims_table,
+    "ablations": ablation_table,
+    "robustness": robustness_table,
+    "themes": themes_table,
+    "calibration": calibration_table,
+}
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
   color: #1c1c1c; background: #fff }
@@ -36,10 +47,8 @@ def tables(name: str, results: dict[str, Any]) -> list[Table]:
     runs, skipped = results["runs"], results["skipped"]
     if not runs:
         return []
-    if name == "claims":
-        made = [claims_table(runs)]
-    elif name == "calibration":
-        made = [calibration_table(runs)]
+    if name in _SINGLE_TABLES:
+        made = [_SINGLE_TABLES[name](runs)]
     elif name == "budget":
         made = [budget_table(runs, skipped)]
     else:

@@ -38,10 +38,19 @@ def seconds(run: Run) -> float:
     return float(run["train_seconds"] + run["eval_seconds"])
 
 
-def paired(runs: list[Run], reference: list[Run]) -> list[float]:
-    """Each run's final accuracy, less that of the reference run with the same seed."""
-    theirs = {run["seed"]: run["final_accuracy"] for run in reference}
-    return [run["final_accuracy"] - theirs[run["seed"]] for run in runs if run["seed"] in theirs]
+def accuracy(run: Run) -> float:
+    return float(run["final_accuracy"])
+
+
+def score(run: Run) -> float:
+    """Final accuracy, or with few shots the harmonic mean over new and old labels."""
+    return float(run["few_shot"]["harmonic"]) if "few_shot" in run else accuracy(run)
+
+
+def paired(runs: list[Run], reference: list[Run], measure: Callable[[Run], float]) -> list[float]:
+    """Each run's measure, less that of the reference run with the same seed."""
+    theirs = {run["seed"]: measure(run) for run in reference}
+    return [measure(run) - theirs[run["seed"]] for run in runs if run["seed"] in theirs]
 
 
 def seed_range(groups: Iterable[list[Run]]) -> str:
