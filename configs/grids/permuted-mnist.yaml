@@ -10,7 +10,7 @@ methods:
       - {graph: {whitening: 0}}
       - {readout: {vote: 0.25}}
       - {readout: {vote: 0.85}}
-      - {rule_settings: {abstract: {novelty: 0.45, separation: 0.9}}}
+      - {rule_settings: {abstract: {novelty: 0.35, separation: 0.7}}}
       - {rule_settings: {replay: {learning_rate: 1.5}}}
   finetune:
     fixed: {optimiser: sgd, epochs: 1}

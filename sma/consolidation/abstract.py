@@ -17,9 +17,9 @@ from sma.storage.state import Array
 class Abstract:
     """Fold new episodes into their label's concepts, founding one where they lie apart."""
 
-    separation: float = 1.2  # Squared distance between centres, in spreads, that splits a cluster.
-    novelty: float = 0.6  # The same, between new episodes and a concept that exists.
-    smallest: int = 8  # The fewest episodes that found a label's second concept.
+    separation: float = 0.9  # Squared distance between centres, in spreads, that splits a cluster.
+    novelty: float = 0.45  # The same, between new episodes and a concept that exists.
+    smallest: int = 12  # The fewest episodes that found a label's second concept.
 
     def __post_init__(self) -> None:
         within(self, separation=at_least(0), novelty=at_least(0), smallest=at_least(1))

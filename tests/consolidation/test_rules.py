@@ -49,10 +49,10 @@ def test_a_label_gets_a_concept_for_each_of_its_clusters(period):
 
 
 def test_concepts_merge_when_the_graph_is_full_and_no_example_is_uncounted():
-    points, clusters = blobs(60, 10, width=32, noise=0.1)
+    points, clusters = blobs(60, 16, width=32, noise=0.1)
     core = taught(points, clusters % 2, budget=7000)
     assert 2 < len(core.graph.nodes) == core.graph.capacity < 60
-    assert core.graph.nodes["count"].sum() == 600
+    assert core.graph.nodes["count"].sum() == 960
     assert np.isin(core.bank["concept"], core.graph.nodes["id"]).all()
     assert np.isin(core.graph.edges["source"], core.graph.nodes["id"]).all()
 
