@@ -116,6 +116,49 @@ def test_the_gnn_learns_to_give_a_one_example_label_its_due():
     assert score(True) > score(False) + 0.1
 
 
+def test_consolidating_labels_with_one_example_does_not_cost_them():
+    points, labels = blobs(30, 40, width=48, noise=1.6)
+    test_points, test_labels = (part[22 * 40 :] for part in blobs(30, 40, 48, 1.6, seed=1))
+    core = taught(points[: 22 * 40], labels[: 22 * 40], period=40)
+    core.vocabulary = Vocabulary(range(30))
+    core.observe(points[22 * 40 :: 40], labels[22 * 40 :: 40] + 1, None, False)
+    before = accuracy(core, test_points, test_labels)
+    core.consolidate()
+    assert accuracy(core, test_points, test_labels) > before - 0.03
+
+
+def test_the_gnn_gets_the_edges_that_the_settings_name():
+    points, labels = blobs(12, 40, width=48, noise=1.6)
+    core = taught(points, labels, period=40)
+    concepts, everyone = Concepts.of(core.graph), np.arange(12)
+
+    def first_prototype(edges, source):
+        core.model.settings.edges = edges
+        arguments = concepts.centres, np.ones(12), everyone, np.array([[source], [0]])
+        return tuple(core.model.prototypes(*arguments)[0][0].tolist())
+
+    similar, shuffled = ([first_prototype(e, n) for n in everyone] for e in ("similar", "shuffled"))
+    assert len(set(similar)) == 12
+    assert set(shuffled) == set(similar) and shuffled != similar
+    assert len({first_prototype("none", n) for n in everyone}) == 1
+
+
+def test_without_a_bank_only_concepts_remain():
+    core = taught(*blobs(), period=100, keep_episodes=False)
+    assert (len(core.bank), core.evictions, core.graph.nodes["count"].sum()) == (0, 240, 240)
+    assert accuracy(core, *blobs(seed=1)) == 1
+
+
+def test_anchored_codes_lose_less_to_the_same_bits():
+    points, labels = blobs(4, 400, width=64)
+
+    def error(anchored):
+        core = taught(points, labels, budget=36_000, anchored=anchored)
+        return np.square(core.bank.vectors() - points[core.bank["id"] - 1]).mean()
+
+    assert error(True) < error(False) / 3
+
+
 def test_concepts_follow_a_trained_encoder():
     points, labels = blobs(5, 60, noise=0.6)
     core = taught(points, labels, network="mlp:32", period=60)

@@ -22,9 +22,9 @@ def test_every_tabled_method_has_the_best_of_its_six_trials(benchmark):
         assert tuned[method] == tried[scores.index(max(scores))]
 
 
-def test_claims_need_no_run_of_their_own():
+def test_claims_and_themes_need_no_run_of_their_own():
     keys = {t: {job.key for job in table_jobs(t, {}, False)[1]} for t in table_specs()}
-    assert keys["claims"] < keys["main"]
+    assert keys["claims"] | keys["themes"] < keys["main"]
 
 
 def test_later_options_win_over_files_and_files_over_tuned_settings(tmp_path):
@@ -45,3 +45,8 @@ def test_later_options_win_over_files_and_files_over_tuned_settings(tmp_path):
 def test_a_config_is_read_however_it_was_saved(tmp_path, encoding):
     (tmp_path / "run.yaml").write_text("# café\r\nout: été\r\n", encoding, newline="")
     assert read_options([str(tmp_path / "run.yaml")]) == {"out": "été"}
+
+
+def test_every_ablation_differs_from_sma_and_from_the_others():
+    _, jobs = table_jobs("ablations", {"benchmark": "intents", "out": "absent"}, quick=False)
+    assert len({job.name for job in jobs}) == len({str(job.settings) for job in jobs})

@@ -160,3 +160,13 @@ def test_tuning_picks_the_best_trial_and_never_sees_test_data(monkeypatch, tmp_p
     assert list(tuned["validation_accuracy"]) == ["knn"]
     with pytest.raises(SMAError, match="test data"):
         tuning.tune("blobs", [], {"out": str(tmp_path), "split": "test"})
+
+
+@pytest.mark.parametrize(("themes", "agreement"), [(lambda n: n % 2, 1), (lambda n: n, 0)])
+def test_themes_are_scored_against_the_true_groups(planned, monkeypatch, themes, agreement):
+    # Label n is truly in the group n % 2.
+    found = [[n for n in range(11) if themes(n) == theme] for theme in range(11)]
+    monkeypatch.setattr(METHODS["ncm"], "themes", lambda _: found)
+    scored, plain = run(planned, methods=["ncm", "slda"]).runs
+    assert scored["themes"]["agreement"] == pytest.approx(agreement, abs=1e-9)
+    assert "themes" not in plain

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
 from sma.reporting.references import claims_table
-from sma.reporting.results import paired
+from sma.reporting.results import accuracy, paired
 from sma.reporting.table import Table, percent
 
 NAME = r"=1+2 <b>a_b_</b> | 5% & [x](y) $z$ \n"
@@ -59,4 +59,4 @@ def test_differences_are_paired_by_seed():
     def runs(**accuracies):
         return [{"seed": seed, "final_accuracy": value} for seed, value in accuracies.items()]
 
-    assert paired(runs(a=0.5, b=1.0, c=0.0), runs(b=0.75, a=0.25)) == [0.25, 0.25]
+    assert paired(runs(a=0.5, b=1.0, c=0.0), runs(b=0.75, a=0.25), accuracy) == [0.25, 0.25]
