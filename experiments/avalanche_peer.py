@@ -33,7 +33,7 @@ HIDDEN, EPOCHS, BATCH, STORED, SHRINKAGE = 256, 2, 32, 2000, 1e-4
 LEARNING_RATE = 1.0  # Plain SGD, as tuned for fine-tuning on these unit vectors.
 
 
-def our_matrix(method: str, stream: Stream, seed: int) -> metrics.Matrix:
+def our_run(method: str, stream: Stream, seed: int) -> History:
     network = {"network": f"mlp:{HIDDEN}", "epochs": EPOCHS, "batch_size": BATCH, "masked": False}
     network |= {"optimiser": "sgd", "learning_rate": LEARNING_RATE}
     settings: dict[str, Any] = {
@@ -47,18 +47,21 @@ def our_matrix(method: str, stream: Stream, seed: int) -> metrics.Matrix:
     learner = METHODS[method](setup, fill(METHODS[method].Settings, settings[method]))
     for _ in run_stream(learner, stream, history := History()):
         pass
-    return history.matrix
+    return history
 
 
-def avalanche_matrix(method: str, stream: Stream, seed: int) -> metrics.Matrix:
+def avalanche_run(method: str, stream: Stream, seed: int) -> History:
     torch.manual_seed(seed)
-    benchmark, matrix = benchmark_from_stream(stream), []
+    benchmark, history = benchmark_from_stream(stream), History()
     strategy = _strategy(method, stream.shape[0], len(stream.label_names))
     for done, experience in enumerate(benchmark.train_stream, 1):
+        started = time.process_time()
         strategy.train(experience)
+        history.task_seconds.append(time.process_time() - started)
         results = strategy.eval(benchmark.test_stream[:done])
-        matrix.append([results[key] for key in sorted(results) if key.startswith("Top1_Acc_Exp")])
-    return matrix
+        keys = [key for key in sorted(results) if key.startswith("Top1_Acc_Exp")]
+        history.matrix.append([results[key] for key in keys])
+    return history
 
 
 def _strategy(method: str, width: int, labels: int) -> Any:
@@ -80,17 +83,17 @@ def _strategy(method: str, width: int, labels: int) -> Any:
     )
 
 
-def _measure(
-    run: Callable[..., metrics.Matrix], method: str, seeds: int
-) -> tuple[list[str], float]:
-    matrices, seconds = [], []
+def _measure(run: Callable[..., History], method: str, seeds: int) -> tuple[list[str], float]:
+    histories, seconds = [], []
     for seed in range(seeds):
         stream = build_stream(StreamSettings("intents"), seed, "cpu")
         started = time.process_time()
-        matrices.append(run(method, stream, seed))
+        histories.append(run(method, stream, seed))
         seconds.append(time.process_time() - started)
+    matrices = [history.matrix for history in histories]
+    slowing = (sum(h.task_seconds[80:]) / sum(h.task_seconds[20:40]) for h in histories)
     cells = [percent(map(m, matrices)) for m in (metrics.final_accuracy, metrics.forgetting)]
-    return [*cells, mean(seconds, ".1f")], sum(seconds)
+    return [*cells, mean(slowing, ".1f") + "×", mean(seconds, ".1f")], sum(seconds)
 
 
 def main(seeds: int, methods: list[str]) -> Table:
@@ -98,13 +101,16 @@ def main(seeds: int, methods: list[str]) -> Table:
     for method in methods:
         peer = "replay" if method == "sma" else method
         if peer not in theirs:
-            theirs[peer] = _measure(avalanche_matrix, peer, seeds)
+            theirs[peer] = _measure(avalanche_run, peer, seeds)
             rows.append([peer, "Avalanche", *theirs[peer][0], ""])
-        cells, seconds = _measure(our_matrix, method, seeds)
+        cells, seconds = _measure(our_run, method, seeds)
         rows.append([method, "ours", *cells, f"{theirs[peer][1] / seconds:.1f}×"])
         print(*rows[-2:], sep="\n", file=sys.stderr)
-    header = ["Method", "Library", "Accuracy", "Forgetting", "CPU seconds", "Speed-up"]
-    note = "In %, with 95% intervals. SMA's speed-up is over Avalanche's replay."
+    header = ["Method", "Library", "Accuracy", "Forgetting", "Slowing", "CPU seconds", "Speed-up"]
+    note = (
+        "In %, with 95% intervals. Slowing: the time to learn tasks 81 to 100 over that for 21 to "
+        "40. SMA's speed-up is over Avalanche's replay."
+    )
     return Table("avalanche", f"intents: beside Avalanche, {seeds} seeds", header, rows, [note], 2)
 
 

@@ -52,7 +52,8 @@ def reproduce(
     """Make the paper's tables, skipping runs that are done.
 
     \b
-    TABLE                main, claims, transfer, budget, calibration; all by default
+    TABLE                main, claims, transfer, budget, ablations, robustness,
+                         themes, calibration; all by default
     out=runs/reproduce   or runs/quick
     workers=N            local processes; one for each core by default
     launcher=ray address=HOST:PORT

@@ -1,13 +1,15 @@
 """The runs behind each table, as configs/tables describes them."""
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sma.benchmarks import BENCHMARKS
 from sma.errors import look_up, require
 from sma.evaluation.config import Job, RunConfig, merge, plan, read_yaml
-from sma.evaluation.sweep import Sweep, finished
+from sma.evaluation.sweep import Sweep, finished, keep_record
 from sma.files import configs_folder
 from sma.learners import METHODS
 
@@ -42,12 +44,28 @@ def table_jobs(table: str, options: Mapping[str, Any], quick: bool) -> tuple[Run
         look_up("benchmark", str(benchmark), BENCHMARKS)
     for method in methods or ():
         look_up("method", str(method), METHODS | dict.fromkeys(job.name for job in jobs))
+    _recover_records(jobs, config.folder)
     return config, [
         job
         for job in jobs
         if (benchmark in (None, job.stream.benchmark) and (not methods or job.name in methods))
         or finished(job, config.folder)
     ]
+
+
+def _recover_records(jobs: Sequence[Job], folder: Path) -> None:
+    """A clone has the tables' result files but not the records, and need not run them again."""
+    missing = {_text(job.config): job for job in jobs if not finished(job, folder)}
+    # `main` goes first, as only it keeps matrices.
+    for table in ("main", *table_specs()):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            for run in json.loads((folder / f"{table}.json").read_bytes())["runs"]:
+                if job := missing.pop(_text(run["config"]), None):
+                    keep_record(job, folder, run)
+
+
+def _text(config: dict[str, Any]) -> str:
+    return json.dumps(config, sort_keys=True)
 
 
 def expected_seconds(jobs: Sequence[Job], folder: Path) -> tuple[int, float]:

@@ -65,7 +65,7 @@ def sweep(jobs: Sequence[Job], config: RunConfig, *, for_table: bool = False) ->
         for job, outcome in launch(to_run, folder, config, on_task) if to_run else ():
             outcomes[job.key] = outcome
             if not isinstance(outcome, str):
-                write_atomically(_record_path(job, folder), json.dumps(outcome, allow_nan=False))
+                keep_record(job, folder, outcome)
             progress.console.print(f"{job}: {_verdict(outcome)}")
             progress.reset(current, visible=False)
             progress.advance(overall)
@@ -84,6 +84,10 @@ def finished(job: Job, folder: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError):  # A damaged record is made again.
         return dict(json.loads(_record_path(job, folder).read_bytes()))
     return None
+
+
+def keep_record(job: Job, folder: Path, record: dict[str, Any]) -> None:
+    write_atomically(_record_path(job, folder), json.dumps(record, allow_nan=False))
 
 
 def _record_path(job: Job, folder: Path) -> Path:

@@ -112,6 +112,7 @@ def test_reproduce_makes_each_run_once(sma, monkeypatch):
     assert "| slda | does not fit |" in Path("runs/quick/tables/budget.md").read_text()
     assert Path("runs/quick/figures/budget.pdf").read_bytes().startswith(b"%PDF")
     assert Path("runs/quick/tables/few-shot-growth.csv").read_text().count("\n") == 3
+    shutil.rmtree("runs/quick/records")  # As in a fresh clone.
     assert sma("reproduce main --quick methods=[slda]")[1].startswith("0 runs")
     assert len(json.loads(Path("runs/quick/main.json").read_text())["runs"]) == 4
 
