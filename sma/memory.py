@@ -31,7 +31,7 @@ class SyntheticMemory:
     Inputs are a list of texts or an array [n, ...] of numbers. `encoder` is `identity`,
     `hashing[:WIDTH]`, `text[:MODEL]`, `image[:MODEL]`, or `auto` for `text` on texts and
     `identity` on numbers. Further keywords are the fields of `MemorySettings`. Input that is
-    refused changes nothing; training that diverges raises too, but keeps the batch.
+    refused changes nothing; training that diverges raises too, and keeps what it had stored.
     """
 
     def __init__(

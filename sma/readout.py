@@ -19,6 +19,7 @@ _CONTENDER = 0.01  # A concept less likely than this, relative to the best, is n
 _QUORUM = 4  # A concept with fewer episodes borrows its neighbours', or else abstains.
 _PRACTISED = 8  # A residual trained on this many examples counts for half.
 _BORROWED = 60
+_FARTHEST = 1e12  # Beyond it, a squared distance could overflow.
 _MOST_VOTERS = 256  # The cost of a concept's vote is cubic in their number.
 
 
@@ -59,7 +60,7 @@ class Readout:
     def concept_probabilities(self, embeddings: Array) -> Tensor:
         """[m, concepts]. The vote only shares out what the graph gave to the shortlist."""
         settings = self.model.settings
-        queries = self.concepts.project(embeddings)
+        queries = self.concepts.project(embeddings).clamp_(-_FARTHEST, _FARTHEST)
         plain = self.model.logits(queries, self._prototypes, self._biases)
         probabilities = self._with_residuals(queries, plain).softmax(1)
         chances, shortlist = probabilities.topk(min(settings.shortlist, len(self.concepts)))
@@ -72,6 +73,7 @@ class Readout:
         votes, voice, own_voice = verdicts = chances.new_zeros(3, *chances.shape)
         askers = contending.nonzero()[:, 0]
         verdicts[:, contending] = self._verdicts(queries, askers, shortlist[contending])
+        contending &= (voice > 0).any(1, keepdim=True)
         # Lent episodes explain less than a concept's own would, so they fill only half the gap.
         votes = voice * votes + (1 - (voice + own_voice) / 2) * _usual(votes, chances * own_voice)
         episodic = plain.gather(1, shortlist) + self.model.sharpness * votes
@@ -153,10 +155,11 @@ def _with_provisional(known: Concepts, bank: EpisodicBank, first_id: int) -> tup
     labels, which, counts = np.unique(bank["label"][loose], return_inverse=True, return_counts=True)
     owners[loose] = len(known) + which
     embeddings = bank.embeddings(loose)
-    means = group_means(embeddings, which)
+    shrinkage = bank.shrinkage(loose)
+    means = group_means(embeddings, which) / group_means(shrinkage, which)
     covariance = known.covariance
     if not covariance.freedom:
-        deviations = known.tensor(embeddings - means[which])
+        deviations = known.tensor(embeddings - shrinkage * means[which])
         covariance = covariance.updated(deviations, len(loose) - len(labels))
     concepts = replace(
         known,

@@ -265,3 +265,25 @@ def test_a_diverged_encoder_is_rolled_back():
     with pytest.raises(SMAError, match="scale the inputs"):
         memory.observe(1e5 * images, np.arange(32) % 2)
     assert all(np.isfinite(array).all() for array in memory.state().values())
+
+
+def test_an_unlabelled_episode_changes_no_prediction():
+    memory = SyntheticMemory(keep_episodes=False, period=120)
+    memory.observe(*blobs(noise=2))
+    queries = blobs(noise=2, seed=1)[0]
+    before = memory.predict_proba(queries)
+    memory.observe(queries[:1])
+    np.testing.assert_array_equal(memory.predict_proba(queries), before)
+
+
+def test_the_largest_graph_share_leaves_room_for_edges():
+    memory = SyntheticMemory("64KiB", graph={"share": 0.7})
+    memory.observe(*blobs(270, 4, width=80))
+    memory.consolidate()
+    assert memory.nbytes <= 2**16
+
+
+def test_a_query_vastly_far_out_gets_finite_probabilities():
+    memory, (points, labels) = SyntheticMemory(period=120), blobs()
+    memory.observe(1e-6 * points, labels)
+    assert memory.predict_proba(1e14 * points[:5]).sum(1) == pytest.approx(1, abs=1e-4)

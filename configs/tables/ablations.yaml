@@ -1,8 +1,12 @@
 # Each ablation overrides the tuned settings. Bytes that a part frees go to the bank, or from the
-# bank to the graph. docs/results.md says in words what each one is.
+# bank to finer concepts. docs/results.md says in words what each one is.
 shared:
   seeds: [0, 1, 2, 3, 4]
-  no bank: {method: sma, keep_episodes: false, graph: {share: 0.7}}
+  no bank:
+    method: sma
+    keep_episodes: false
+    graph: {share: 0.7}
+    rule_settings: {abstract: {separation: 0.3, novelty: 0.2, smallest: 8}}
   no graph: {method: sma, rules: [represent], readout: {gnn: false, lenders: 0}}
   no consolidation: {method: sma, rules: []}
   no importance: {method: sma, forgetting: {signals: {surprise: 0, rarity: 0, use: 0}}}
@@ -22,7 +26,7 @@ shared:
   GNN with shuffled edges: {method: sma, readout: {edges: shuffled}}
   no edges in the readout: {method: sma, readout: {edges: none, lenders: 0}}
   period 128: {method: sma, period: 128}
-  period 1024: {method: sma, period: 1024}
+  period 512: {method: sma, period: 512}
   2-bit codes: {method: sma, forgetting: {fewest_bits: 2}}
   8-bit codes: {method: sma, forgetting: {fewest_bits: 8}}
   unanchored codes: {method: sma, anchored: false}
@@ -43,7 +47,7 @@ experiments:
   - <<: *parts
     methods: [first in first out, no surprise, no rarity, no use, with recency, no vote,
               no residuals, no dreams, uniform replay, no GNN, GNN without edges,
-              GNN with shuffled edges, period 128, period 1024, 2-bit codes, 8-bit codes,
+              GNN with shuffled edges, period 128, period 512, 2-bit codes, 8-bit codes,
               unanchored codes]
   - <<: *parts
     shots: 1

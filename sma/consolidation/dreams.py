@@ -5,7 +5,6 @@ from torch import Tensor
 
 from sma.consolidation.context import Context
 from sma.semantic.concepts import Concepts
-from sma.storage.codec import distortion
 from sma.storage.state import Array
 
 
@@ -29,6 +28,6 @@ def draw(context: Context, concepts: Concepts, owners: Array, dreams: bool) -> t
     deviations = np.zeros((len(owners), concepts.vectors.shape[1]), dtype=np.float32)
     deviations[real] = bank.deviations(chosen, concepts.vectors, owners[real])
     imagined = np.full(len(owners), float(dreams), dtype=np.float32)
-    imagined[real] *= 0 if bank.anchors is None else np.sqrt(distortion(bank["bits"][chosen]))
+    imagined[real] *= np.sqrt(1 - bank.shrinkage(chosen)[:, 0])
     noise = concepts.covariance.sample(len(owners)) * concepts.tensor(imagined)[:, None]
     return concepts.centres[owners] + concepts.whiten(concepts.tensor(deviations) + noise), real

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sma.episodic.index import Index, new_index
-from sma.storage.codec import Codec
+from sma.storage.codec import Codec, distortion
 from sma.storage.state import Array, State
 from sma.storage.vectors import VectorTable
 
@@ -26,7 +26,7 @@ class EpisodicBank(VectorTable):
         self,
         codec: Codec,
         anchors: VectorTable | None = None,
-        embed: Callable[[Array], Array] = lambda vectors: vectors,
+        embed: Callable[[Array], Array] | None = None,
     ) -> None:
         super().__init__(
             codec, label=int, concept=int, uses=int, surprise=int, pinned=bool, text_bytes=int
@@ -48,14 +48,19 @@ class EpisodicBank(VectorTable):
         return vectors
 
     def embeddings(self, rows: Array | slice = slice(None)) -> Array:
-        return self._embed(self.vectors(rows))
+        return self._embed(self.vectors(rows)) if self._embed else self.vectors(rows)
+
+    def shrinkage(self, rows: Array) -> Array:
+        """The factor [n, 1] by which an embedding coded whole comes back shorter, on average."""
+        lost = distortion(self["bits"][rows]) * (self._embed is None)
+        return np.asarray(1 - lost[:, None], dtype=np.float32)
 
     def deviations(self, rows: Array, centres: Array, owners: Array) -> Array:
-        """`embeddings(rows) - centres[owners]`, for the `centres` of the episodes' concepts."""
+        """How the episodes differ from `centres[owners]`, the centres of their concepts."""
         if self.anchors is None:
-            return np.asarray(self.embeddings(rows) - centres[owners])
+            return np.asarray(self.embeddings(rows) - self.shrinkage(rows) * centres[owners])
         deviations, loose = super().vectors(rows), self["concept"][rows] == 0
-        deviations[loose] -= centres[owners[loose]]
+        deviations[loose] -= self.shrinkage(rows[loose]) * centres[owners[loose]]
         return deviations
 
     def write(self, rows: Array, vectors: Array, bits: ArrayLike) -> None:

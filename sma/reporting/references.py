@@ -59,7 +59,7 @@ def claims_table(runs: list[Run]) -> Table:
 
 
 def _verdict(met: object) -> str:
-    return "met" if met else "missed"
+    return "not measured" if met is None else "met" if met else "missed"
 
 
 def calibration_table(runs: list[Run]) -> Table:

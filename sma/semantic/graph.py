@@ -62,8 +62,10 @@ class SemanticGraph:
     @property
     def bits(self) -> int:
         """The precision at which each concept's centre and residual fit in the graph's share."""
-        planes = self.settings.share * self.allowance / self.nodes.plane_bytes
-        return min(max(int(planes / 2 / max(len(self.nodes), 1)), _FEWEST_BITS), MAX_BITS)
+        each, bit = self.allowance / max(len(self.nodes), 1), 2 * self.nodes.plane_bytes
+        spare = LARGEST_SHARE * each - concept_bytes(self.width, self.settings)
+        bits = min(self.settings.share * each / bit, _FEWEST_BITS + spare / bit, MAX_BITS)
+        return max(int(bits), _FEWEST_BITS)
 
     @property
     def capacity(self) -> int:

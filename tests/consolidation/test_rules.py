@@ -169,3 +169,11 @@ def test_concepts_follow_a_trained_encoder():
         own = embeddings[core.bank["concept"] == concept]
         np.testing.assert_allclose(centre, own.mean(0), atol=0.01)
     assert accuracy(core, *blobs(5, 60, noise=0.6, seed=1)) > 0.95
+
+
+def test_coarse_codes_of_whole_vectors_still_give_true_centres():
+    points, labels = blobs(2, 400, width=128)
+    core = taught(points, labels, budget=16_000, rules=[])
+    assert core.bank["bits"].max() <= 2
+    for centre, own in zip(core.readout.concepts.vectors, np.split(points, 2), strict=True):
+        assert centre @ own.mean(0) / np.square(own.mean(0)).sum() == pytest.approx(1, abs=0.06)

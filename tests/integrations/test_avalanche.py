@@ -9,7 +9,7 @@ from avalanche.evaluation import metrics as their
 from avalanche.logging import TextLogger
 from avalanche.training.plugins import EvaluationPlugin
 
-from experiments.avalanche_peer import avalanche_matrix, our_matrix
+from experiments.avalanche_peer import avalanche_run, our_run
 from sma import SyntheticMemory
 from sma.benchmarks import StreamSettings, build_stream
 from sma.evaluation import metrics
@@ -58,7 +58,7 @@ def test_a_benchmark_with_one_test_experience_becomes_a_stream():
         (100, 0),
         (100, 0),
     ]
-    assert metrics.final_accuracy(our_matrix("slda", stream, 0)) == 1
+    assert metrics.final_accuracy(our_run("slda", stream, 0).matrix) == 1
 
 
 @pytest.mark.usefixtures("blobs_benchmark")
@@ -67,7 +67,7 @@ def test_our_baselines_agree_with_avalanches(method, points, monkeypatch):
     monkeypatch.setattr("experiments.avalanche_peer.LEARNING_RATE", 0.03)
     streams = [build_stream(StreamSettings("blobs"), seed, "cpu") for seed in range(3)]
     ours, theirs = (
-        np.mean([metrics.final_accuracy(run(method, s, seed)) for seed, s in enumerate(streams)])
-        for run in (our_matrix, avalanche_matrix)
+        np.mean([metrics.final_accuracy(run(method, s, n).matrix) for n, s in enumerate(streams)])
+        for run in (our_run, avalanche_run)
     )
     assert ours == pytest.approx(theirs, abs=points / 100)

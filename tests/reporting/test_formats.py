@@ -53,6 +53,7 @@ def test_a_missed_target_is_shown_as_missed_and_ewc_gets_its_better_readout():
     forgetful = {"benchmark": "intents", "method": "sma", "forgetting": 0.17}
     rows = claims_table([forgetful, probed("sma", 0.1, 0.3), probed("ewc", 0.9, 0.2)]).rows
     assert [row[3:] for row in rows] == [["17.0", "missed"], ["2.0× (2.0 to 2.0)", "missed"]]
+    assert claims_table([probed("sma", 0.1, 0.3)]).rows[0][-1] == "not measured"
 
 
 def test_differences_are_paired_by_seed():
