@@ -38,13 +38,14 @@ class ReadoutSettings:
     gnn: bool = True  # Without it, a concept's centre is its prototype.
     edges: str = "similar"  # What the GNN is given: those, `none`, or `shuffled` ones.
     lenders: int = 3  # Neighbours whose episodes vote for a concept that has too few.
-    vote: float = 0.5  # The weight of the episodes' verdict against the trained readout's.
+    vote: float = 0.4  # The least weight of the episodes' vote against the trained readout's.
+    duel: float = 10.0  # Logits for a clear win in a duel of two concepts' episodes.
     prior: float = 0.4  # The larger, the more episodes it takes to reshape a concept.
     shortlist: int = 16  # How many concepts may have their episodes consulted for one query.
 
     def __post_init__(self) -> None:
         within(self, sharpness=at_least(0.01), vote=(0, 1), prior=at_least(0.001))
-        within(self, shortlist=at_least(1), lenders=at_least(0))
+        within(self, shortlist=at_least(1), lenders=at_least(0), duel=at_least(0))
         look_up("kind of edges", self.edges, dict.fromkeys(("similar", "none", "shuffled")))
 
 

@@ -8,15 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma.episodic.bank import EpisodicBank
-from sma.episodic.vote import episodic_vote
-from sma.model import DISTANCE_FLOOR, PROTOTYPE_WEIGHT, Model
+from sma.jury import QUORUM, Jury, usual, voice
+from sma.model import PROTOTYPE_WEIGHT, Model
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
 from sma.tensors import group_means
 
-_CONTENDER = 0.01  # A concept less likely than this, relative to the best, is not consulted.
-_QUORUM = 4  # A concept with fewer episodes borrows its neighbours', or else abstains.
+_CONTENDER = 0.005  # A concept less likely than this, relative to the best, is not consulted.
 _PRACTISED = 8  # A residual trained on this many examples counts for half.
 _BORROWED = 60
 _FARTHEST = 1e12  # Beyond it, a squared distance could overflow.
@@ -45,7 +44,7 @@ class Readout:
         )
         self._residuals = model.residuals_of(self.concepts, everyone)
         counts = self.concepts.tensor(self.concepts.counts.astype(np.float32))
-        self._practice = _voice(counts * self._residuals.any(1), _PRACTISED)
+        self._practice = voice(counts * self._residuals.any(1), _PRACTISED)
         self._by_owner = np.argsort(self.owners, kind="stable")
         self._starts = np.searchsorted(self.owners[self._by_owner], np.arange(len(everyone) + 1))
 
@@ -58,29 +57,27 @@ class Readout:
         return probabilities.cpu().numpy()
 
     def concept_probabilities(self, embeddings: Array) -> Tensor:
-        """[m, concepts]. The vote only shares out what the graph gave to the shortlist."""
+        """[m, concepts]. Episodes only share out what the graph gave to the contenders."""
         settings = self.model.settings
         queries = self.concepts.project(embeddings).clamp_(-_FARTHEST, _FARTHEST)
         plain = self.model.logits(queries, self._prototypes, self._biases)
         probabilities = self._with_residuals(queries, plain).softmax(1)
-        chances, shortlist = probabilities.topk(min(settings.shortlist, len(self.concepts)))
+        close = (probabilities.amax(1) < 1 / (1 + _CONTENDER)).nonzero()[:, 0]
+        chances, shortlist = probabilities[close].topk(min(settings.shortlist, len(self.concepts)))
         contending = chances > _CONTENDER * chances[:, :1]
         labels = self.concepts.tensor(self.concepts.labels)[shortlist]
-        contending &= (contending & (labels != labels[:, :1])).any(1, keepdim=True)
-        if not settings.vote or not len(self.bank) or not contending.any():
+        disputed = (contending & (labels != labels[:, :1])).any(1)
+        if not disputed.any() or not len(self.bank):
             return probabilities
 
-        votes, voice, own_voice = verdicts = chances.new_zeros(3, *chances.shape)
-        askers = contending.nonzero()[:, 0]
-        verdicts[:, contending] = self._verdicts(queries, askers, shortlist[contending])
-        contending &= (voice > 0).any(1, keepdim=True)
-        # Lent episodes explain less than a concept's own would, so they fill only half the gap.
-        votes = voice * votes + (1 - (voice + own_voice) / 2) * _usual(votes, chances * own_voice)
-        episodic = plain.gather(1, shortlist) + self.model.sharpness * votes
-        logits = (1 - settings.vote) * chances.log() + settings.vote * episodic
-        shares = logits.masked_fill(~contending, -torch.inf).softmax(1)
-        shared = shares * (chances * contending).sum(1, keepdim=True)
-        return probabilities.scatter_(1, shortlist, torch.where(contending, shared, chances))
+        close, shortlist, chances = close[disputed], shortlist[disputed], chances[disputed]
+        jury = self._jury(queries[close], shortlist, contending[disputed])
+        if settings.vote:
+            chances = jury.vote(chances, plain[close[:, None], shortlist])
+        if settings.duel:
+            chances = jury.duel(chances, labels[disputed])
+        probabilities[close[:, None], shortlist] = chances
+        return probabilities
 
     def _with_residuals(self, queries: Tensor, plain: Tensor) -> Tensor:
         """The trained logits [m, concepts], from the prototypes' `plain` ones."""
@@ -88,7 +85,7 @@ class Readout:
             return plain
         learned = F.normalize(queries) @ self._residuals.T
         weights = learned.add(plain, alpha=PROTOTYPE_WEIGHT).softmax(1).mul_(self._practice)
-        heeded = _usual(learned, weights).lerp(learned, self._practice)
+        heeded = usual(learned, weights).lerp(learned, self._practice)
         return heeded.add_(plain, alpha=PROTOTYPE_WEIGHT)
 
     def episodes_of(self, position: int) -> Array:
@@ -98,47 +95,26 @@ class Readout:
     def _voters(self, position: int) -> Array:
         """A concept's episodes; if it has few, also its neighbours', which vary as it will."""
         rows = _thinned(self.episodes_of(position), _MOST_VOTERS)
-        if len(rows) >= _QUORUM:
+        if len(rows) >= QUORUM:
             return rows
         lenders = self.edges[0][self.edges[1] == position][: self.model.settings.lenders]
         lent = np.concatenate([rows[:0], *map(self.episodes_of, lenders)])
         return np.concatenate([rows, _thinned(lent, _BORROWED)])
 
-    def _verdicts(self, queries: Tensor, askers: Tensor, candidates: Tensor) -> Tensor:
-        """[3, pairs], for concept `candidates[i]` on query `askers[i]`.
-
-        Its vote, its voice, and the voice that it would have without lent episodes.
-        """
-        concepts, prior = self.concepts, self.model.prior
-        positions, sizes = candidates.unique(return_counts=True)
-        order = candidates.argsort(stable=True)
+    def _jury(self, queries: Tensor, shortlist: Tensor, contending: Tensor) -> Jury:
+        positions, seats = shortlist[contending].unique(return_inverse=True)
         voters = [self._voters(position) for position in positions.tolist()]
         rows, which = np.unique(np.concatenate(voters), return_inverse=True)
-        deviations = concepts.whiten(
-            self.bank.deviations(rows, concepts.vectors, self.owners[rows])
+        deviations = self.bank.deviations(rows, self.concepts.vectors, self.owners[rows])
+        return Jury(
+            self.model,
+            queries,
+            torch.full_like(shortlist, -1).masked_scatter_(contending, seats),
+            self.concepts.centres[positions],
+            self.concepts.whiten(deviations),
+            np.split(which, np.cumsum([len(own) for own in voters])[:-1]),
+            np.diff(self._starts)[positions.cpu().numpy()],
         )
-        counts = [len(own) for own in voters]
-        asked = queries[askers[order]]
-        groups = zip(
-            (asked - concepts.centres[candidates[order]]).split(sizes.tolist()),
-            concepts.tensor(which).split(counts),
-            strict=True,
-        )
-        votes = [episodic_vote(z, deviations[e], prior, DISTANCE_FLOOR) for z, e in groups]
-        own = np.diff(self._starts)[positions.cpu().numpy()]
-        voices = _voice(queries.new_tensor(np.stack([counts, own])), _QUORUM)
-        verdicts = torch.cat([torch.cat(votes)[None], voices.repeat_interleave(sizes, 1)])
-        return verdicts[:, order.argsort()]
-
-
-def _voice(counts: Tensor, half: int) -> Tensor:
-    """How far to heed what rests on so many examples: 0 for none, 1/2 for `half`, then to 1."""
-    return 1 - 1 / (1 + (counts / half) ** 2)
-
-
-def _usual(scores: Tensor, weights: Tensor) -> Tensor:
-    """Each row's weighted mean [m, 1]. It neither helps nor harms a concept that has no voice."""
-    return (weights * scores).sum(1, True) / weights.sum(1, True).clamp_min(1e-30)
 
 
 def _thinned(rows: Array, most: int) -> Array:

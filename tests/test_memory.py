@@ -287,3 +287,16 @@ def test_a_query_vastly_far_out_gets_finite_probabilities():
     memory, (points, labels) = SyntheticMemory(period=120), blobs()
     memory.observe(1e-6 * points, labels)
     assert memory.predict_proba(1e14 * points[:5]).sum(1) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_duel_tells_apart_labels_with_one_centre_and_one_shape():
+    points = np.random.default_rng(0).normal(size=(800, 2))
+    labels = (np.square(points).sum(1) > 1.4).astype(int)
+    one_concept = {"abstract": {"separation": 1e9, "novelty": 1e9}, "replay": {"steps": 0}}
+
+    def accuracy(duel):
+        memory = SyntheticMemory(readout={"vote": 0, "duel": duel}, rule_settings=one_concept)
+        memory.observe(points[:400], labels[:400])
+        return (memory.predict(points[400:]) == labels[400:]).mean()
+
+    assert accuracy(0) < 0.7 < 0.85 < accuracy(10)

@@ -5,11 +5,11 @@ methods:
   sma:
     trials:
       - {}
-      - {readout: {vote: 0.3}}
-      - {readout: {vote: 0.7}}
+      - {readout: {vote: 0.2}}
+      - {readout: {vote: 0.6}}
       - {readout: {vote: 0.6, prior: 1.0}}
-      - {graph: {whitening: 0.55}, readout: {vote: 0.4}}
-      - {rule_settings: {replay: {learning_rate: 2}}}
+      - {graph: {whitening: 0.55}}
+      - {readout: {duel: 20}}
   finetune:
     trials:
       - {optimiser: sgd, learning_rate: 0.003}

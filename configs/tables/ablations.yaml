@@ -18,6 +18,7 @@ shared:
   no use: {method: sma, forgetting: {signals: {use: 0}}}
   with recency: {method: sma, forgetting: {signals: {recency: 1}}}
   no vote: {method: sma, readout: {vote: 0}}
+  no duel: {method: sma, readout: {duel: 0}}
   no residuals: {method: sma, rule_settings: {replay: {steps: 0}}}
   no dreams: {method: sma, rule_settings: {replay: {dreams: false}}}
   uniform replay: {method: sma, rule_settings: {replay: {focused: false}}}
@@ -46,7 +47,7 @@ experiments:
   - {<<: *parts, benchmark: omniglot, seeds: [0, 1, 2]}
   - <<: *parts
     methods: [first in first out, no surprise, no rarity, no use, with recency, no vote,
-              no residuals, no dreams, uniform replay, no GNN, GNN without edges,
+              no duel, no residuals, no dreams, uniform replay, no GNN, GNN without edges,
               GNN with shuffled edges, period 128, period 512, 2-bit codes, 8-bit codes,
               unanchored codes]
   - <<: *parts

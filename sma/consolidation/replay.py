@@ -1,6 +1,7 @@
 """The readout is trained on episodes and dreams."""
 
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -25,10 +26,10 @@ _BATCH = 256
 class Replay:
     """Train the GNN and the residuals of the concepts that the new episodes endanger."""
 
-    examples: int = 2048  # Episodes and dreams drawn for one consolidation.
-    steps: int = 40
-    learning_rate: float = 5.0
-    gnn_steps: int = 3
+    examples: int = 1536  # Episodes and dreams drawn for one consolidation.
+    steps: int = 24
+    learning_rate: float = 7.0
+    gnn_steps: int = 2
     gnn_learning_rate: float = 0.05
     dreams: bool = True
     focused: bool = True  # False trains as many concepts, chosen at random.
@@ -100,13 +101,13 @@ class Replay:
         directions, residuals = F.normalize(lesson.points), model.residuals_of(concepts, cast)
         # Each concept learns at the same pace, however many of a batch's examples are its own.
         own = (_BATCH * lesson.log_chances.exp()).clamp_min(1)
-        rates = (self.learning_rate * concepts.tensor(trained) / own)[:, None]
-        for step in range(self.steps):
-            batch = concepts.tensor(context.random.integers(len(directions), size=_BATCH))
-            logits = torch.addmm(fixed[batch], inputs := directions[batch], residuals.T)
-            wanted = logits.masked_fill(lesson.wrong[batch], -torch.inf).softmax(1)
-            errors = (wanted - logits.softmax(1)).T * (rates * (1 - step / self.steps))
-            residuals.addmm_(errors, inputs)
+        rates = self.learning_rate * concepts.tensor(trained) / own
+        barred = torch.zeros_like(fixed).masked_fill_(lesson.wrong, -torch.inf)
+        batches = cycle(zip(*(x.split(_BATCH) for x in (directions, fixed, barred)), strict=True))
+        for step, (inputs, offsets, bars) in enumerate(islice(batches, self.steps)):
+            logits = torch.addmm(offsets, inputs, residuals.T)
+            errors = (logits + bars).softmax(1).sub_(logits.softmax(1)).mul_(rates)
+            residuals.addmm_(errors.T, inputs, alpha=1 - step / self.steps)
         if self.steps:
             model.set_residuals(concepts.ids[cast[trained]], residuals[trained], context.graph.bits)
 

@@ -102,7 +102,15 @@ def distortion(bits: Array) -> Array:
 
 
 def _values(table: Array, levels: Array, bits: Array) -> Array:
-    return table.take(levels + (bits << MAX_BITS).astype(np.uint16)[:, None], mode="clip")
+    """`table[bits, levels]`. Under a tight budget most rows have 1 bit, and need no look-up."""
+    coarse = bits == 1
+    if 2 * coarse.sum() <= len(bits):
+        return table.take(levels + (bits << MAX_BITS).astype(np.uint16)[:, None], mode="clip")
+    low, high = table[1, [0, -1]]
+    values = np.multiply(levels >> 7, high - low, dtype=np.float32)
+    values += low
+    values[~coarse] = _values(table, levels[~coarse], bits[~coarse])
+    return values
 
 
 def _pack_scale(scale: Array) -> Array:

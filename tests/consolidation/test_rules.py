@@ -97,7 +97,7 @@ def test_replay_learns_what_centres_cannot_tell():
 
     def score(steps):
         rules = {"replay": {"steps": steps}, "abstract": {"separation": 1e9, "novelty": 1e9}}
-        plain = {"readout": {"vote": 0, "gnn": False}, "graph": {"whitening": 0}}
+        plain = {"readout": {"vote": 0, "duel": 0, "gnn": False}, "graph": {"whitening": 0}}
         core = taught(points[:800], labels[:800], period=100, rule_settings=rules, **plain)
         return accuracy(core, points[800:], labels[800:])
 
