@@ -42,9 +42,11 @@ def our_run(method: str, stream: Stream, seed: int) -> History:
         # Avalanche adds SHRINKAGE to the diagonal. Ours is a share of it, which is 0.45 / 384.
         "slda": {"shrinkage": SHRINKAGE * 384 / 0.45},
         "sma": {},
+        "sma-fast": {"readout": {"vote": 0, "duel": 0}},
     }
+    chosen, method = settings[method], method.removesuffix("-fast")
     setup = Setup(stream.shape, len(stream.label_names), 2**20 if method == "sma" else None, seed)
-    learner = METHODS[method](setup, fill(METHODS[method].Settings, settings[method]))
+    learner = METHODS[method](setup, fill(METHODS[method].Settings, chosen))
     for _ in run_stream(learner, stream, history := History()):
         pass
     return history
@@ -99,7 +101,7 @@ def _measure(run: Callable[..., History], method: str, seeds: int) -> tuple[list
 def main(seeds: int, methods: list[str]) -> Table:
     rows, theirs = [], {}
     for method in methods:
-        peer = "replay" if method == "sma" else method
+        peer = "replay" if method.startswith("sma") else method
         if peer not in theirs:
             theirs[peer] = _measure(avalanche_run, peer, seeds)
             rows.append([peer, "Avalanche", *theirs[peer][0], ""])
@@ -109,7 +111,7 @@ def main(seeds: int, methods: list[str]) -> Table:
     header = ["Method", "Library", "Accuracy", "Forgetting", "Slowing", "CPU seconds", "Speed-up"]
     note = (
         "In %, with 95% intervals. Slowing: the time to learn tasks 81 to 100 over that for 21 to "
-        "40. SMA's speed-up is over Avalanche's replay."
+        "40. SMA's speed-up is over Avalanche's replay; sma-fast holds no vote and no duel."
     )
     return Table("avalanche", f"intents: beside Avalanche, {seeds} seeds", header, rows, [note], 2)
 
@@ -118,6 +120,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     count, *names = sys.argv[1:] or ["3"]
-    text = as_markdown(main(int(count), names or ["finetune", "slda", "replay", "sma"]))
+    text = as_markdown(main(int(count), names or ["finetune", "slda", "replay", "sma", "sma-fast"]))
     write_atomically(Path("results/tables/avalanche.md"), text)
     print(text)

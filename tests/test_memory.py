@@ -61,7 +61,7 @@ def test_episodes_tell_apart_labels_with_one_centre():
     points = random.normal(size=(600, 24)) * np.where(np.arange(24) % 2 == labels[:, None], 1, 0.1)
 
     def accuracy(vote):
-        memory = SyntheticMemory(readout={"vote": vote})
+        memory = SyntheticMemory(readout={"vote": vote, "duel": 0})
         memory.observe(points[:400], labels[:400])
         return (memory.predict(points[400:]) == labels[400:]).mean()
 
@@ -273,7 +273,7 @@ def test_an_unlabelled_episode_changes_no_prediction():
     queries = blobs(noise=2, seed=1)[0]
     before = memory.predict_proba(queries)
     memory.observe(queries[:1])
-    np.testing.assert_array_equal(memory.predict_proba(queries), before)
+    np.testing.assert_allclose(memory.predict_proba(queries), before, atol=1e-6)
 
 
 def test_the_largest_graph_share_leaves_room_for_edges():

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 from sma.consolidation.context import Context
 from sma.consolidation.dreams import draw
+from sma.errors import require
 from sma.model import PROTOTYPE_WEIGHT
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, SIMILAR
@@ -20,6 +21,7 @@ _SHOTS = (1, 1, 2, 3, 5, 10)
 _REBUILT_SHARE = 0.3
 _SETTLED = 8
 _BATCH = 256
+_DIVERGED = 1e4  # Logits. This gradient is bounded, so too long a step would never give NaN.
 
 
 @dataclass
@@ -108,6 +110,7 @@ class Replay:
             logits = torch.addmm(offsets, inputs, residuals.T)
             errors = (logits + bars).softmax(1).sub_(logits.softmax(1)).mul_(rates)
             residuals.addmm_(errors.T, inputs, alpha=1 - step / self.steps)
+        require(residuals.abs().max() < _DIVERGED, "Replay diverged: lower its learning rate.")
         if self.steps:
             model.set_residuals(concepts.ids[cast[trained]], residuals[trained], context.graph.bits)
 
