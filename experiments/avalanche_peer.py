@@ -30,12 +30,12 @@ from sma.reporting.table import Table, mean, percent
 from sma.settings import fill
 
 HIDDEN, EPOCHS, BATCH, STORED, SHRINKAGE = 256, 2, 32, 2000, 1e-4
-LEARNING_RATE = 1.0  # Plain SGD, as tuned for fine-tuning on these unit vectors.
+LEARNING_RATES = {"finetune": 1.0, "replay": 2.0}  # Plain SGD; chosen on validation data.
 
 
 def our_run(method: str, stream: Stream, seed: int) -> History:
     network = {"network": f"mlp:{HIDDEN}", "epochs": EPOCHS, "batch_size": BATCH, "masked": False}
-    network |= {"optimiser": "sgd", "learning_rate": LEARNING_RATE}
+    network |= {"optimiser": "sgd", "learning_rate": LEARNING_RATES.get(method)}
     settings: dict[str, Any] = {
         "finetune": network,
         "replay": network | {"capacity": STORED, "bits": 8, "replayed": BATCH},
@@ -77,7 +77,7 @@ def _strategy(method: str, width: int, labels: int) -> Any:
     replay = ReplayPlugin(STORED, storage_policy=ReservoirSamplingBuffer(STORED))
     return Naive(
         model=model,
-        optimizer=torch.optim.SGD(model.parameters(), LEARNING_RATE),
+        optimizer=torch.optim.SGD(model.parameters(), LEARNING_RATES[method]),
         train_mb_size=BATCH,
         train_epochs=EPOCHS,
         plugins=[replay] * (method == "replay"),

@@ -64,7 +64,7 @@ def test_a_benchmark_with_one_test_experience_becomes_a_stream():
 @pytest.mark.usefixtures("blobs_benchmark")
 @pytest.mark.parametrize(("method", "points"), [("slda", 1), ("replay", 4), ("finetune", 5)])
 def test_our_baselines_agree_with_avalanches(method, points, monkeypatch):
-    monkeypatch.setattr("experiments.avalanche_peer.LEARNING_RATE", 0.03)
+    monkeypatch.setattr("experiments.avalanche_peer.LEARNING_RATES", {method: 0.03})
     streams = [build_stream(StreamSettings("blobs"), seed, "cpu") for seed in range(3)]
     ours, theirs = (
         np.mean([metrics.final_accuracy(run(method, s, n).matrix) for n, s in enumerate(streams)])
