@@ -13,7 +13,7 @@ sma:
   period: 384
   graph: {share: 0.2}
   rule_settings:
-    represent: {distortion: 0.12, passes: 14, sharpness: 10}
+    represent: {distortion: 0.12, passes: 14}
   forgetting:
     signals: {surprise: 0}
 validation_accuracy:
@@ -23,4 +23,4 @@ validation_accuracy:
   replay: [0.824, 0.86, 0.853, 0.813, 0.843, 0.81]
   replay-cosine: [0.846, 0.867, 0.876, 0.854, 0.859, 0.864]
   retrain: [0.912, 0.94, 0.929, 0.905, 0.934, 0.936]
-  sma: [0.929, 0.92, 0.926, 0.931, 0.917, 0.929]
+  sma: [0.936, 0.923, 0.934, 0.932, 0.919, 0.927]
