@@ -8,7 +8,7 @@ run: install
 	$(BIN)/sma run $(ARGS)
 
 test: install-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

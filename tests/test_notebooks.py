@@ -22,5 +22,6 @@ def test_the_notebook_runs(tmp_path, name, printed, pictures):
     notebook = nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert printed in "".join(output.get("text", "") for output in outputs)
+    texts = [output.get("text") or output.get("data", {}).get("text/plain") for output in outputs]
+    assert printed in "".join(filter(None, texts))
     assert sum("image/png" in output.get("data", {}) for output in outputs) == pictures

@@ -37,6 +37,10 @@ class StreamSettings:
         within(self, tasks=at_least(1), stop_after=at_least(1), shots=at_least(1))
         within(self, blur=(0, 1), imbalance=at_least(1), label_noise=(0, 1))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker finds `source` again by name: its functions may not be fit to send."""
+        return {name: value for name, value in vars(self).items() if name != "source"}
+
     @cached_property
     def source(self) -> Benchmark:
         settings = {short_name(self.benchmark): self.benchmark_settings}

@@ -113,11 +113,14 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
     listed = {short_name(name): name for name in config.methods}
     distinct = len(listed) == len(set(config.methods))
     require(distinct, "Two methods have one name: make one a variant, with NAME.method=.")
+    winners = tuned_settings(config.benchmark)
     for key in options.keys() - own - listed.keys():
         if key not in METHODS and not _is_variant(options[key]):
             raise unknown("key", str(key), [*own, *METHODS, *listed])
-        _method_settings(key, options, config)
-    methods = {short: _method_settings(name, options, config) for short, name in listed.items()}
+        _method_settings(key, options, config, winners)
+    methods = {
+        short: _method_settings(name, options, config, winners) for short, name in listed.items()
+    }
     stream = StreamSettings(**{f.name: getattr(config, f.name) for f in fields(StreamSettings)})
     return config, [
         Job(
@@ -152,13 +155,13 @@ def _is_variant(value: Any) -> bool:
 
 
 def _method_settings(
-    listed: str, options: Mapping[str, Any], config: RunConfig
+    listed: str, options: Mapping[str, Any], config: RunConfig, winners: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any]]:
     given = options.get(name := short_name(listed), {})
     require(isinstance(given, Mapping), f"Give settings of {name} as {name}.KEY=VALUE.")
     method, tuned = str(given.get("method", listed)), given.get("tuned", config.tuned)
     require(isinstance(tuned, bool), f"{name}.tuned must be true or false.")
-    layers = [tuned_settings(config.benchmark).get(method, {})] if tuned else []
+    layers = [winners.get(method, {})] if tuned else []
     layers.append({key: value for key, value in given.items() if key not in ("method", "tuned")})
     return method, asdict(fill(learner_type(method).Settings, *layers, prefix=f"{name}."))
 

@@ -51,7 +51,7 @@ def test_episodes_fade_before_any_is_evicted():
 @pytest.mark.parametrize(("chance", "share"), [(0, 1), (1, 0.75)])
 def test_episodes_are_kept_in_proportion_to_importance(chance, share):
     bank = filled(20_000, bits=1, surprise=np.tile([60, 180], 10_000))
-    settings = ForgettingSettings({"surprise": 1}, chance)
+    settings = ForgettingSettings({"surprise": 1}, chance=chance)
     for _ in range(19):  # Little by little: fresh draws each time would leave only the important.
         forget(bank, 1000 * (bank.row_bytes + bank.plane_bytes), settings, seed=0)
     assert len(bank) == 1000
