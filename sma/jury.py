@@ -120,4 +120,4 @@ def _shared_out(chances: Tensor, logits: Tensor, among: Tensor) -> Tensor:
 
 def _gather(vectors: Tensor, rows: Tensor) -> Tensor:
     """`vectors[rows]`, but faster."""
-    return vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return vectors.index_select(0, rows.flatten()).view(*rows.shape, -1)

@@ -18,6 +18,7 @@ class Covariance:
 
     The rows of F are the leading principal directions of the deviations of episodes from their
     concepts; `rest` shares what they leave over all d directions. `freedom` counts the deviations.
+    F is rounded to 16 bits at each update, which over a thousand moves its variances by about 2%.
     """
 
     factor: Tensor

@@ -107,7 +107,7 @@ def _values(table: Array, levels: Array, bits: Array) -> Array:
     if 2 * coarse.sum() <= len(bits):
         return table.take(levels + (bits << MAX_BITS).astype(np.uint16)[:, None], mode="clip")
     low, high = table[1, [0, -1]]
-    values = np.multiply(levels >> 7, high - low, dtype=np.float32)
+    values: Array = np.multiply(levels >> 7, high - low, dtype=np.float32)
     values += low
     values[~coarse] = _values(table, levels[~coarse], bits[~coarse])
     return values

@@ -28,9 +28,15 @@ def test_at_full_rank_the_sketch_is_the_covariance(deviations, chunk):
 
 def test_dreams_have_the_spread_and_the_leading_directions(deviations):
     torch.manual_seed(0)
-    dreams = sketch(deviations, 2, 3).sample(20_000)
+    dreams = sketch(deviations, 2, [3700] + [3] * 100).sample(20_000)
     assert dreams.var(0).sum().item() == pytest.approx(38, rel=0.05)
     np.testing.assert_allclose(dreams.var(0), np.array([25, 9, 0, 0, 0, 0]) + 4 / 6, rtol=0.1)
+
+
+def test_rounding_over_a_thousand_updates_moves_the_variances_little(deviations):
+    covariance = sketch(deviations, 2, 3)
+    leading = covariance.spread * covariance.factor.square().sum(1)
+    np.testing.assert_allclose(leading.flip(0), deviations.var(0)[:2], rtol=0.03)
 
 
 @pytest.mark.parametrize("power", [0, 0.3, 1])
