@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: run test lint install install-dev install-gpu
 
 run: install
-	$(BIN)/sma run $(ARGS)
+	$(BIN)/sma run workers=2 $(ARGS)
 
 test: install-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
