@@ -1,14 +1,17 @@
 """The docs' examples run, and the reference lists what exists."""
 
+import json
 import re
 from dataclasses import asdict, fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
 from sma.core import MemorySettings
 from sma.evaluation.config import RunConfig, plan
+from sma.reporting.results import by
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = (ROOT / "docs/reference.md").read_text()
@@ -43,3 +46,30 @@ def test_the_reference_has_every_option_and_the_memorys_defaults():
         for name, default in asdict(MemorySettings())[group].items():
             if isinstance(default, int | float) and not isinstance(default, bool):
                 assert f"| `{group}.{name}` | {default:g} |" in REFERENCE
+
+
+def test_the_readmes_figures_are_those_of_the_results():
+    runs = json.loads((ROOT / "results/main.json").read_bytes())["runs"]
+    rows = re.findall(r"^\| `([\w-]+)` \| (.*) \|$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert len(rows) == 5
+    for benchmark, cells in rows:
+        methods = by("method", by("benchmark", runs)[benchmark])
+        mean = {
+            name: 100 * np.mean([r["final_accuracy"] for r in own]) for name, own in methods.items()
+        }
+        best = max(mean.keys() - {"sma", "sma-defaults", "joint"}, key=mean.get)
+        forgetting = 100 * np.mean([run["forgetting"] for run in methods["sma"]])
+        assert cells.split(" | ") == [
+            f"{mean['sma']:.1f}",
+            f"{forgetting:.1f}",
+            f"{mean[best]:.1f}, `{best}`",
+            *(f"{mean[name]:.1f}" for name in ("finetune", "ewc", "joint")),
+        ]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
