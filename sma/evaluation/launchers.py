@@ -53,7 +53,10 @@ def _in_processes(jobs: Sequence[Job], folder: Path, workers: int) -> Iterator[t
             while waiting and len(running) < workers:
                 job, losses = waiting.pop()
                 pool = idle.pop() if idle else ProcessPoolExecutor(1, spawn, _die_with_parent)
-                running[pool.submit(_attempt, job, folder)] = job, losses, pool
+                try:
+                    running[pool.submit(_attempt, job, folder)] = job, losses, pool
+                except BrokenProcessPool:  # Its worker was lost between two jobs.
+                    waiting.append((job, losses))
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, losses, pool = running.pop(future)
                 if not isinstance(future.exception(), BrokenProcessPool):

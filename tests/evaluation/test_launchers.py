@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from sma.evaluation.config import plan
+from sma.evaluation.launchers import launch
 from sma.evaluation.sweep import sweep
 
 OPTIONS = {
@@ -76,3 +77,13 @@ def test_a_ray_cluster(tmp_path, expected, monkeypatch):
         assert outcome_after_a_loss(tmp_path, busy_workers, **options) == expected
     finally:
         cluster.shutdown()
+
+
+def test_a_worker_lost_between_jobs_is_replaced(tmp_path):
+    config, jobs = plan(OPTIONS | {"methods": ["ncm"], "seeds": [0, 1, 2], "workers": 2})
+    outcomes = launch(jobs, tmp_path, config, lambda *_: None)
+    first = next(outcomes)
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    time.sleep(0.5)  # For the idle pool to notice.
+    assert sorted(record["seed"] for _, record in [first, *outcomes]) == [0, 1, 2]
