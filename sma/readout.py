@@ -1,7 +1,5 @@
 """Prediction: the graph shortlists concepts, and their episodes settle the close calls."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -10,14 +8,15 @@ from torch import Tensor
 from sma.episodic.bank import EpisodicBank
 from sma.jury import QUORUM, Jury, usual, voice
 from sma.model import PROTOTYPE_WEIGHT, Model
+from sma.provisional import with_pending
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
-from sma.tensors import group_means
 
 _CONTENDER = 0.005  # A concept less likely than this, relative to the best, is not consulted.
 _PRACTISED = 8  # A residual trained on this many examples counts for half.
 _BORROWED = 60
+_USUAL = 0.75  # No episode is consulted at a higher precision than this quantile of them has.
 _FARTHEST = 1e12  # Beyond it, a squared distance could overflow.
 _MOST_VOTERS = 256  # The cost of a concept's vote is cubic in their number.
 
@@ -25,15 +24,15 @@ _MOST_VOTERS = 256  # The cost of a concept's vote is cubic in their number.
 class Readout:
     """A view of the memory for answering queries. It changes nothing, and is stale once that does.
 
-    Episodes that belong to no concept yet form one provisional concept for each label, so a label
-    can be predicted from its first example.
+    Episodes that belong to no concept yet count too, so a label can be predicted from its first
+    example.
     """
 
     @torch.no_grad()
     def __init__(self, bank: EpisodicBank, graph: SemanticGraph, model: Model) -> None:
         self.bank, self.model = bank, model
         known = Concepts.of(graph)
-        self.concepts, self.owners = _with_provisional(known, bank, graph.nodes.last_id + 1)
+        self.concepts, self.owners = with_pending(known, bank, graph)
         if not len(self.concepts):
             return
         everyone = np.arange(len(self.concepts))
@@ -45,6 +44,7 @@ class Readout:
         self._residuals = model.residuals_of(self.concepts, everyone)
         counts = self.concepts.tensor(self.concepts.counts.astype(np.float32))
         self._practice = voice(counts * self._residuals.any(1), _PRACTISED)
+        self._usual_bits = int(np.quantile(bank["bits"], _USUAL)) if len(bank) else 0
         self._by_owner = np.argsort(self.owners, kind="stable")
         self._starts = np.searchsorted(self.owners[self._by_owner], np.arange(len(everyone) + 1))
 
@@ -67,7 +67,7 @@ class Readout:
         contending = chances > _CONTENDER * chances[:, :1]
         labels = self.concepts.tensor(self.concepts.labels)[shortlist]
         disputed = (contending & (labels != labels[:, :1])).any(1)
-        if not disputed.any() or not len(self.bank):
+        if not (disputed.any() and len(self.bank) and (settings.vote or settings.duel)):
             return probabilities
 
         close, shortlist, chances = close[disputed], shortlist[disputed], chances[disputed]
@@ -106,6 +106,8 @@ class Readout:
         voters = [self._voters(position) for position in positions.tolist()]
         rows, which = np.unique(np.concatenate(voters), return_inverse=True)
         deviations = self.bank.deviations(rows, self.concepts.vectors, self.owners[rows])
+        # The newest episodes have not faded yet, and finer codes win more votes.
+        deviations = self.bank.faded(deviations, rows, self._usual_bits)
         return Jury(
             self.model,
             queries,
@@ -119,30 +121,3 @@ class Readout:
 
 def _thinned(rows: Array, most: int) -> Array:
     return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
-
-
-def _with_provisional(known: Concepts, bank: EpisodicBank, first_id: int) -> tuple[Concepts, Array]:
-    """All concepts, and the position among them of each episode's own (-1 for the unlabelled)."""
-    labelled = bank["label"] > 0
-    owners = np.where(labelled, known.positions(bank["concept"]), -1)
-    loose = np.flatnonzero(labelled & (bank["concept"] == 0))
-    if not len(loose):
-        return known, owners
-    labels, which, counts = np.unique(bank["label"][loose], return_inverse=True, return_counts=True)
-    owners[loose] = len(known) + which
-    embeddings = bank.embeddings(loose)
-    shrinkage = bank.shrinkage(loose)
-    means = group_means(embeddings, which) / group_means(shrinkage, which)
-    covariance = known.covariance
-    if not covariance.freedom:
-        deviations = known.tensor(embeddings - shrinkage * means[which])
-        covariance = covariance.updated(deviations, len(loose) - len(labels))
-    concepts = replace(
-        known,
-        ids=np.concatenate([known.ids, first_id + np.arange(len(labels))]),
-        labels=np.concatenate([known.labels, labels]),
-        counts=np.concatenate([known.counts, counts]),
-        vectors=np.concatenate([known.vectors, means]),
-        covariance=covariance,
-    )
-    return concepts, owners

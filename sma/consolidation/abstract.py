@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 
-from sma.consolidation.clusters import Cluster, split
 from sma.consolidation.context import Context
+from sma.semantic.clusters import NOVELTY, Cluster, split
 from sma.semantic.graph import SemanticGraph
 from sma.settings import at_least, within
 from sma.storage.state import Array
@@ -18,7 +18,7 @@ class Abstract:
     """Fold new episodes into their label's concepts, founding one where they lie apart."""
 
     separation: float = 0.9  # Squared distance between centres, in spreads, that splits a cluster.
-    novelty: float = 0.45  # The same, between new episodes and a concept that exists.
+    novelty: float = NOVELTY  # The same, between new episodes and a concept that exists.
     smallest: int = 12  # The fewest episodes that found a label's second concept.
 
     def __post_init__(self) -> None:

@@ -63,6 +63,13 @@ class EpisodicBank(VectorTable):
         deviations[loose] -= self.shrinkage(rows[loose]) * centres[owners[loose]]
         return deviations
 
+    def faded(self, deviations: Array, rows: Array, bits: int) -> Array:
+        """The `deviations` of these episodes, as they will be when none has over `bits`."""
+        if self._embed is None and len(fine := np.flatnonzero(self["bits"][rows] > bits)):
+            code = self.codec.encode(deviations[fine], np.full(len(fine), bits))
+            deviations[fine] = self.codec.decode(code)
+        return deviations
+
     def write(self, rows: Array, vectors: Array, bits: ArrayLike) -> None:
         super().write(rows, vectors - self._anchor_vectors(rows), bits)
 

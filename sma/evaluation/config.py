@@ -93,7 +93,7 @@ class Job:
 
     @property
     def key(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.config, sort_keys=True).encode()).hexdigest()
+        digest = config_digest(self.config)
         return (
             file_name(f"{short_name(self.stream.benchmark)}-{short_name(self.method)}")
             + f"-{self.seed}-{digest[:12]}"
@@ -101,6 +101,10 @@ class Job:
 
     def __str__(self) -> str:
         return f"{self.name} on {short_name(self.stream.benchmark)}, seed {self.seed}"
+
+
+def config_digest(config: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()
 
 
 def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sma.benchmarks import BENCHMARKS
 from sma.errors import look_up, require
-from sma.evaluation.config import Job, RunConfig, merge, plan, read_yaml
+from sma.evaluation.config import Job, RunConfig, config_digest, merge, plan, read_yaml
 from sma.evaluation.sweep import Sweep, finished, keep_record
 from sma.files import configs_folder
 from sma.learners import METHODS
@@ -55,17 +55,13 @@ def table_jobs(table: str, options: Mapping[str, Any], quick: bool) -> tuple[Run
 
 def _recover_records(jobs: Sequence[Job], folder: Path) -> None:
     """A clone has the tables' result files but not the records, and need not run them again."""
-    missing = {_text(job.config): job for job in jobs if not finished(job, folder)}
+    missing = {config_digest(job.config): job for job in jobs if not finished(job, folder)}
     # `main` goes first, as only it keeps matrices.
-    for table in ("main", *table_specs()):
+    for table in dict.fromkeys(("main", *table_specs()) if missing else ()):
         with suppress(OSError, ValueError, KeyError, TypeError):
             for run in json.loads((folder / f"{table}.json").read_bytes())["runs"]:
-                if job := missing.pop(_text(run["config"]), None):
+                if job := missing.pop(config_digest(run["config"]), None):
                     keep_record(job, folder, run)
-
-
-def _text(config: dict[str, Any]) -> str:
-    return json.dumps(config, sort_keys=True)
 
 
 def expected_seconds(jobs: Sequence[Job], folder: Path) -> tuple[int, float]:
