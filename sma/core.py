@@ -19,10 +19,12 @@ from sma.settings import at_least, within
 from sma.storage.codec import MAX_BITS, codec_for
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array, State, nest, part, state_bytes
+from sma.storage.table import ALL_ROWS, Table
 from sma.tensors import seeded
 
 _UNLIMITED = 2**60
 _SMALLEST_ALLOWANCE = 4096
+_AMPLE = 2**16  # A budget with room for this many episodes at 8 bits is not tight.
 _PROTECTED_SHARE = 0.2  # Of the budget: the most for labels' names and pinned episodes.
 _PENDING_SHARE = 0.25  # Of the budget: more pending episodes than this start a consolidation.
 _HEADROOM = 0.01  # Of the budget: freed beyond need, so that eviction works in batches.
@@ -33,7 +35,7 @@ class MemorySettings:
     network: str = "none"  # A trainable encoder; see `build_network`.
     period: int = 256  # Observations between consolidations.
     bits: int = MAX_BITS  # The precision of a new episode.
-    anchored: bool = True  # Code an episode as its difference from its concept.
+    anchored: bool = True  # Code an episode as its difference from its concept, if room is tight.
     keep_episodes: bool = True  # False drops them once they are consolidated, unless pinned.
     rules: list[str] = field(
         default_factory=lambda: ["represent", "refresh", "abstract", "link", "replay", "appraise"]
@@ -70,10 +72,12 @@ class Core:
         allowance = max(self.budget - self._weight_bytes, 0)
         self.graph = SemanticGraph(self.model.width, allowance, settings.graph, device)
         if self.model.trains_encoder:
-            self.bank = EpisodicBank(codec_for(shape), embed=self.model.embed)
+            self.bank = EpisodicBank(codec_for(shape), embed=self.model.embed, device=device)
         else:
-            anchors = self.graph.nodes if settings.anchored else None
-            self.bank = EpisodicBank(self.graph.nodes.codec, anchors)
+            # An anchor that moves has its episodes coded again, which only a tight budget repays.
+            tight = allowance < _AMPLE * max(self.model.width, 64)
+            anchors = self.graph.nodes if settings.anchored and tight else None
+            self.bank = EpisodicBank(self.graph.nodes.codec, anchors, device=device)
         self.vocabulary = Vocabulary()
         self.rules = settings.build_rules()
         self.rule_states: dict[str, State] = {name: {} for name in self.rules}
@@ -87,8 +91,8 @@ class Core:
             f"A text of {longest_text:,} bytes would take over a quarter of the budget.",
         )
         bank = self.bank
-        pinned = bank["pinned"]
-        protected_bytes += int((bank["text_bytes"][pinned] + self.episode_bytes).sum())
+        if bank.total("pinned"):
+            protected_bytes += int((bank["text_bytes"][bank["pinned"]] + self.episode_bytes).sum())
         concepts = (labels + 1) * concept_bytes(self.model.width, self.graph.settings)
         allowance = max(concepts / LARGEST_SHARE, protected_bytes / _PROTECTED_SHARE)
         needed = self._weight_bytes + int(max(allowance, _SMALLEST_ALLOWANCE)) + 1
@@ -180,16 +184,26 @@ class Core:
         parts = self.bank, self.graph, self.model, self.vocabulary
         return sum(part.nbytes for part in parts) + state_bytes(self._own_state())
 
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {
+            "episodes": self.bank,
+            "nodes": self.graph.nodes,
+            "edges": self.graph.edges,
+            "residuals": self.model.residuals,
+        }
+
     def _own_state(self) -> State:
         counters = np.array([self.consolidations, self.evictions])
         shape = np.array(self.model.shape)
         return {"counters": counters, "shape": shape, **nest(rules=nest(**self.rule_states))}
 
-    def state(self) -> State:
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        """`rows` are those of each of the `tables`."""
         return self._own_state() | nest(
-            bank=self.bank.state(),
-            graph=self.graph.state(),
-            model=self.model.state(),
+            bank=self.bank.state(rows),
+            graph=self.graph.state(rows),
+            model=self.model.state(rows),
             labels=self.vocabulary.state(),
         )
 

@@ -8,10 +8,11 @@ import networkx as nx
 import numpy as np
 
 from sma.core import Core
+from sma.episodic.index import new_index
 from sma.semantic.graph import CONFUSED
 from sma.storage.labels import Label
 from sma.storage.state import Array
-from sma.tensors import group_means, squared_distances
+from sma.tensors import group_means
 
 _THEME_NEIGHBOURS = 8
 _UNLIKELY = 0.001
@@ -83,11 +84,12 @@ def themes(core: Core) -> list[list[Label]]:
     labels, which = np.unique(concepts.labels, return_inverse=True)
     graph: Any = nx.empty_graph(len(labels))
     if len(labels) > 1:
-        centres = concepts.tensor(group_means(concepts.centres.cpu().numpy(), which))
-        distances = squared_distances(centres, centres).fill_diagonal_(np.inf)
-        nearest = distances.topk(min(_THEME_NEIGHBOURS, len(labels) // 2), largest=False).indices
-        for label, others in enumerate(nearest.tolist()):
-            for rank, other in enumerate(others):
+        centres = group_means(concepts.centres.cpu().numpy(), which)
+        index = new_index(len(centres), centres.__getitem__, core.model.device)
+        index.add(np.arange(len(centres)), centres)
+        count = min(_THEME_NEIGHBOURS, len(labels) // 2)
+        for label, nearest in enumerate(index.search(centres, count + 1)[0].tolist()):
+            for rank, other in enumerate([other for other in nearest if other != label][:count]):
                 before = graph.get_edge_data(label, other, {"weight": 0})["weight"]
                 graph.add_edge(label, other, weight=before + 1 / (2 + rank))
     found = sorted(map(sorted, nx.community.louvain_communities(graph, seed=0)), key=len)

@@ -23,6 +23,7 @@ from sma.storage.state import (
     round_to_half,
     state_bytes,
 )
+from sma.storage.table import ALL_ROWS
 from sma.storage.vectors import VectorTable
 from sma.tensors import fixed_chance, squared_distances
 
@@ -120,8 +121,8 @@ class Model:
     def _weights(self) -> State:
         return nest(network=module_state(self.network), gnn=module_state(self.gnn))
 
-    def state(self) -> State:
-        return self._weights() | nest(residuals=self.residuals.state())
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        return self._weights() | nest(residuals=self.residuals.state(rows))
 
     def restore(self, state: State) -> None:
         restore_module(self.network, part(state, "network"))

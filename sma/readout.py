@@ -12,6 +12,7 @@ from sma.provisional import with_pending
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
+from sma.tensors import group_order
 
 _CONTENDER = 0.005  # A concept less likely than this, relative to the best, is not consulted.
 _PRACTISED = 8  # A residual trained on this many examples counts for half.
@@ -45,7 +46,7 @@ class Readout:
         counts = self.concepts.tensor(self.concepts.counts.astype(np.float32))
         self._practice = voice(counts * self._residuals.any(1), _PRACTISED)
         self._usual_bits = int(np.quantile(bank["bits"], _USUAL)) if len(bank) else 0
-        self._by_owner = np.argsort(self.owners, kind="stable")
+        self._by_owner = group_order(self.owners + 1)
         self._starts = np.searchsorted(self.owners[self._by_owner], np.arange(len(everyone) + 1))
 
     def label_probabilities(self, embeddings: Array, labels: int) -> Array:

@@ -74,11 +74,14 @@ def group_means(points: NDArray[np.float32], groups: NDArray[Any]) -> NDArray[np
     return (sums / torch.from_numpy(sizes)[:, None]).numpy()
 
 
+def group_order(groups: NDArray[Any]) -> NDArray[np.int64]:
+    """A stable argsort of integers from 0 up. NumPy sorts narrow ones by radix, in linear time."""
+    return np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
+
+
 def rank_in_group(groups: NDArray[Any]) -> NDArray[np.int64]:
     """For each element, how many earlier ones are in the same group."""
-    # NumPy sorts narrow integers by radix, in linear time.
-    order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
-    sizes = np.bincount(groups)
+    order, sizes = group_order(groups), np.bincount(groups)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return ranks

@@ -7,8 +7,8 @@ import torch
 
 from sma.consolidation.context import Context
 from sma.model import DISTANCE_FLOOR
-from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, SIMILAR
+from sma.semantic.vicinity import surrounding
 from sma.settings import at_least, within
 from sma.tensors import squared_distances
 
@@ -33,9 +33,8 @@ class Appraise:
         bank, changed = context.bank, context.changed
         if not len(changed):
             return
-        concepts = Concepts.of(context.graph)
         near = np.union1d(changed, context.graph.neighbours(changed, SIMILAR, CONFUSED))
-        rows = np.flatnonzero(np.isin(bank["concept"], near))
+        concepts, rows = surrounding(context.graph, near), bank.members(near)
         new = rows >= bank.pending[0]
         # A trained encoder takes as long to embed an episode as to learn a third of it.
         most = min(self.most, 2 * new.sum()) if context.model.trains_encoder else self.most

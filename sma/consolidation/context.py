@@ -37,7 +37,7 @@ class Context:
         bank, nodes = self.bank, self.graph.nodes
         stored = nodes.codec.decode(nodes.codec.encode(centres, np.full(len(ids), self.graph.bits)))
         shifts = np.square(stored - nodes.vectors(nodes.rows(ids))).sum(axis=1)
-        rows = np.flatnonzero(np.isin(bank["concept"], ids) & (bank.anchors is not None))
+        rows = bank.members(ids[:0] if bank.anchors is None else ids)
         which = np.searchsorted(ids, bank["concept"][rows])
         # A coarse code cannot express a shift far smaller than its own error, so leave it be.
         errors = distortion(bank["bits"][rows]) * nodes["spread"][nodes.rows(ids)][which]

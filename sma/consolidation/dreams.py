@@ -6,6 +6,7 @@ from torch import Tensor
 from sma.consolidation.context import Context
 from sma.semantic.concepts import Concepts
 from sma.storage.state import Array
+from sma.tensors import group_order
 
 
 def draw(context: Context, concepts: Concepts, owners: Array, dreams: bool) -> tuple[Tensor, Array]:
@@ -16,14 +17,14 @@ def draw(context: Context, concepts: Concepts, owners: Array, dreams: bool) -> t
     `dreams`, a concept with no episodes gives nothing: the second result [n] marks what is real.
     """
     bank = context.bank
-    rows = np.flatnonzero(np.isin(bank["concept"], concepts.ids[np.unique(owners)]))
+    rows = bank.members(concepts.ids[np.unique(owners)])
     homes = concepts.positions(bank["concept"][rows])
     kept = np.bincount(homes, minlength=len(concepts))
     among = np.maximum(concepts.counts, kept) if dreams else kept
     choice = (context.random.random(len(owners)) * among[owners]).astype(np.int64)
     real = choice < kept[owners]
     starts = np.cumsum(kept) - kept
-    chosen = rows[np.argsort(homes, kind="stable")[starts[owners[real]] + choice[real]]]
+    chosen = rows[group_order(homes)[starts[owners[real]] + choice[real]]]
 
     deviations = np.zeros((len(owners), concepts.vectors.shape[1]), dtype=np.float32)
     deviations[real] = bank.deviations(chosen, concepts.vectors, owners[real])

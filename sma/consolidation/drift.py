@@ -32,10 +32,10 @@ class Represent:
 
     def __call__(self, context: Context) -> None:
         bank, model, random = context.bank, context.model, context.random
-        rows = np.flatnonzero(bank["label"])
-        new = np.intersect1d(rows, bank.pending)
+        new = bank.pending[bank["label"][bank.pending] > 0]
         if not model.trains_encoder or not len(new):
             return
+        rows = np.flatnonzero(bank["label"])
         labels, head = _label_directions(context)
         head.requires_grad_()
         optimiser = torch.optim.Adam([head, *model.network.parameters()], fused=True)
@@ -86,8 +86,7 @@ class Refresh:
 
     def __call__(self, context: Context) -> None:
         bank, graph, model = context.bank, context.graph, context.model
-        rows = np.flatnonzero(bank["concept"])
-        if not model.trains_encoder or not len(rows):
+        if not model.trains_encoder or not len(rows := np.flatnonzero(bank["concept"])):
             return
         ids, which, sizes = np.unique(
             bank["concept"][rows], return_inverse=True, return_counts=True

@@ -8,6 +8,7 @@ import torch
 from sma.consolidation.context import Context
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, MOST_CONFUSIONS, SIMILAR, SemanticGraph
+from sma.semantic.vicinity import searched
 from sma.storage.state import Array
 from sma.tensors import rank_in_group, squared_distances
 
@@ -18,14 +19,14 @@ class Link:
 
     def __call__(self, context: Context) -> None:
         if len(context.changed):
-            concepts = Concepts.of(context.graph)
+            concepts = searched(context.graph, context.changed)
             _link_similar(context.graph, concepts, concepts.positions(context.changed))
             _link_confused(context, concepts)
 
 
 def _link_similar(graph: SemanticGraph, concepts: Concepts, changed: Array) -> None:
     """Renew the edges into the changed concepts, and into any that one of them now comes near."""
-    rows = graph.links(SIMILAR)
+    rows = graph.links(SIMILAR, concepts.ids)
     targets = concepts.positions(graph.edges["target"][rows])
     reach = np.zeros(len(concepts))
     np.maximum.at(reach, targets, graph.edges["weight"][rows].astype(float))
@@ -33,6 +34,11 @@ def _link_similar(graph: SemanticGraph, concepts: Concepts, changed: Array) -> N
     gaps = squared_distances(concepts.centres, concepts.centres[changed]).amin(1).cpu().numpy()
     renewed = np.union1d(changed, np.flatnonzero(gaps < reach))
 
+    # Their present neighbours stay in the running, though the search may not have reached them.
+    ids = concepts.ids[renewed]
+    if len(unseen := np.setdiff1d(graph.neighbours(ids, SIMILAR), concepts.ids)):
+        concepts = Concepts.among(graph, np.union1d(concepts.ids, unseen))
+        renewed = concepts.positions(ids)
     sources, places = concepts.nearest(renewed)
     lengths = (concepts.centres[sources] - concepts.centres[renewed[places]]).square().sum(1)
     graph.edges.remove(graph.links(SIMILAR, concepts.ids[renewed]))

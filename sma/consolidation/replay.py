@@ -13,6 +13,7 @@ from sma.errors import require
 from sma.model import PROTOTYPE_WEIGHT
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, SIMILAR
+from sma.semantic.vicinity import bystanders, surrounding
 from sma.settings import at_least, within
 from sma.storage.state import Array, round_to_half
 from sma.tensors import descend
@@ -42,17 +43,19 @@ class Replay:
 
     def __call__(self, context: Context) -> None:
         graph, changed = context.graph, context.changed
-        concepts = Concepts.of(graph)
-        if not len(changed) or len(np.unique(concepts.labels)) < 2:
+        labelled = graph.labelled_rows
+        if not len(changed) or not np.ptp(graph.nodes["label"][labelled]):
             return
         endangered = np.union1d(changed, graph.neighbours(changed, SIMILAR, CONFUSED))
         if not self.focused:
-            others = np.setdiff1d(concepts.ids, changed)
+            others = np.setdiff1d(graph.nodes["id"][labelled], changed)
             endangered = np.union1d(
                 changed, context.random.permutation(others)[: len(endangered) - len(changed)]
             )
         # Their own neighbours take part untrained, so that no residual encroaches on them.
-        cast = concepts.positions(np.union1d(endangered, graph.neighbours(endangered, SIMILAR)))
+        involved = np.union1d(endangered, bystanders(graph, endangered))
+        concepts = surrounding(graph, involved)
+        cast = concepts.positions(involved)
         trained = np.isin(concepts.ids[cast], endangered)
         chances = 1.0 + 2 * trained + 6 * np.isin(concepts.ids[cast], changed)
         lesson = _Lesson(context, concepts, cast, chances / chances.sum(), self)

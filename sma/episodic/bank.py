@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
-from sma.episodic.index import Index, new_index
+from sma.episodic.search import Search
 from sma.storage.codec import Codec, distortion
 from sma.storage.state import Array, State
+from sma.storage.table import ALL_ROWS
 from sma.storage.vectors import VectorTable
-
-_CHUNK = 8192
 
 
 class EpisodicBank(VectorTable):
@@ -27,12 +27,14 @@ class EpisodicBank(VectorTable):
         codec: Codec,
         anchors: VectorTable | None = None,
         embed: Callable[[Array], Array] | None = None,
+        device: torch.device | None = None,
     ) -> None:
         super().__init__(
             codec, label=int, concept=int, uses=int, surprise=int, pinned=bool, text_bytes=int
         )
         self.declare("_text", object)
         self.anchors, self._embed = anchors, embed
+        self._device = device or torch.device("cpu")
         self.consolidated_id = 0
         self.forget_index()
 
@@ -40,6 +42,14 @@ class EpisodicBank(VectorTable):
     def pending(self) -> Array:
         """The rows of the episodes that no consolidation has seen."""
         return np.arange(np.searchsorted(self["id"], self.consolidated_id, "right"), len(self))
+
+    def members(self, concept_ids: Array) -> Array:
+        """The rows of the episodes of these concepts, oldest first."""
+        if not len(concept_ids):
+            return np.zeros(0, dtype=np.int64)
+        wanted = np.zeros(concept_ids.max() + 2, dtype=bool)
+        wanted[concept_ids] = True
+        return np.flatnonzero(wanted.take(self["concept"], mode="clip"))
 
     def vectors(self, rows: Array | slice = slice(None)) -> Array:
         """What is left of the stored vectors: embeddings, or inputs if the encoder is trained."""
@@ -95,39 +105,20 @@ class EpisodicBank(VectorTable):
         k = min(k, len(self))
         if not k or not len(queries):
             return np.zeros((len(queries), k), np.int64), np.zeros((len(queries), k), np.float32)
-        ids, distances = self._current_index(queries.shape[1]).search(queries, k)
+        ids, distances = self.searcher.index.search(queries, k)
         return self.rows(ids), distances
 
     def forget_index(self) -> None:
         """Have the next search index every episode afresh, as it must once the encoder changes."""
-        self._index: Index | None = None
-        self._indexed_ids, self._indexed_versions = np.zeros(0, np.int64), (-1, -1)
-
-    def _current_index(self, width: int) -> Index:
-        index = self._index = self._index or new_index(width)
-        versions = self.version, 0 if self.anchors is None else self.anchors.version
-        if versions != self._indexed_versions:
-            stale = self.written_since(self._indexed_versions[0])
-            if self.anchors is not None:
-                moved = self.anchors["id"][self.anchors.written_since(self._indexed_versions[1])]
-                stale |= np.isin(self["concept"], moved)
-            gone = np.setdiff1d(self._indexed_ids, self["id"][~stale], assume_unique=True)
-            if len(gone):
-                index.remove(gone)
-            rows = np.flatnonzero(stale)
-            for start in range(0, len(rows), _CHUNK):
-                chunk = rows[start : start + _CHUNK]
-                index.add(self["id"][chunk], self.embeddings(chunk))
-            self._indexed_ids, self._indexed_versions = self["id"].copy(), versions
-        return index
+        self.searcher = Search(self, self.embeddings, self.anchors, self._device)
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + 8 + int(self["text_bytes"].sum())
+        return super().nbytes + 8 + self.total("text_bytes")
 
-    def state(self) -> State:
-        texts = b"".join(self["_text"][self["text_bytes"] > 0])
-        return super().state() | {
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        texts = b"".join(self["_text"][rows][self["text_bytes"][rows] > 0])
+        return super().state(rows) | {
             "consolidated_id": np.array([self.consolidated_id]),
             "texts": np.frombuffer(texts, dtype=np.uint8),
         }

@@ -1,6 +1,8 @@
 """Nearest neighbours by squared Euclidean distance. An index is a cache, never state."""
 
+import math
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,31 +11,115 @@ import torch
 from sma.storage.state import Array
 from sma.tensors import squared_distances
 
+EXACT_UP_TO = 50_000
+_PROBES = 24
+_SAMPLE_PER_LIST = 40
+_MARGIN = 0.1  # Of a coordinate's range in the sample, added on either side.
+_TURNOVER, _STRAYS = 0.4, 0.02  # Of the vectors at training: more of either calls for another.
+_MOST_ON_GPU = 2048
+_CPU = torch.device("cpu")
+
 
 class FaissIndex:
-    """Exact search in FAISS."""
+    """Exact search, or whatever `index` does. On a GPU, a copy of it is searched."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, device: torch.device = _CPU, index: Any = None) -> None:
         import faiss
 
-        self._index: Any = faiss.IndexIDMap(faiss.IndexFlatL2(width))
+        self.faiss: Any = faiss.IndexIDMap(faiss.IndexFlatL2(width)) if index is None else index
+        self._gpu = (device.index or 0) if device.type == "cuda" and faiss.get_num_gpus() else None
+        self._resources = None if self._gpu is None else faiss.StandardGpuResources()
+        self._copy: Any = None
+
+    def __len__(self) -> int:
+        return int(self.faiss.ntotal)
+
+    def suits(self, size: int, arriving: int) -> bool:
+        """Whether it should hold `size` vectors, `arriving` of which it has yet to be given."""
+        return size <= EXACT_UP_TO
 
     def add(self, ids: Array, vectors: Array) -> None:
-        self._index.add_with_ids(vectors, ids)
+        for index in (self.faiss, self._copy):
+            if index is not None and len(ids):
+                index.add_with_ids(vectors, ids)
 
     def remove(self, ids: Array) -> None:
-        self._index.remove_ids(ids)
+        if len(ids):
+            self.faiss.remove_ids(ids)
+            self._copy = None  # An index on a GPU cannot remove.
+
+    def search(self, queries: Array, k: int, **parameters: Any) -> tuple[Array, Array]:
+        """Ids and squared distances [n, k], nearest first. The id -1 fills what is missing."""
+        import faiss
+
+        index = self.faiss
+        if self._gpu is not None and k <= _MOST_ON_GPU and not parameters:
+            if self._copy is None:
+                self._copy = faiss.index_cpu_to_gpu(self._resources, self._gpu, self.faiss)
+            index = self._copy
+        distances, ids = index.search(queries, k, **parameters)
+        return ids, distances
+
+
+class InvertedIndex:
+    """Inverted lists of 8-bit codes, trained on a `sample` [m, d] of `size` vectors.
+
+    The quantiser would clip a vector outside the ranges that it was trained on, and no number of
+    probes mends that. Such *strays* are searched exactly, until there are enough to train again.
+    """
+
+    def __init__(self, size: int, sample: Array, device: torch.device) -> None:
+        import faiss
+
+        width, kind = sample.shape[1], faiss.ScalarQuantizer.QT_8bit
+        index = faiss.IndexIVFScalarQuantizer(
+            faiss.IndexFlatL2(width), width, _lists(size), kind, faiss.METRIC_L2, False
+        )
+        index.nprobe, index.sq.rangestat_arg, index.cp.min_points_per_centroid = _PROBES, _MARGIN, 1
+        index.train(sample)
+        self._least, span = faiss.vector_to_array(index.sq.trained).reshape(2, width)
+        self._most = self._least + span
+        self.lists, self._strays = FaissIndex(width, device, index), FaissIndex(width, device)
+        self._trained_for, self._added = size, 0
+
+    def suits(self, size: int, arriving: int) -> bool:
+        fresh = self._added + arriving <= (1 + _TURNOVER) * self._trained_for
+        covered = len(self._strays) <= max(_STRAYS * self._trained_for, EXACT_UP_TO // 5)
+        return fresh and covered and size > EXACT_UP_TO // 2
+
+    def add(self, ids: Array, vectors: Array) -> None:
+        stray = ((vectors < self._least) | (vectors > self._most)).any(axis=1)
+        self.lists.add(ids[~stray], vectors[~stray])
+        self._strays.add(ids[stray], vectors[stray])
+        self._added += len(ids)
+
+    def remove(self, ids: Array) -> None:
+        self.lists.remove(ids)
+        self._strays.remove(ids)
 
     def search(self, queries: Array, k: int) -> tuple[Array, Array]:
-        distances, ids = self._index.search(queries, k)
+        import faiss
+
+        ids, distances = self.lists.search(queries, k)
+        if len(short := np.flatnonzero(ids[:, -1] < 0)):
+            every = faiss.SearchParametersIVF(nprobe=self.lists.faiss.nlist)
+            ids[short], distances[short] = self.lists.search(queries[short], k, params=every)
+        if len(self._strays):
+            others = self._strays.search(queries, k)
+            ids, distances = map(np.hstack, zip((ids, distances), others, strict=True))
+            best = distances.argsort(axis=1, kind="stable")[:, :k]
+            ids, distances = (np.take_along_axis(found, best, 1) for found in (ids, distances))
         return ids, distances
 
 
 class TorchIndex:
-    """The same search without FAISS, whose OpenMP runtime can crash beside torch's on macOS."""
+    """Exact search without FAISS, whose OpenMP runtime can crash beside torch's on macOS."""
 
     def __init__(self, width: int) -> None:
         self._ids, self._vectors = np.zeros(0, np.int64), torch.zeros(0, width)
+
+    def suits(self, size: int, arriving: int) -> bool:
+        return True
 
     def add(self, ids: Array, vectors: Array) -> None:
         self._ids = np.concatenate([self._ids, ids])
@@ -52,8 +138,19 @@ class TorchIndex:
         return self._ids[rows], torch.cat([found.values for found in nearest]).numpy()
 
 
-Index = FaissIndex | TorchIndex
+Index = FaissIndex | InvertedIndex | TorchIndex
 
 
-def new_index(width: int) -> Index:
-    return TorchIndex(width) if sys.platform == "darwin" else FaissIndex(width)
+def new_index(size: int, vectors_at: Callable[[Array], Array], device: torch.device) -> Index:
+    """An empty index fit for `size` vectors, any of which `vectors_at` gives by position."""
+    width = vectors_at(np.arange(1)).shape[1]
+    if sys.platform == "darwin":
+        return TorchIndex(width)
+    if size <= EXACT_UP_TO:
+        return FaissIndex(width, device)
+    rows = np.random.default_rng(0).permutation(size)[: _SAMPLE_PER_LIST * _lists(size)]
+    return InvertedIndex(size, vectors_at(np.sort(rows)), device)
+
+
+def _lists(size: int) -> int:
+    return math.isqrt(size)

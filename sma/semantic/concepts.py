@@ -14,6 +14,7 @@ from sma.semantic.graph import SIMILAR, GraphSettings, SemanticGraph
 from sma.storage.state import Array
 from sma.tensors import squared_distances
 
+_SAMPLE = 64
 _VIEWS: WeakKeyDictionary[SemanticGraph, tuple[int, "Concepts"]] = WeakKeyDictionary()
 
 
@@ -27,6 +28,7 @@ class Concepts:
     vectors: Array
     covariance: Covariance
     settings: GraphSettings
+    origin: Array | None = None  # Of the space of `centres`; by default, the mean of `vectors`.
 
     @classmethod
     def of(cls, graph: SemanticGraph) -> "Concepts":
@@ -37,12 +39,22 @@ class Concepts:
             or version != graph.nodes.version
             or view.covariance is not graph.covariance
         ):
-            rows = graph.concept_rows[graph.nodes["label"][graph.concept_rows] > 0]
-            ids, labels, counts = (graph.nodes[name][rows] for name in ("id", "label", "count"))
-            vectors = graph.nodes.vectors(rows)
-            view = cls(ids, labels, counts, vectors, graph.covariance, graph.settings)
+            view = cls._at(graph, graph.labelled_rows, None)
             _VIEWS[graph] = graph.nodes.version, view
         return view
+
+    @classmethod
+    def among(cls, graph: SemanticGraph, ids: Array) -> "Concepts":
+        """Only these concepts (ascending). A sample of the rest stands in for the mean of all."""
+        everyone = graph.labelled_rows
+        sample = everyone[:: -(-len(everyone) // _SAMPLE)]
+        return cls._at(graph, graph.nodes.rows(ids), graph.nodes.vectors(sample).mean(axis=0))
+
+    @classmethod
+    def _at(cls, graph: SemanticGraph, rows: Array, origin: Array | None) -> "Concepts":
+        ids, labels, counts = (graph.nodes[name][rows] for name in ("id", "label", "count"))
+        vectors = graph.nodes.vectors(rows)
+        return cls(ids, labels, counts, vectors, graph.covariance, graph.settings, origin)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -68,7 +80,7 @@ class Concepts:
 
     @cached_property
     def _origin(self) -> Array:
-        origin: Array = self.vectors.mean(axis=0)
+        origin: Array = self.vectors.mean(axis=0) if self.origin is None else self.origin
         return origin
 
     @cached_property

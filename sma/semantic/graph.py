@@ -11,7 +11,7 @@ from sma.semantic.covariance import Covariance
 from sma.settings import at_least, within
 from sma.storage.codec import MAX_BITS, RotatedCodec
 from sma.storage.state import Array, State, nest, part
-from sma.storage.table import Table
+from sma.storage.table import ALL_ROWS, Table
 from sma.storage.vectors import VectorTable
 
 # Kinds of node, and kinds of edge. A rule may use any other number for a kind of its own.
@@ -60,6 +60,11 @@ class SemanticGraph:
         return np.flatnonzero(self.nodes["kind"] == CONCEPT)
 
     @property
+    def labelled_rows(self) -> Array:
+        """The concepts that predict: those with a label."""
+        return np.flatnonzero((self.nodes["kind"] == CONCEPT) & (self.nodes["label"] > 0))
+
+    @property
     def bits(self) -> int:
         """The precision at which each concept's centre and residual fit in the graph's share."""
         each, bit = self.allowance / max(len(self.nodes), 1), 2 * self.nodes.plane_bytes
@@ -96,9 +101,11 @@ class SemanticGraph:
     def nbytes(self) -> int:
         return self.nodes.nbytes + self.edges.nbytes + self.covariance.nbytes
 
-    def state(self) -> State:
+    def state(self, rows: slice = ALL_ROWS) -> State:
         return nest(
-            nodes=self.nodes.state(), edges=self.edges.state(), covariance=self.covariance.state()
+            nodes=self.nodes.state(rows),
+            edges=self.edges.state(rows),
+            covariance=self.covariance.state(),
         )
 
     def restore(self, state: State) -> None:

@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from sma.errors import require
 from sma.storage.state import Array, State
 
+ALL_ROWS = slice(None)
+CHUNK = 8192  # Rows worked on at once, where a table may be large.
+
 
 class Table:
     """Columns are zero until written. Integer columns hold no negative values.
@@ -17,12 +20,16 @@ class Table:
     underscore are working forms, which a subclass stores in its own way or not at all.
     """
 
+    key = "_key"  # A column that rises from row to row, and tells a row from all that were.
+
     def __init__(self, **columns: DTypeLike) -> None:
-        self._size = self._capacity = 0
+        self._size = self._capacity = self.last_id = 0
         self._columns: dict[str, Array] = {}
         self._stored_as: dict[str, np.dtype[Any]] = {}
         self.version = 0  # Rises with every change, which tells caches that they are stale.
-        for name, dtype in columns.items():
+        self.removed_at = 0  # The version at which rows last went.
+        self._totals: dict[str, int] = {}
+        for name, dtype in {self.key: int, "_changed": int, **columns}.items():
             self.declare(name, dtype)
 
     def declare(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> None:
@@ -50,7 +57,14 @@ class Table:
                     needed = np.min_scalar_type(array.max())
                 self._stored_as[name] = np.promote_types(self._stored_as.get(name, needed), needed)
             column[: self._size][rows] = array
+            self._totals.pop(name, None)
         self.version += 1
+        self._columns["_changed"][: self._size][rows] = self.version
+
+    def total(self, name: str) -> int:
+        if name not in self._totals:
+            self._totals[name] = int(self[name].sum())
+        return self._totals[name]
 
     def append(self, size: int, /, **values: ArrayLike) -> Array:
         """Add `size` rows and return their positions."""
@@ -61,7 +75,8 @@ class Table:
                 self._columns[name] = np.zeros((self._capacity, *column.shape[1:]), column.dtype)
                 self._columns[name][: self._size] = column[: self._size]
         self._size += size
-        self.set(rows, **values)
+        self.set(rows, **{self.key: self.last_id + 1 + np.arange(size), **values})
+        self.last_id = max(self.last_id, int(self[self.key][rows].max(initial=0)))
         return rows
 
     def remove(self, rows: Array | slice) -> None:
@@ -71,11 +86,14 @@ class Table:
         if keep.all():
             return
         first, size = int(keep.argmin()), int(keep.sum())
+        survivors = first + np.flatnonzero(keep[first:])
         for column in self._columns.values():
-            column[first:size] = column[first : self._size][keep[first:]]
+            for start in range(0, len(survivors), CHUNK):  # So that no column is copied whole.
+                moved = survivors[start : start + CHUNK]
+                column[first + start : first + start + len(moved)] = column[moved]
             column[size : self._size] = 0
-        self._size = size
-        self.version += 1
+        self._size, self._totals = size, {}
+        self.removed_at = self.version = self.version + 1
 
     @property
     def row_bytes(self) -> int:
@@ -91,17 +109,43 @@ class Table:
     def nbytes(self) -> int:
         return 8 + self._size * self.row_bytes
 
-    def state(self) -> State:
-        columns = {f"column.{n}": self[n].astype(dtype) for n, dtype in self._stored_as.items()}
-        return {"size": np.array([self._size]), **columns}
+    @property
+    def stored(self) -> list[str]:
+        """The columns that the state holds."""
+        return list(self._stored_as)
+
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        """With no `rows`, all that remains is the table's layout and counters."""
+        columns = {f"column.{n}": self[n][rows].astype(kind) for n, kind in self._stored_as.items()}
+        return {"size": np.array([len(self[self.key][rows])]), **columns}
 
     def restore(self, state: State) -> None:
         self.remove(slice(None))
-        self._stored_as = {}
         self.append(int(state["size"][0]))
+        self._stored_as, self._totals = {}, {}
         for key, array in state.items():
             if key.startswith("column."):
                 name = key.removeprefix("column.")
                 self.declare(name, int if array.dtype.kind == "u" else array.dtype, array.shape[1:])
                 self._columns[name][: self._size] = array
                 self._stored_as[name] = array.dtype
+
+
+class Watcher:
+    """Tells a copy of a table, such as an index or a file, what it lacks."""
+
+    def __init__(self, table: Table, stamp: str = "_changed") -> None:
+        """`stamp` is the column with the version at which each row last changed."""
+        self.table, self._stamp = table, stamp
+        self.version, self.keys = -1, np.zeros(0, dtype=np.int64)
+
+    def changes(self) -> tuple[Array, Array]:
+        """The rows that are new or altered, and the keys of those that went, since `catch_up`."""
+        table = self.table
+        gone = self.keys[:0]
+        if table.removed_at > self.version:
+            gone = np.setdiff1d(self.keys, table[table.key], assume_unique=True)
+        return np.flatnonzero(table[self._stamp] > self.version), gone
+
+    def catch_up(self) -> None:
+        self.version, self.keys = self.table.version, self.table[self.table.key].copy()

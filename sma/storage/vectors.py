@@ -1,11 +1,13 @@
 """A table whose rows each have a stable id and a compressed vector."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from sma.storage.codec import MAX_BITS, Code, Codec, truncate
 from sma.storage.state import Array, State
-from sma.storage.table import Table
+from sma.storage.table import ALL_ROWS, Table
 
 
 class VectorTable(Table):
@@ -15,19 +17,20 @@ class VectorTable(Table):
     *plane* of `plane_bytes` for each of those bits.
     """
 
+    key = "id"
+
     def __init__(self, codec: Codec, **columns: DTypeLike) -> None:
-        super().__init__(id=int, bits=int, scale=int, offset=np.float32, _written=int, **columns)
+        super().__init__(bits=int, scale=int, offset=np.float32, _written=int, **columns)
         self.declare("_levels", np.uint8, (codec.width,))
         self.codec = codec
         self.plane_bytes = -(-codec.width // 8)
-        self.last_id = 0
+        self.written_at = 0  # The version at which a vector last changed.
 
     def add(self, vectors: Array, bits: ArrayLike, **columns: ArrayLike) -> Array:
         """Store `vectors` [n, width] and return their ids [n]."""
-        ids = self.last_id + 1 + np.arange(len(vectors))
-        self.last_id += len(ids)
-        self.write(self.append(len(ids), id=ids, **columns), vectors, bits)
-        return ids
+        rows = self.append(len(vectors), **columns)
+        self.write(rows, vectors, bits)
+        return self["id"][rows]
 
     def rows(self, ids: Array) -> Array:
         """Where the rows with these ids, all of which must exist, now stand."""
@@ -53,20 +56,36 @@ class VectorTable(Table):
         """Which rows [n] have had their vector changed since the table had this version."""
         return self["_written"] > version
 
-    def _set_levels(self, rows: Array, levels: Array, bits: Array) -> None:
+    def _set_levels(self, rows: Array | slice, levels: Array, bits: Array) -> None:
         self.set(rows, _levels=levels, bits=bits, _written=self.version + 1)
+        self.written_at = self.version
+
+    def packed(self, rows: Array) -> list[bytes]:
+        """Each row's planes, the most significant first."""
+        levels, sizes = self["_levels"][rows], self["bits"][rows] * self.plane_bytes
+        planes = np.hstack([np.packbits(levels & (0x80 >> bit), axis=1) for bit in range(MAX_BITS)])
+        return [row[:size].tobytes() for row, size in zip(planes, sizes.tolist(), strict=True)]
+
+    def unpack(self, rows: Array, packed: Sequence[bytes]) -> None:
+        """Give these rows, whose `bits` are set, what `packed` gave."""
+        bits, whole = self["bits"][rows], MAX_BITS * self.plane_bytes
+        if not np.array_equal(list(map(len, packed)), bits * self.plane_bytes):
+            raise ValueError("a vector has the wrong length")
+        joined = np.frombuffer(b"".join(row.ljust(whole, b"\0") for row in packed), np.uint8)
+        levels = np.zeros((len(rows), self.codec.width), dtype=np.uint8)
+        for bit, plane in enumerate(np.hsplit(joined.reshape(len(rows), whole), MAX_BITS)):
+            levels |= np.unpackbits(plane, axis=1, count=self.codec.width) * np.uint8(0x80 >> bit)
+        self._set_levels(rows, levels, bits)
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + 8 + int(self["bits"].sum()) * self.plane_bytes
+        return super().nbytes + 8 + self.total("bits") * self.plane_bytes
 
-    def state(self) -> State:
-        planes = [
-            np.packbits(self["_levels"][self["bits"] > bit] & (0x80 >> bit), axis=1)
-            for bit in range(MAX_BITS)
-        ]
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        levels, bits = self["_levels"][rows], self["bits"][rows]
+        planes = [np.packbits(levels & (0x80 >> k), axis=1)[bits > k] for k in range(MAX_BITS)]
         own = {"last_id": np.array([self.last_id]), "planes": np.concatenate(planes)}
-        return super().state() | own
+        return super().state(rows) | own
 
     def restore(self, state: State) -> None:
         super().restore(state)
@@ -76,4 +95,4 @@ class VectorTable(Table):
             rows = np.flatnonzero(self["bits"] > bit)
             plane, planes = planes[: len(rows)], planes[len(rows) :]
             levels[rows] |= np.unpackbits(plane, axis=1, count=self.codec.width) << (7 - bit)
-        self.set(slice(None), _levels=levels, _written=self.version + 1)
+        self._set_levels(ALL_ROWS, levels, self["bits"])

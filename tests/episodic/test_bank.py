@@ -40,7 +40,7 @@ def test_search_agrees_with_brute_force_whatever_happened_before(index, steps, k
         else:
             anchors.write(np.array([size % 2]), random.normal(size=(1, WIDTH)), 8)
 
-        with patch("sma.episodic.bank.new_index", index):
+        with patch("sma.episodic.search.new_index", lambda *_: index(WIDTH)):
             rows, distances = bank.search(queries, k)
         exact = cdist(queries, bank.vectors(), "sqeuclidean")
         assert rows.shape == (3, min(k, len(texts)))

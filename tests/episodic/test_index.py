@@ -1,0 +1,62 @@
+import faiss
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+from sma.episodic import index
+from sma.episodic.bank import EpisodicBank
+from sma.storage.codec import RotatedCodec
+from tests.helpers import blobs
+
+NO_GPU = not (torch.cuda.is_available() and faiss.get_num_gpus())
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(NO_GPU, reason="no CUDA device"))]
+
+
+@pytest.fixture(params=DEVICES)
+def bank(request, monkeypatch):
+    monkeypatch.setattr(index, "EXACT_UP_TO", 1000)
+    monkeypatch.setattr(index.sys, "platform", "linux")
+    return EpisodicBank(RotatedCodec(16), device=torch.device(request.param))
+
+
+def recall_at_10(bank, queries):
+    exact = cdist(queries, bank.vectors()).argsort(axis=1)[:, :10]
+    found, _ = bank.search(queries, 10)
+    return np.mean([len({*a} & {*b}) for a, b in zip(exact, found, strict=True)]) / 10
+
+
+def test_search_turns_to_inverted_lists_and_back(bank):
+    points, queries = blobs(30, 100, noise=1)[0], blobs(30, 1, noise=1, seed=1)[0]
+    bank.add(points[:900], 8)
+    assert isinstance(bank.searcher.index, index.FaissIndex)
+    bank.add(points[900:], 8)
+    assert isinstance(bank.searcher.index, index.InvertedIndex)
+    assert recall_at_10(bank, queries) > 0.95
+    bank.remove(np.arange(2700))
+    assert isinstance(bank.searcher.index, index.FaissIndex)
+    assert recall_at_10(bank, queries) == 1
+
+
+def test_recall_holds_while_the_stream_drifts_at_a_fixed_size(bank):
+    random, trained = np.random.default_rng(0), []
+    for step in range(24):
+        points = (random.normal(size=(170, 16)) + max(step - 12, 0)).astype(np.float32)
+        bank.add(points[20:], 8)
+        bank.remove(np.arange(max(len(bank) - 1500, 0)))
+        assert recall_at_10(bank, points[:20]) > 0.9
+        trained.append(bank.searcher.index)
+    assert 3 <= len(set(map(id, trained[12:]))) <= 8
+
+
+def test_inverted_lists_give_every_episode_once_and_no_other(bank):
+    points = blobs(20, 100)[0]
+    bank.add(points, 8)
+    before = bank.searcher.index
+    bank.add(points[:3] + 50, 8)
+    bank.coarsen(np.where(np.arange(len(bank)) % 9, 8, 2))
+    bank.remove(np.arange(5, 2000, 40))
+    rows, distances = bank.search(points[:2], 5000)
+    assert bank.searcher.index is before
+    assert np.sort(rows).tolist() == [list(range(len(bank)))] * 2
+    assert (np.diff(distances) >= 0).all()
