@@ -5,7 +5,7 @@ python experiments/tune.py intents [METHOD ...] [workers=2]
 
 import sys
 
-from sma.evaluation.config import read_options
+from sma.evaluation.options import read_options
 from sma.evaluation.tuning import save_tuned, tune
 
 if __name__ == "__main__":

@@ -8,12 +8,15 @@ from sma.errors import SMAError
 if TYPE_CHECKING:
     from sma.inspection import Episode, Evidence
     from sma.memory import SyntheticMemory
+    from sma.stored import StoredMemory
 
-__all__ = ["Episode", "Evidence", "SMAError", "SyntheticMemory"]
+__all__ = ["Episode", "Evidence", "SMAError", "StoredMemory", "SyntheticMemory"]
 
 
 def __getattr__(name: str) -> Any:
     # The memory imports torch, which `sma --help` should not wait for.
     if name in __all__:
-        return getattr(import_module("sma.memory"), name)
+        return getattr(
+            import_module("sma.stored" if name == "StoredMemory" else "sma.memory"), name
+        )
     raise AttributeError(f"module 'sma' has no attribute {name!r}")

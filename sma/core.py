@@ -24,7 +24,9 @@ from sma.tensors import seeded
 
 _UNLIMITED = 2**60
 _SMALLEST_ALLOWANCE = 4096
-_AMPLE = 2**16  # A budget with room for this many episodes at 8 bits is not tight.
+# A budget with room for this many episodes at 8 bits is not tight. What stored codes mean depends
+# on this, so a change needs a new file format.
+_AMPLE = 2**16
 _PROTECTED_SHARE = 0.2  # Of the budget: the most for labels' names and pinned episodes.
 _PENDING_SHARE = 0.25  # Of the budget: more pending episodes than this start a consolidation.
 _HEADROOM = 0.01  # Of the budget: freed beyond need, so that eviction works in batches.
@@ -170,9 +172,10 @@ class Core:
             self.consolidate()
         require(self.nbytes <= self.budget, "The rules keep more than the budget can hold.")
 
-    def erase(self, rows: Array) -> None:
+    def changed(self) -> None:
+        """To be called after the bank or the graph was changed from outside."""
         self._readout = None
-        self.bank.remove(rows)
+        self.fit_budget()
 
     @property
     def readout(self) -> Readout:

@@ -9,10 +9,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 import platformdirs
 import safetensors.numpy
 from numpy.typing import NDArray
+
+from sma.errors import SMAError
+
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# What Windows saves text in, around the world.
+_ENCODINGS = (
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    *("gb18030", "big5hkscs", "utf-16-le", "utf-16-be"),
+)
 
 
 def cache_folder() -> Path:
@@ -42,13 +57,37 @@ def file_name(name: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16, by the byte-order mark if there is one, and failing those Windows-1252."""
-    content = path.read_bytes()
+    return decode(path.read_bytes(), path)[0]
+
+
+def decode(content: bytes, path: Path, encoding: str | None = None) -> tuple[str, str | None]:
+    """The text of the file at `path`, and its encoding if that had to be guessed."""
+    marked = next((name for mark, name in _MARKS if content.startswith(mark)), None)
+    chosen = encoding or marked or _guess_encoding(content)
     try:
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+        text = content.decode(chosen).lstrip("\ufeff")
+    except LookupError as error:
+        raise SMAError(f"Unknown encoding {chosen!r}: try one such as cp1252.") from error
+    except UnicodeDecodeError as error:
+        row = content[: error.start].decode(chosen, errors="replace").count("\n") + 1
+        raise SMAError(f"{path}, row {row}: it is not valid {chosen} text.") from error
+    return text, None if encoding or marked or chosen.startswith("utf") else chosen
+
+
+def _guess_encoding(content: bytes) -> str:
+    if b"\0" not in content[:100]:
+        text = content.decode(errors="ignore")
+        # Other encodings seldom form UTF-8's sequences, so mostly valid means damaged UTF-8.
+        valid = len(text.encode())
+        if valid - len(text) >= 2 * (len(content) - valid):
+            return "utf-8"
+        # Plain lines look Western whatever the rest is.
+        content = b"\n".join(line for line in content.splitlines() if not line.isascii())
+    guesses = chardet.detect_all(
+        content, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
+    )
+    close = [g["encoding"] for g in guesses if g["confidence"] >= 0.65 * guesses[0]["confidence"]]
+    return "cp1252" if "cp1252" in close else close[0] or "utf-8"
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

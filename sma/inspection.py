@@ -78,6 +78,21 @@ def evidence_for(core: Core, embedding: Array, chances: Array, k: int) -> list[E
     return found
 
 
+def label_counts(core: Core) -> list[dict[str, Any]]:
+    """For each label: the examples seen and not erased, the episodes kept, and its concepts."""
+    bank, nodes, size = core.bank, core.graph.nodes, len(core.vocabulary) + 1
+    loose = np.bincount(bank["label"][bank["concept"] == 0], minlength=size)
+    counts = {
+        "seen": loose + np.bincount(nodes["label"], nodes["count"], size),
+        "episodes": np.bincount(bank["label"], minlength=size),
+        "concepts": np.bincount(nodes["label"], minlength=size),
+    }
+    return [
+        {"label": label} | {name: int(own[number]) for name, own in counts.items()}
+        for number, label in enumerate(core.vocabulary.labels, 1)
+    ]
+
+
 def themes(core: Core) -> list[list[Label]]:
     """Louvain communities of the graph that joins each label to its nearest, largest first."""
     concepts = core.readout.concepts

@@ -1,5 +1,6 @@
 """Devices, seeds, and the checks that arrays from outside must pass."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sma.errors import SMAError, first_line, require, unknown
+from sma.limits import WIDEST_VECTOR
 
 _LARGEST = 1e15  # Sums of squares must stay finite in float32.
 
@@ -103,6 +105,8 @@ def checked_inputs(inputs: Any, shape: tuple[int, ...] | None) -> NDArray[np.flo
         return array.reshape(0, *(shape or (1,)))
     if array.ndim < 2 or 0 in array.shape[1:]:
         raise SMAError(f"Inputs must be a batch of shape [n, width], not {list(array.shape)}.")
+    if (width := math.prod(array.shape[1:])) > WIDEST_VECTOR:
+        raise SMAError(f"Each input has {width:,} numbers, and the limit is {WIDEST_VECTOR:,}.")
     if shape not in (None, array.shape[1:]):
         raise SMAError(f"Each input must have the shape {shape}, not {array.shape[1:]}.")
     if array.size and not (array.min() >= -_LARGEST and array.max() <= _LARGEST):

@@ -41,6 +41,10 @@ class StreamSettings:
         """A worker finds `source` again by name: its functions may not be fit to send."""
         return {name: value for name, value in vars(self).items() if name != "source"}
 
+    @property
+    def title(self) -> str:
+        return self.source.name or short_name(self.benchmark)
+
     @cached_property
     def source(self) -> Benchmark:
         settings = {short_name(self.benchmark): self.benchmark_settings}
@@ -57,7 +61,7 @@ def preview_stream(settings: StreamSettings, device: str) -> tuple[tuple[int, ..
     # One example of each label is enough to show whether they can be dealt.
     sample = dataset.train[np.unique(dataset.train.labels, return_index=True)[1]]
     labels = len(settings.source.deal(sample, sample, settings.tasks or 1, 0).label_names)
-    return encode_cached(encoder, dataset.train.inputs[:1]).shape[1:], labels
+    return _encoded(dataset.train[:1], encoder).inputs.shape[1:], labels
 
 
 def build_stream(settings: StreamSettings, seed: int, device: str, track: Track = iter) -> Stream:
@@ -81,11 +85,15 @@ def build_stream(settings: StreamSettings, seed: int, device: str, track: Track 
 
 def encoded_dataset(settings: StreamSettings, device: str, track: Track = iter) -> Dataset:
     dataset, encoder = _load(settings.source, str(settings.encoder), device)
-    train, test = (
-        Examples(encode_cached(encoder, split.inputs, track), split.labels)
-        for split in (dataset.train, dataset.test)
-    )
+    train, test = (_encoded(split, encoder, track) for split in (dataset.train, dataset.test))
     return replace(dataset, train=train, test=test)
+
+
+def _encoded(examples: Examples, encoder: Encoder, track: Track = iter) -> Examples:
+    inputs = encode_cached(encoder, examples.inputs, track)
+    if examples.features is not None:
+        inputs = np.hstack([inputs, examples.features])
+    return replace(examples, inputs=inputs, features=None)
 
 
 @lru_cache(maxsize=3)

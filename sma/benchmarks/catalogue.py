@@ -28,6 +28,8 @@ class Benchmark:
     eval_every: int = 1
     embedded: Callable[[], Dataset | None] = lambda: None
     unseen: Callable[[], Examples] | None = None
+    name: str = ""  # For tables, if not the name by which it was asked for.
+    notes: tuple[str, ...] = ()  # Told to the user before a run.
 
 
 BENCHMARKS = {

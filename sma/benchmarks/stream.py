@@ -54,6 +54,26 @@ def class_incremental(
     return Stream(dealt, [str(name) for name in names])
 
 
+def as_given(train: Examples, test: Examples, tasks: int, seed: int) -> Stream:
+    """The tasks that the examples name. A test example with none goes to its label's first."""
+    names, random, homes = (
+        np.unique(train.labels),
+        np.random.default_rng(seed),
+        np.asarray(train.tasks),
+    )
+    test_homes = test.tasks
+    train, test = (Examples(s.inputs, np.searchsorted(names, s.labels)) for s in (train, test))
+    if test_homes is None:
+        first = np.full(len(names), tasks)
+        np.minimum.at(first, train.labels, homes)
+        test_homes = first[test.labels]
+    dealt = [
+        Task(train[random.permutation(np.flatnonzero(homes == task))], test[test_homes == task])
+        for task in np.unique(homes)
+    ]
+    return Stream(dealt, [str(name) for name in names])
+
+
 def permuted(
     train: Examples, test: Examples, tasks: int, seed: int, *, sizes: tuple[int, int]
 ) -> Stream:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sma.errors import SMAError, first_line
+from sma.errors import SMAError, first_line, printable
 
 app = typer.Typer(
     help="Learning without forgetting: an episodic bank and a semantic graph under one budget.",
@@ -17,6 +17,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+_Memory = Annotated[Path, typer.Argument(metavar="MEMORY")]
+_File = Annotated[Path, typer.Argument(metavar="FILE")]
+_Options = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")]
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -29,6 +34,7 @@ def run(
 
     \b
     benchmark=icd10             see `sma list`
+    data.train=FILE             your own data instead; also data.test=, data.label=
     methods=[sma,finetune,ewc]
     seeds=[0]
     budget=1MiB                 or none
@@ -73,6 +79,73 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     print(f"Wrote {write_report(folder)}, with tables/ and figures/ beside it.")
 
 
+@app.command()
+def learn(
+    memory: _Memory,
+    file: _File,
+    options: _Options = None,
+    skip: Annotated[int, typer.Option(min=0, help="Rows that a stopped run has stored.")] = 0,
+) -> None:
+    """Teach a stored memory a file or a folder of images. The first use makes the memory.
+
+    \b
+    data.label=COLUMN    if it has no usual name; also data.task=, data.columns=[A,B]
+    encoder=hashing      works offline; by default, the one that suits the data
+    budget=1GiB
+    sma.period=256       any setting of the memory
+    wait=60              seconds to wait for another writer
+    """  # fmt: skip
+    from sma.cli import memories
+
+    memories.learn(memory, file, options or [], skip)
+
+
+@app.command()
+def predict(memory: _Memory, file: _File, options: _Options = None) -> None:
+    """Print CSV with a prediction and a confidence for each row of a file."""
+    from sma.cli import memories
+
+    memories.predict(memory, file, options or [])
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # A query may start with a minus.
+def recall(
+    memory: _Memory,
+    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    options: _Options = None,
+    k: Annotated[int, typer.Option("--k", min=1, help="How many episodes.")] = 5,
+    as_json: _Json = False,
+) -> None:
+    """Show the episodes nearest a text, an image file, or numbers such as 5.1,3.5."""
+    from sma.cli import memories
+
+    memories.recall(memory, query, options or [], k, as_json)
+
+
+@app.command()
+def inspect(memory: _Memory, options: _Options = None, as_json: _Json = False) -> None:
+    """Show what a stored memory holds."""
+    from sma.cli import memories
+
+    memories.inspect(memory, options or [], as_json)
+
+
+@app.command()
+def erase(
+    memory: _Memory,
+    options: _Options = None,
+    ids: Annotated[
+        list[int] | None,
+        typer.Option("--id", min=1, max=2**62, help="An episode, as recall shows."),
+    ] = None,
+    labels: Annotated[list[str] | None, typer.Option("--label", help="A whole label.")] = None,
+) -> None:
+    """Remove episodes or labels from a stored memory for good. Both options may be repeated."""
+    from sma.cli import memories
+
+    memories.erase(memory, options or [], ids or [], labels or [])
+
+
 @app.command("list")
 def list_names() -> None:
     """Name the benchmarks, methods, rules and signals."""
@@ -89,4 +162,5 @@ def main() -> None:
     except (SMAError, OSError) as error:
         if os.environ.get("SMA_DEBUG"):
             raise
-        sys.exit(f"Error: {error if isinstance(error, SMAError) else f'{first_line(error)}.'}")
+        cause = str(error) if isinstance(error, SMAError) else f"{first_line(error)}."
+        sys.exit(f"Error: {printable(cause)}")

@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from sma.benchmarks import BENCHMARKS
 from sma.consolidation import RULES
 from sma.errors import SMAError, require
-from sma.evaluation.config import plan, read_options
+from sma.evaluation.config import plan
+from sma.evaluation.options import read_options
 from sma.evaluation.reproduce import compact, expected_seconds, table_jobs, table_specs
 from sma.evaluation.sweep import sweep
 from sma.forgetting.signals import SIGNALS
 from sma.learners import METHODS
 from sma.plugins import installed
-from sma.reporting.console import print_table
+from sma.reporting.console import print_table, say
 from sma.reporting.figures import curves, save_figure
 from sma.reporting.report import tables, write_report
 from sma.reporting.results import Run
@@ -25,6 +26,8 @@ _MOST_WORKERS = 8  # Unless asked for: each takes a gigabyte or two.
 
 def run_comparison(arguments: Sequence[str]) -> None:
     config, jobs = plan(read_options(arguments))
+    for note in config.source.notes:
+        say(note)
     result = sweep(jobs, config)
     if result.runs:
         result.save(config.folder / "results.json")

@@ -12,16 +12,22 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Examples:
-    """`inputs` [n, ...] are texts, images or vectors; `labels` [n] are strings or integers."""
+    """`inputs` [n, ...] are texts, images or vectors; `labels` [n] are strings or integers.
+
+    `features` [n, k] follow an input once it is encoded. `tasks` [n] number the task of each.
+    """
 
     inputs: NDArray[Any]
     labels: NDArray[Any]
+    features: NDArray[Any] | None = None
+    tasks: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> "Examples":
-        return Examples(self.inputs[rows], self.labels[rows])
+        extras = (None if part is None else part[rows] for part in (self.features, self.tasks))
+        return Examples(self.inputs[rows], self.labels[rows], *extras)
 
     def floats(self) -> NDArray[Any]:
         """The inputs as a learner gets them. Bytes are pixels, and are scaled to [0, 1]."""

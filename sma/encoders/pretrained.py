@@ -16,6 +16,7 @@ from sma.errors import SMAError, first_line, require
 
 DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_IMAGE_MODEL = "facebook/dinov2-small@112"
+_RAW_SIDE = 32
 
 
 class TextEncoder:
@@ -24,7 +25,7 @@ class TextEncoder:
     def __init__(self, model: str, device: torch.device) -> None:
         self.model, self.device = model or DEFAULT_TEXT_MODEL, device
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return f"text:{_identify(self.model)}"
 
@@ -54,7 +55,7 @@ class ImageEncoder:
         self.model, self.side = (name, int(side)) if at and side.isdecimal() else (model, 224)
         self.device = device
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return f"image:{_identify(self.model)}@{self.side}"
 
@@ -88,6 +89,12 @@ class ImageEncoder:
     def _resized(self, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
         picture = Image.fromarray(np.broadcast_to(image, (3, *image.shape[1:])).transpose(1, 2, 0))
         return np.asarray(picture.resize((self.side, self.side), Image.Resampling.BICUBIC))
+
+
+def image_side(encoder: str) -> int:
+    """The side to which files of images are resized for the encoder of this name."""
+    kind, _, model = encoder.partition(":")
+    return _RAW_SIDE if kind == "identity" else ImageEncoder(model, torch.device("cpu")).side
 
 
 def _identify(model: str) -> str:

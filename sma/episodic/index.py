@@ -28,7 +28,7 @@ class FaissIndex:
 
         self.faiss: Any = faiss.IndexIDMap(faiss.IndexFlatL2(width)) if index is None else index
         self._gpu = (device.index or 0) if device.type == "cuda" and faiss.get_num_gpus() else None
-        self._resources = None if self._gpu is None else faiss.StandardGpuResources()
+        self._resources: Any = None if self._gpu is None else faiss.StandardGpuResources()
         self._copy: Any = None
 
     def __len__(self) -> int:
@@ -102,7 +102,8 @@ class InvertedIndex:
 
         ids, distances = self.lists.search(queries, k)
         if len(short := np.flatnonzero(ids[:, -1] < 0)):
-            every = faiss.SearchParametersIVF(nprobe=self.lists.faiss.nlist)
+            every = faiss.SearchParametersIVF()
+            every.nprobe = self.lists.faiss.nlist
             ids[short], distances[short] = self.lists.search(queries[short], k, params=every)
         if len(self._strays):
             others = self._strays.search(queries, k)

@@ -1,31 +1,31 @@
 """An experiment's configuration, and the jobs that it stands for."""
 
 import hashlib
-import io
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, cast
-
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from typing import Any
 
 from sma.benchmarks.build import StreamSettings
-from sma.errors import SMAError, first_line, look_up, require, unknown
-from sma.files import configs_folder, file_name, read_text
+from sma.benchmarks.own import DataSettings, OwnData
+from sma.benchmarks.stream import as_given
+from sma.errors import SMAError, look_up, require, unknown
+from sma.evaluation.options import read_yaml
+from sma.files import configs_folder, file_name
 from sma.learners import METHODS, Learner, Setup
 from sma.plugins import file_digests, resolve, short_name
 from sma.settings import at_least, fill, parse_budget, within
 from sma.tensors import choose_device
+
+_OWN_DATA = f"{OwnData.__module__}:{OwnData.__name__}"
 
 
 @dataclass
 class RunConfig(StreamSettings):
     """Any other key is a method's name, and holds its settings: `ewc.strength=100`."""
 
+    data: dict[str, Any] = field(default_factory=dict)  # Your own files, in place of a benchmark.
     methods: list[str] = field(default_factory=lambda: ["sma", "finetune", "ewc"])
     seeds: list[int] = field(default_factory=lambda: [0])
     budget: str | None = "1MiB"
@@ -41,6 +41,13 @@ class RunConfig(StreamSettings):
     out: str | None = None  # runs/BENCHMARK, unless given.
 
     def __post_init__(self) -> None:
+        if self.data:
+            own = OwnData.of(fill(DataSettings, self.data, prefix="data."), self.encoder)
+            self.benchmark, self.benchmark_settings = _OWN_DATA, asdict(own)
+            fixed = self.source.deal is as_given and self.tasks not in (None, self.source.tasks)
+            require(not fixed, "The task column fixes the tasks: use stop_after=, not tasks=.")
+            if self.source.encoder == "identity":  # Numbers leave an encoder nothing to do.
+                self.encoder = None
         super().__post_init__()
         within(self, threads=at_least(1), workers=at_least(1))
         look_up("launcher", self.launcher, dict.fromkeys(("local", "ray")))
@@ -51,13 +58,13 @@ class RunConfig(StreamSettings):
         within(self, probes=at_least(0))
         require(all(1 <= k <= 10 for k in self.probe_shots), "Probes take from 1 to 10 shots.")
         can_probe = self.source.unseen or not self.probes
-        require(can_probe, f"{self.benchmark} sets no labels aside for probes: try omniglot.")
+        require(can_probe, f"{self.title} sets no labels aside for probes: try omniglot.")
         parse_budget(self.budget)
         choose_device(self.device)
 
     @property
     def folder(self) -> Path:
-        return Path(self.out or f"runs/{file_name(short_name(self.benchmark))}").expanduser()
+        return Path(self.out or f"runs/{file_name(self.title)}").expanduser()
 
 
 @dataclass(frozen=True)
@@ -95,12 +102,12 @@ class Job:
     def key(self) -> str:
         digest = config_digest(self.config)
         return (
-            file_name(f"{short_name(self.stream.benchmark)}-{short_name(self.method)}")
+            file_name(f"{self.stream.title}-{short_name(self.method)}")
             + f"-{self.seed}-{digest[:12]}"
         )
 
     def __str__(self) -> str:
-        return f"{self.name} on {short_name(self.stream.benchmark)}, seed {self.seed}"
+        return f"{self.name} on {self.stream.title}, seed {self.seed}"
 
 
 def config_digest(config: Mapping[str, Any]) -> str:
@@ -112,6 +119,9 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
 
     A name in `methods` whose settings have the key `method` is a variant of that method.
     """
+    require(
+        not {"data", "benchmark"} <= options.keys(), "Give benchmark= or data.train=, not both."
+    )
     own = {field.name for field in fields(RunConfig)}
     config = fill(RunConfig, {key: value for key, value in options.items() if key in own})
     listed = {short_name(name): name for name in config.methods}
@@ -173,43 +183,3 @@ def _method_settings(
 def tuned_settings(benchmark: str) -> dict[str, Any]:
     path = configs_folder() / "tuned" / f"{file_name(benchmark)}.yaml"
     return read_yaml(path) if path.is_file() else {}
-
-
-def read_options(arguments: Sequence[str]) -> dict[str, Any]:
-    """Merge YAML files and `key=value` pairs, the later over the earlier."""
-    layers = [
-        _read_pair(argument) if re.match(r"[^/\\=]+=", argument) else read_yaml(Path(argument))
-        for argument in arguments
-    ]
-    return merge(*layers)
-
-
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        merged = OmegaConf.to_container(OmegaConf.merge({}, *layers), resolve=True)
-    except (OmegaConfBaseException, TypeError) as error:
-        raise SMAError(f"The options do not fit together: {first_line(error)}.") from error
-    return cast(dict[str, Any], merged)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    require(path.is_file(), f"{path} is neither a YAML file nor a key=value pair.")
-    try:
-        content = OmegaConf.to_container(OmegaConf.load(io.StringIO(read_text(path))))
-    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = (
-            f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else first_line(error)
-        )
-        raise SMAError(f"{path} is not valid YAML ({cause}).") from error
-    require(isinstance(content, dict), f"{path} must hold keys and values, not a list.")
-    return cast(dict[str, Any], content)
-
-
-def _read_pair(pair: str) -> dict[str, Any]:
-    if pair.startswith("out="):  # A folder may be called 007 or [1].
-        return {"out": pair.removeprefix("out=")}
-    try:
-        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([pair])))
-    except (yaml.YAMLError, OmegaConfBaseException) as error:
-        raise SMAError(f"Could not read {pair!r}: write key=value or key=[a,b].") from error

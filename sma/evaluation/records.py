@@ -13,14 +13,13 @@ from sma.benchmarks.stream import Stream
 from sma.evaluation import metrics
 from sma.evaluation.config import Job
 from sma.evaluation.runner import History
-from sma.plugins import short_name
 
 _PACKAGES = ("synthetic-memory", "torch", "torch-geometric", "numpy", "scipy", "transformers")
 
 
 def describe(job: Job) -> dict[str, Any]:
     return {
-        "benchmark": short_name(job.stream.benchmark),
+        "benchmark": job.stream.title,
         "method": job.name,
         "seed": job.seed,
         "config": job.config,

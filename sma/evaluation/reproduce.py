@@ -8,7 +8,8 @@ from typing import Any
 
 from sma.benchmarks import BENCHMARKS
 from sma.errors import look_up, require
-from sma.evaluation.config import Job, RunConfig, config_digest, merge, plan, read_yaml
+from sma.evaluation.config import Job, RunConfig, config_digest, plan
+from sma.evaluation.options import merge, read_yaml
 from sma.evaluation.sweep import Sweep, finished, keep_record
 from sma.files import configs_folder
 from sma.learners import METHODS

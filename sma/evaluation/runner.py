@@ -66,8 +66,8 @@ def accuracies(learner: Learner, tests: Sequence[Examples]) -> list[float | None
     if len(tests) > 1 and sum(test.inputs.size for test in tests) > _TASKS_AT_ONCE:
         half = len(tests) // 2
         return accuracies(learner, tests[:half]) + accuracies(learner, tests[half:])
-    if not tests:
-        return []
+    if not any(map(len, tests)):
+        return [None] * len(tests)
     together = concatenate(tests)
     right = learner.predict(together.floats()) == together.labels
     parts = np.split(right, np.cumsum([len(test) for test in tests])[:-1])

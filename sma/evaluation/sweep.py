@@ -113,7 +113,7 @@ def _encode(jobs: Sequence[Job], progress: Progress) -> None:
     """Fill the cache of embeddings once, rather than in every worker."""
     for job in {(job.stream.benchmark, job.stream.encoder): job for job in jobs}.values():
 
-        def track(chunks: range, name: str = job.stream.benchmark) -> Iterator[int]:
+        def track(chunks: range, name: str = job.stream.title) -> Iterator[int]:
             progress.console.print(f"Encoding {chunks.stop:,} inputs of {name}, once.")
             bar = progress.add_task("Encoding")
             yield from progress.track(chunks, task_id=bar)

@@ -6,7 +6,8 @@ from typing import Any
 import yaml
 
 from sma.errors import SMAError, look_up, require
-from sma.evaluation.config import merge, plan, read_yaml, tuned_settings
+from sma.evaluation.config import plan, tuned_settings
+from sma.evaluation.options import merge, read_yaml
 from sma.evaluation.sweep import sweep
 from sma.files import configs_folder, write_atomically
 

@@ -59,12 +59,12 @@ def as_csv(table: Table) -> str:
     columns = []
     for number, (heading, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
         if number < table.text_columns:
-            columns.append([_inert(cell) for cell in (heading, *cells)])
+            columns.append([inert(cell) for cell in (heading, *cells)])
             continue
         parts = [re.sub(r"(?<=\d),(?=\d{3})", "", cell).partition(" ± ") for cell in cells]
-        columns.append([_inert(heading), *(value for value, _, _ in parts)])
+        columns.append([inert(heading), *(value for value, _, _ in parts)])
         if any(margin for _, _, margin in parts):
-            columns.append([_inert(f"{heading} margin"), *(margin for _, _, margin in parts)])
+            columns.append([inert(f"{heading} margin"), *(margin for _, _, margin in parts)])
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(zip(*columns, strict=True))
     return buffer.getvalue()
@@ -86,6 +86,6 @@ def _sides(table: Table) -> str:
     return "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula, unless it is only a number."""
+    return f"'{text}" if re.match(r"(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]", text) else text

@@ -36,4 +36,6 @@ def mean(values: Iterable[float | None], style: str) -> str:
 def size(nbytes: int | None) -> str:
     if nbytes is None:
         return "no limit"
+    if nbytes >= 1000 * 2**20:
+        return f"{nbytes / 2**30:.3g} GiB"
     return f"{nbytes / 2**20:.3g} MiB" if nbytes >= 2**18 else f"{nbytes / 2**10:.3g} KiB"

@@ -66,14 +66,17 @@ class Table:
             self._totals[name] = int(self[name].sum())
         return self._totals[name]
 
-    def append(self, size: int, /, **values: ArrayLike) -> Array:
-        """Add `size` rows and return their positions."""
-        rows = np.arange(self._size, self._size + size)
-        if self._size + size > self._capacity:
-            self._capacity = max(self._size + size, self._capacity * 3 // 2)
+    def reserve(self, size: int) -> None:
+        if size > self._capacity:
+            self._capacity = max(size, self._capacity * 3 // 2)
             for name, column in self._columns.items():
                 self._columns[name] = np.zeros((self._capacity, *column.shape[1:]), column.dtype)
                 self._columns[name][: self._size] = column[: self._size]
+
+    def append(self, size: int, /, **values: ArrayLike) -> Array:
+        """Add `size` rows and return their positions."""
+        rows = np.arange(self._size, self._size + size)
+        self.reserve(self._size + size)
         self._size += size
         self.set(rows, **{self.key: self.last_id + 1 + np.arange(size), **values})
         self.last_id = max(self.last_id, int(self[self.key][rows].max(initial=0)))

@@ -9,23 +9,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from sma.cli import main
 from sma.evaluation import reproduce
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def sma(monkeypatch, capsys, tmp_path, blobs_benchmark):
-    monkeypatch.chdir(tmp_path)
-
-    def call(command):
-        monkeypatch.setattr(sys, "argv", ["sma", *command.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().out
-
-    return call
 
 
 def test_run_writes_results_and_a_figure_and_report_reads_them(sma):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sma.evaluation.config import plan, read_options, tuned_settings
+from sma.evaluation.config import plan, tuned_settings
+from sma.evaluation.options import read_options
 from sma.evaluation.reproduce import table_jobs, table_specs
 from sma.evaluation.tuning import TUNING_SEED, trials
 

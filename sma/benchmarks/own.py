@@ -1,0 +1,142 @@
+"""A benchmark made from the user's files."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sma.benchmarks.catalogue import Benchmark
+from sma.benchmarks.stream import as_given, class_incremental
+from sma.data.dataset import Dataset, Examples, hold_out
+from sma.data.own import FileOptions, read_records
+from sma.data.own.records import in_task_order
+from sma.data.own.sheet import counted
+from sma.encoders.layout import Layout, Records
+from sma.errors import SMAError, require
+from sma.storage.state import Array
+
+_HELD_OUT = 0.2
+_MOST_TASKS = 100
+
+
+@dataclass
+class DataSettings(FileOptions):
+    train: str | None = None
+    test: str | None = None  # Without it, a fifth of each label's rows is held out.
+    seed: int = 0  # Of that split.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.train, "Name the file to learn from, as data.train=FILE.")
+
+
+@dataclass
+class OwnData(DataSettings):
+    encoder: str = "auto"  # Decides the size at which images are read.
+    digest: str = ""  # Of the files, so that an edit makes a new config.
+
+    @classmethod
+    def of(cls, settings: DataSettings, encoder: str | None) -> "OwnData":
+        paths = {
+            key: Path(name).expanduser()
+            for key in ("train", "test")
+            if (name := getattr(settings, key))
+        }
+        digest = hashlib.sha256(b"".join(map(_digest, paths.values()))).hexdigest()[:16]
+        named: dict[str, Any] = {key: str(path) for key, path in paths.items()}
+        return cls(**asdict(settings) | named, encoder=encoder or "auto", digest=digest)
+
+    def __call__(self) -> Benchmark:
+        return _benchmark(json.dumps(asdict(self)))
+
+
+def _digest(path: Path) -> bytes:
+    require(path.exists(), f"{path} does not exist.")
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    return repr(
+        [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    ).encode()
+
+
+@lru_cache(maxsize=2)
+def _benchmark(described: str) -> Benchmark:
+    settings, notes = OwnData(**json.loads(described)), list[str]()
+    path = Path(str(settings.train))
+    train = read_records(path, settings, notes.append, encoder=settings.encoder)
+    if settings.test:
+        test = read_records(Path(settings.test), settings, notes.append, layout=train.layout)
+        if len(strange := test.rows[unknown := ~np.isin(_labels(test), _labels(train))]):
+            require(not unknown.all(), f"{settings.test} has none of the labels of {path}.")
+            notes.append(f"{settings.test}: dropped {counted(strange)} whose label {path} lacks.")
+            test = test[~unknown]
+    else:
+        held = _held_out(train, settings.seed)
+        require(
+            held.any(), f"{path} has too few rows of each label to hold any out: give data.test=."
+        )
+        train, test = train[~held], train[held]
+        notes.append(
+            f"{path}: {len(test):,} rows are held out to test on, and {len(train):,} train."
+        )
+
+    layout, labels = train.layout.fitted(train.numbers), len(np.unique(_labels(train)))
+    require(labels > 1, f"{path} has only one label, so there is nothing to tell apart.")
+    order = [] if train.tasks is None else in_task_order(train.tasks)
+    examples = [_examples(records, layout, order) for records in (train, test)]
+    dataset = Dataset(examples[0], examples[1], _held_out(train, settings.seed + 1))
+    return Benchmark(
+        f"The examples in {path}",
+        lambda: dataset,
+        layout.encoder,
+        as_given if order else class_incremental,
+        tasks=len(order) or min(max(labels // 2, 2), _MOST_TASKS),
+        name=path.resolve().stem,
+        notes=tuple(notes),
+    )
+
+
+def _labels(records: Records) -> Array:
+    return np.asarray(records.labels, dtype=str)
+
+
+def _held_out(records: Records, seed: int) -> Array:
+    """Copies of one input stay on one side, unless that would leave nothing to test on."""
+    groups = _labels(records)
+    if records.tasks is not None:
+        groups = np.char.add(np.char.add(groups, "\n"), records.tasks.astype(str))
+    parts = [part for part in (records.texts, records.numbers, records.images) if part is not None]
+    contents = (b"".join(map(_content, row)) for row in zip(*parts, strict=True))
+    families = [f"{seed} {hashlib.sha256(content).hexdigest()}" for content in contents]
+    held = hold_out(groups, _HELD_OUT, families)
+    return (
+        held
+        if held.any()
+        else hold_out(groups, _HELD_OUT, [f"{seed} {n}" for n in range(len(held))])
+    )
+
+
+def _content(part: str | Array) -> bytes:
+    return (
+        part.encode(errors="surrogatepass")
+        if isinstance(part, str)
+        else part.astype("<f4").tobytes()
+    )
+
+
+def _examples(records: Records, layout: Layout, order: list[str]) -> Examples:
+    features = None if records.numbers is None else layout.scaled(records.numbers)
+    inputs = records.texts if layout.embeds_texts else records.images
+    examples = Examples(np.asarray(features), _labels(records))
+    if inputs is not None:
+        examples = replace(examples, inputs=inputs, features=features)
+    if not order or records.tasks is None:
+        return examples
+    numbers = {task: number for number, task in enumerate(order)}
+    for row, task in zip(records.rows, records.tasks, strict=True):
+        if task not in numbers:
+            raise SMAError(f"{records.file}, row {row}: no training row has the task {task!r}.")
+    return replace(examples, tasks=np.array([numbers[task] for task in records.tasks]))

@@ -1,0 +1,173 @@
+"""What each command on a stored memory does with its arguments."""
+
+import csv
+import io
+import json
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sma.core import MemorySettings
+from sma.data.own import FileOptions, read_records
+from sma.data.own.records import in_task_order
+from sma.errors import SMAError, printable, require, unknown
+from sma.evaluation.options import read_options
+from sma.reporting.console import print_table, say
+from sma.reporting.formats import inert
+from sma.reporting.table import Table, size
+from sma.settings import fill
+from sma.stored import StoredMemory
+
+_BATCH = 1024
+_OPENING = {
+    "budget": None,
+    "encoder": str,
+    "device": str,
+    "seed": int,
+    "wait": int | float,
+    "plugins": list,
+}
+
+
+def learn(path: Path, file: Path, arguments: Sequence[str], skip: int) -> None:
+    options = read_options(arguments)
+    reading = fill(FileOptions, options.pop("data", {}), prefix="data.")
+    with _open(path, options) as memory:
+        intake = memory._intake
+        records = read_records(file, reading, say, layout=intake.file_layout, encoder=intake.name)
+        if intake.fingerprint is None:
+            records = replace(records, layout=records.layout.fitted(records.numbers))
+        if records.tasks is not None:
+            places = {task: place for place, task in enumerate(in_task_order(records.tasks))}
+            records = records[np.argsort([places[task] for task in records.tasks], kind="stable")]
+        require(skip <= len(records), f"{file} has only {len(records):,} rows to skip.")
+        # A file's labels are text, and a memory made in Python may have integers.
+        known = {str(label): label for label in memory.labels}
+        for start in range(skip, len(records), _BATCH):
+            batch = records[start : start + _BATCH]
+            names: list[str] = np.asarray(batch.labels).tolist()
+            memory.observe(batch, [known.get(name, name) for name in names])
+            print(f"Stored {start + len(batch)} of {len(records)} rows.", flush=True)
+        memory.consolidate()
+        episodes, labels = memory.sizes()["episodes"], len(memory.labels)
+    print(printable(f"{path} holds {episodes:,} episodes of {labels:,} labels."))
+
+
+def predict(path: Path, file: Path, arguments: Sequence[str]) -> None:
+    options = read_options(arguments)
+    reading = fill(FileOptions, options.pop("data", {}), prefix="data.")
+    with _open(path, options, read_only=True) as memory, memory._transaction():
+        labels, intake = memory.labels, memory._intake
+        require(labels, f"{path} knows no labels yet: `sma learn` teaches it some.")
+        layout = intake.file_layout
+        records = read_records(
+            file, reading, say, layout=layout, labelled=False, encoder=intake.name
+        )
+        answers = [["", ""] for _ in records.rows]
+        usable = np.flatnonzero(~records.blank)
+        for rows in np.split(usable, range(8 * _BATCH, len(usable), 8 * _BATCH)):
+            for row, chances in zip(rows, memory.predict_proba(records[rows]), strict=True):
+                answers[row] = [str(labels[chances.argmax()]), f"{chances.max():.4f}"]
+    if blank := len(records) - len(usable):
+        say(f"{file}: {blank:,} of the rows have no input, and so no prediction.")
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")
+    table = [[str(row), *answer] for row, answer in zip(records.rows, answers, strict=True)]
+    safe = (lambda cell: printable(inert(cell))) if sys.stdout.isatty() else inert
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows(map(safe, row) for row in [["row", "prediction", "confidence"], *table])
+
+
+def recall(path: Path, query: str, arguments: Sequence[str], k: int, as_json: bool) -> None:
+    with _open(path, read_options(arguments), read_only=True) as memory, memory._transaction():
+        found = []
+        for episode in memory.recall(_query(memory, query), k)[0] if memory.nbytes else []:
+            source, time = memory.provenance(episode.id)
+            found.append(asdict(episode) | {"source": source, "time": time and time.isoformat()})
+    if as_json:
+        print(json.dumps(found, indent=1))
+        return
+    words = ("label", "text", "source")
+    rows = [
+        [
+            str(e["id"]),
+            *("" if e[key] is None else str(e[key]) for key in words),
+            f"{e['distance']:.3f}",
+        ]
+        for e in found
+    ]
+    header = ["Id", "Label", "Text", "Source", "Distance"]
+    print_table(Table("recall", "Nearest episodes", header, rows, text_columns=4))
+
+
+def _query(memory: StoredMemory, query: str) -> Any:
+    """A text, the path of an image, or numbers, as the memory takes."""
+    intake = memory._intake
+    layout = intake.file_layout
+    if layout and layout.embeds_texts:
+        return [query]
+    if layout and layout.image_side:
+        return read_records(Path(query), FileOptions(), say, layout=layout, labelled=False)[:1]
+    require(
+        not (layout and layout.categories), "This memory has categories, which a query cannot give."
+    )
+    try:
+        return [[float(part) for part in re.split(r"[,\s]+", query.strip("[] "))]]
+    except ValueError as error:
+        raise SMAError(
+            f"This memory takes numbers: write a query such as 5.1,3.5, not {query!r}."
+        ) from error
+
+
+def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
+    with _open(path, read_options(arguments), read_only=True) as memory, memory._transaction():
+        summary = memory._summary()
+    if as_json:
+        print(json.dumps(summary, indent=1))
+        return
+    labels = summary.pop("labels")
+    summary |= {key: size(summary[key]) for key in ("budget", "used", "file")}
+    summary |= {
+        "columns": ", ".join(summary["columns"][:12]) + ", ..." * (len(summary["columns"]) > 12)
+    }
+    facts = [
+        [name, str(value)]
+        for name, value in (summary | {"labels": len(labels)}).items()
+        if value != ""
+    ]
+    print_table(Table("memory", str(path), ["", ""], facts, text_columns=2))
+    rows = [
+        [str(own["label"]), *(f"{own[n]:,}" for n in ("seen", "episodes", "concepts"))]
+        for own in labels
+    ]
+    print_table(Table("labels", "Labels", ["Label", "Seen", "Episodes", "Concepts"], rows))
+
+
+def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]) -> None:
+    require(ids or names, "Say what to erase, with --id or --label.")
+    require(path.exists() and path.stat().st_size, f"There is no memory at {path}.")
+    with _open(path, read_options(arguments)) as memory:
+        # As they are, or as `sma predict` marks those that look like formulas.
+        known = {mark(str(label)): label for mark in (inert, str) for label in memory.labels}
+        strange = [name for name in names if name not in known]
+        count = memory.erase(ids, labels=[known[name] for name in names if name in known])
+    print(f"Erased {count:,} episode{'s' * (count != 1)}.")
+    if strange:
+        raise unknown("label", strange[0], map(str, known.values()))
+    require(names or count == len(set(ids)), f"{path} does not hold every one of those ids.")
+
+
+def _open(path: Path, options: dict[str, Any], read_only: bool = False) -> StoredMemory:
+    settings = options.pop("sma", {})
+    require(isinstance(settings, dict), "Give the memory's settings as sma.KEY=VALUE.")
+    for key, value in options.items():
+        if key not in _OPENING:
+            raise unknown("key", key, [*_OPENING, "data.label", "sma.period"])
+        require(isinstance(value, _OPENING[key] or object), f"Bad value for {key}: {value!r}.")
+    fill(MemorySettings, settings, prefix="sma.")
+    return StoredMemory(path, read_only=read_only, **options, **settings)

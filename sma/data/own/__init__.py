@@ -1,0 +1,5 @@
+"""Users' own files. Every command reads them through `read_records`."""
+
+from sma.data.own.records import FileOptions, read_records
+
+__all__ = ["FileOptions", "read_records"]

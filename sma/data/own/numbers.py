@@ -1,0 +1,148 @@
+"""Cells to numbers and vectors, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sma.data.own.sheet import Cells, Sheet
+from sma.limits import WIDEST_VECTOR
+from sma.storage.state import Array
+
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "\u2013", "\u2014"}
+_UNITS = re.compile(r"[$€£¥%]")
+_SAMPLE = 1000
+
+
+def is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().lower() in _MISSING
+    return cell is None or (isinstance(cell, float | np.floating) and bool(np.isnan(cell)))
+
+
+def holds_vectors(cells: Cells) -> bool:
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    return _vector(first) is not None
+
+
+def holds_numbers(cells: Cells) -> bool:
+    """Whether most do, so that a stray word among them is an error and not a change of kind."""
+    sample = [c for c in cells[:: len(cells) // _SAMPLE + 1] if not is_missing(c)]
+    return 2 * sum(
+        _number(c, ".") is not None or _number(c, ",") is not None for c in sample
+    ) > len(sample)
+
+
+def numbers(sheet: Sheet, names: list[str], decimal: str | None) -> Array:
+    """[n, len(names)], with NaN for what is missing.
+
+    A column whose cells can be read both ways, such as 1,234, follows the file's other columns.
+    """
+    marks = decimal or ".,"
+    readings = [{mark: _column(sheet.columns[name], mark) for mark in marks} for name in names]
+    fitting = [[mark for mark in marks if not np.isinf(own[mark]).any()] for own in readings]
+    usual = {fits[0] for fits in fitting if len(fits) == 1}
+    values = np.zeros((len(sheet.rows), len(names)))
+    for place, (name, own, fits) in enumerate(zip(names, readings, fitting, strict=True)):
+        cells = sheet.columns[name]
+        if not fits:
+            row = int(np.isinf(min(own.values(), key=lambda v: np.isinf(v).sum())).argmax())
+            raise sheet.error(row, f"{_shown(cells[row])} under {name!r} is not a finite number")
+        mark = fits[0]
+        if len(fits) > 1 and (differ := np.abs(own["."] - own[","]) > 0).any():
+            row = int(differ.argmax())
+            if len(usual) == 1:
+                (mark,) = usual
+            elif "," in cells[row] and sheet.delimiter == ";":
+                mark = ","
+            elif "," in cells[row]:
+                cause = f"{_shown(cells[row])} under {name!r} may have decimals or thousands"
+                raise sheet.error(row, f"{cause}; give data.decimal=comma or data.decimal=point")
+        values[:, place] = own[mark]
+    return values
+
+
+def vectors(sheet: Sheet, name: str, width: int | None = None) -> Array:
+    """[n, width], with a row of NaN where there is none. The first sets an unknown `width`."""
+    cells = sheet.columns[name]
+    if not (isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "biuf"):
+        found = [
+            None if is_missing(cell) else _checked(sheet, name, row)
+            for row, cell in enumerate(cells)
+        ]
+        width = width or next((len(vector) for vector in found if vector is not None), 1)
+        cells = np.full((len(found), width), np.nan, dtype=np.float32)
+        for row, vector in enumerate(found):
+            if vector is not None:
+                _require_width(sheet, name, row, len(vector), width)
+                with np.errstate(over="ignore"):
+                    cells[row] = vector
+    if len(cells):
+        _require_width(sheet, name, 0, cells.shape[1], width or cells.shape[1])
+    if (infinite := np.isinf(cells).any(axis=1)).any():
+        raise sheet.error(int(infinite.argmax()), f"the vector under {name!r} is not finite")
+    return cells.astype(np.promote_types(cells.dtype, np.float32), copy=False)
+
+
+def _require_width(sheet: Sheet, name: str, row: int, width: int, wanted: int) -> None:
+    if width != wanted:
+        raise sheet.error(row, f"the vector under {name!r} has {width:,} numbers, not {wanted:,}")
+
+
+def _checked(sheet: Sheet, name: str, row: int) -> Array:
+    vector = _vector(cell := sheet.columns[name][row])
+    if vector is None:
+        raise sheet.error(row, f"{_shown(cell)} under {name!r} is not a list of numbers")
+    if len(vector) > WIDEST_VECTOR:
+        raise sheet.error(row, f"the vector under {name!r} is wider than {WIDEST_VECTOR:,}")
+    return vector
+
+
+def _vector(cell: Any) -> Array | None:
+    """From a list, or from one printed between brackets."""
+    if isinstance(cell, str) and cell.strip()[:1] + cell.strip()[-1:] == "[]":
+        cell = cell.strip()[1:-1].replace(",", " ").split()
+    if not isinstance(cell, list | np.ndarray) or not len(cell):
+        return None
+    try:
+        return np.asarray(cell, dtype=np.float64).ravel()
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _column(cells: Cells, mark: str) -> Array:
+    """NaN for a missing cell, and infinity for one that is no number."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and cells.ndim == 1:
+        return cells.astype(np.float64)
+    parsed: Iterable[float | None] = (np.nan if is_missing(c) else _number(c, mark) for c in cells)
+    return np.array([np.inf if value is None else value for value in parsed], dtype=np.float64)
+
+
+def _number(cell: Any, mark: str) -> float | None:
+    if isinstance(cell, int | float | np.integer | np.floating | np.bool_ | Decimal):
+        return float(cell) if not isinstance(cell, int) or abs(cell) < 1e300 else None
+    if not isinstance(cell, str):
+        return None
+    text = _UNITS.sub("", cell).replace("\u2212", "-").strip().replace("- ", "-")
+    if text.lower() in ("true", "false"):
+        return float(text.lower() == "true")
+    if not (match := _pattern(mark).fullmatch(text)):
+        return None
+    whole = re.sub(r"\D", "", match["whole"] or "0")
+    return float(f"{match['sign']}{whole}.{match['part'] or 0}{match['power'] or ''}")
+
+
+@cache
+def _pattern(mark: str) -> re.Pattern[str]:
+    group = "[" + ("," if mark == "." else ".") + " '\u2019\u00a0\u202f\u2009]"
+    whole = rf"(?P<whole>[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)?"
+    return re.compile(
+        rf"(?P<sign>[-+]?)(?=[{mark}]?\d){whole}(?:[{mark}](?P<part>\d*))?(?P<power>[eE][-+]?\d+)?"
+    )
+
+
+def _shown(cell: Any) -> str:
+    return repr(text if len(text := str(cell)) <= 40 else f"{text[:40]}...")

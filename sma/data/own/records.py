@@ -1,0 +1,160 @@
+"""From a user's file or folder to `Records`."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from sma.data.own.formats import read_sheet
+from sma.data.own.images import is_image, list_images, load_image
+from sma.data.own.numbers import holds_numbers, numbers, vectors
+from sma.data.own.roles import USUAL_NAMES, infer_layout, label_column, matched, task_column
+from sma.data.own.sheet import Sheet, as_text, counted, plain_name
+from sma.encoders.layout import CATEGORY_WIDTH, Layout, Records
+from sma.encoders.pretrained import image_side
+from sma.errors import look_up, require
+from sma.limits import LONGEST_LABEL, LONGEST_ROW
+from sma.storage.state import Array
+
+_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+
+
+@dataclass
+class FileOptions:
+    """Each is found from the file unless given."""
+
+    label: str | None = None
+    task: str | None = None
+    columns: list[str] | None = None  # Those that make up the input.
+    encoding: str | None = None
+    decimal: str | None = None  # `point` or `comma`.
+
+    def __post_init__(self) -> None:
+        look_up("decimal mark", self.decimal or "point", _DECIMAL_MARKS)
+
+
+def read_records(
+    path: Path,
+    options: FileOptions,
+    say: Callable[[str], None],
+    *,
+    layout: Layout | None = None,
+    labelled: bool = True,
+    encoder: str = "auto",
+) -> Records:
+    """Read with the `layout` of earlier data, or else find one. What is left out is told to `say`.
+
+    Unless the file is `labelled`, no row is left out: `Records.blank` marks those with no input.
+    """
+    require(path.exists(), f"{path} does not exist.")
+    if pictures := path.is_dir() or is_image(path):
+        require(
+            layout is None or layout.image_side, f"{path} holds images, unlike the data learned."
+        )
+        sheet, options = list_images(path), FileOptions()
+        layout = layout or Layout(image_side=image_side(encoder))
+    else:
+        require(not (layout and layout.image_side), f"{path} is no image, unlike the data learned.")
+        named = [
+            options.label,
+            options.task,
+            *(options.columns or []),
+            *(layout.columns if layout else []),
+        ]
+        expected = USUAL_NAMES | {plain_name(name) for name in named if name}
+        sheet = read_sheet(path, expected, options.encoding)
+
+    label = task = None
+    if labelled:
+        label = label_column(sheet, options.label)
+        task = task_column(sheet, options.task)
+        task = None if task == label else task
+        sheet.drop(_texts(sheet, label, LONGEST_LABEL) == "", "with no label")
+        require(len(sheet.rows), f"{path} has no row with a label.")
+    if layout is None:
+        layout = own = infer_layout(sheet, options.columns, {label, task})
+        sheet.notes.append(_summary(sheet, layout, label, task))
+    else:
+        own = layout if pictures else matched(sheet, layout, options.columns)
+
+    records = _records(sheet, own, _DECIMAL_MARKS.get(options.decimal or ""))
+    if label:
+        tasks = None if task is None else _texts(sheet, task, LONGEST_LABEL)
+        if tasks is not None and "" in tasks:
+            raise sheet.error(int((tasks == "").argmax()), f"there is no task under {task!r}")
+        records = replace(records, labels=_texts(sheet, label, LONGEST_LABEL), tasks=tasks)
+        sheet.drop(blank := records.blank, "with no input")
+        records = records[~blank] if blank.any() else records
+        require(len(records), f"{path} has no row with both an input and a label.")
+    if (
+        records.numbers is not None
+        and (gaps := np.isnan(records.numbers).any(1) & ~records.blank).any()
+    ):
+        sheet.notes.append(f"typical values fill the gaps in {counted(records.rows[gaps])}")
+    for note in sheet.notes:
+        say(f"{path}: {note}.")
+    return replace(records, layout=layout, file=path.name)
+
+
+def in_task_order(tasks: Array) -> list[str]:
+    """The distinct tasks: by value if they are numbers, and else as they first appear."""
+    names = list(dict.fromkeys(tasks.tolist()))
+    if all(holds_numbers([name]) for name in names):
+        values = numbers(Sheet(Path(), {"task": names}, np.arange(len(names))), ["task"], None)
+        return [names[place] for place in values[:, 0].argsort(kind="stable")]
+    return names
+
+
+def _records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:
+    if layout.image_side:
+        images = np.stack([load_image(file, layout.image_side) for file in sheet.columns["file"]])
+        return Records(layout, sheet.rows, images=images)
+    parts = zip(*(_texts(sheet, name, LONGEST_ROW) for name in layout.texts), strict=True)
+    texts = np.array(["\n".join(filter(None, row)) for row in parts], dtype=object)
+    blocks = [numbers(sheet, layout.numbers, decimal)] if layout.numbers else []
+    blocks += [_category_codes(_texts(sheet, name, LONGEST_ROW)) for name in layout.categories]
+    blocks += [vectors(sheet, name, width) for name, width in layout.vectors.items()]
+    return Records(
+        layout, sheet.rows, texts if layout.texts else None, np.hstack(blocks) if blocks else None
+    )
+
+
+def _texts(sheet: Sheet, name: str, longest: int) -> Array:
+    cells = sheet.columns[name]
+    for row, cell in enumerate(cells):
+        if isinstance(cell, list | dict | np.ndarray):
+            raise sheet.error(row, f"{name!r} holds several values, where one is needed")
+        if isinstance(cell, str | bytes) and len(cell) > longest:
+            raise sheet.error(row, f"the cell under {name!r} is longer than {longest:,} characters")
+    return np.array([as_text(cell) for cell in cells], dtype=object)
+
+
+def _category_codes(values: Array) -> Array:
+    """Signs [n, CATEGORY_WIDTH] from a hash, so that a value first seen later needs no column."""
+    distinct, which = np.unique(values, return_inverse=True)
+    spelled = (value.casefold().encode(errors="surrogatepass") for value in distinct)
+    digests = b"".join(hashlib.shake_128(value).digest(CATEGORY_WIDTH) for value in spelled)
+    signs = np.where(np.frombuffer(digests, np.uint8) & 1, 1.0, -1.0).reshape(-1, CATEGORY_WIDTH)
+    signs[distinct == ""] = np.nan
+    return signs[which]
+
+
+def _summary(sheet: Sheet, layout: Layout, label: str | None, task: str | None) -> str:
+    used = {*layout.columns, label, task}
+    roles: dict[str, Sequence[str | None]] = {
+        "label": [label],
+        "task": [task],
+        "text": layout.texts,
+        "numbers": layout.numbers,
+        "categories": layout.categories,
+        "vectors": list(layout.vectors),
+        "unused": [name for name in sheet.columns if name not in used],
+    }
+    return "; ".join(
+        f"{role} {', '.join(map(repr, names[:6]))}"
+        + f" and {len(names) - 6:,} more" * (len(names) > 6)
+        for role, names in roles.items()
+        if any(names)
+    )

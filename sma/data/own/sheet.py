@@ -1,0 +1,79 @@
+"""What every file format is read into: named columns of cells, not yet interpreted."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sma.errors import SMAError
+from sma.limits import MOST_COLUMNS
+from sma.storage.state import Array
+
+Cells: TypeAlias = list[Any] | Array
+
+
+@dataclass
+class Sheet:
+    """`rows` [n] say where each row stands in the file. `notes` are for the user to hear."""
+
+    path: Path
+    columns: dict[str, Cells]
+    rows: Array
+    notes: list[str] = field(default_factory=list)
+    delimiter: str = ""
+
+    def error(self, position: int, cause: str) -> SMAError:
+        return row_error(self.path, self.rows[position], cause)
+
+    def drop(self, unwanted: Array, reason: str) -> None:
+        if not unwanted.any():
+            return
+        self.notes.append(f"dropped {counted(self.rows[unwanted])} {reason}")
+        kept = np.flatnonzero(~unwanted)
+        self.rows = self.rows[kept]
+        self.columns = {
+            name: cells[kept] if isinstance(cells, np.ndarray) else [cells[row] for row in kept]
+            for name, cells in self.columns.items()
+        }
+
+
+def row_error(path: Path, row: object, cause: str) -> SMAError:
+    return SMAError(f"{path}, row {row}: {cause}.")
+
+
+def counted(rows: Array | Sequence[object], what: str = "row") -> str:
+    """As in "4 rows (2, 7, 9, ...)"."""
+    first = ", ".join(map(str, rows[:3])) + ", ..." * (len(rows) > 3)
+    return f"{len(rows):,} {what}{'s' * (len(rows) != 1)} ({first})"
+
+
+def plain_name(name: str) -> str:
+    """A column's name without case, padding or punctuation between its words."""
+    composed = unicodedata.normalize("NFKC", name).casefold().strip("\ufeff\u200b\"' \t\r\n")
+    return re.sub(r"[\s_-]+", "_", composed).strip("_")
+
+
+def column_names(path: Path, header: Sequence[str]) -> list[str]:
+    if len(header) > MOST_COLUMNS:
+        raise SMAError(f"{path} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}.")
+    names = [plain_name(name) or f"unnamed:_{place}" for place, name in enumerate(header)]
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise SMAError(f"{path} has {times} columns called {name!r}: rename all but one.")
+    return names
+
+
+def as_text(cell: Any) -> str:
+    """The same for a cell however it was stored: 7, 7.0 and " 7" are all "7"."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip().replace("\r\n", "\n").replace("\r", "\n"))
+    if isinstance(cell, bytes):
+        return as_text(cell.decode(errors="replace"))
+    if isinstance(cell, float | np.floating) and (cell != cell or float(cell).is_integer()):
+        return "" if cell != cell else str(int(cell))
+    return "" if cell is None else str(cell)

@@ -1,0 +1,145 @@
+"""From whatever a user passes to checked vectors."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sma.encoders.frozen import Encoder, build_encoder
+from sma.encoders.layout import Layout, Records
+from sma.encoders.pretrained import image_side
+from sma.errors import SMAError, require
+from sma.storage.state import Array
+from sma.tensors import checked_inputs
+
+
+@dataclass(frozen=True)
+class Intake:
+    """A frozen encoder by `name`, and the `layout` of the first file learned, if it was a file.
+
+    The first batch settles both. From then on the encoder must have the same `fingerprint`.
+    """
+
+    name: str
+    device: torch.device
+    layout: Layout | None = None
+    fingerprint: str | None = None
+    _built: dict[str, Encoder] = field(default_factory=dict, compare=False)  # Shared by copies.
+
+    def __post_init__(self) -> None:
+        if (name := "text" if self.name == "auto" else self.name) not in self._built:
+            self._built[name] = build_encoder(name, self.device)
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        encoder = self._built["text" if self.name == "auto" else self.name]
+        require(
+            self.fingerprint is None or self.fingerprint == encoder.fingerprint,
+            f"This memory was made with the encoder {self.fingerprint}, not {self.name}.",
+        )
+        return encoder
+
+    @property
+    def file_layout(self) -> Layout | None:
+        """How to read a file for this memory, if that is known."""
+        if self.layout or self.fingerprint is None or self.kind == "identity":
+            return self.layout
+        return (
+            Layout(image_side=image_side(self.name)) if self.kind == "image" else Layout(["text"])
+        )
+
+    def describe(self) -> dict[str, Any]:
+        layout = self.layout and asdict(self.layout)
+        return {"name": self.name, "fingerprint": self.fingerprint, "layout": layout}
+
+    def restored(self, described: dict[str, Any]) -> "Intake":
+        """As described. An encoder that was named here stays, if it is the same under its name."""
+        layout = described["layout"] and Layout.restored(described["layout"])
+        name = described["name"] if self.name == "auto" else self.name
+        intake = replace(self, name=name, layout=layout, fingerprint=described["fingerprint"])
+        if name != described["name"]:
+            intake.encoder  # noqa: B018  Refuse another one now.
+        return self if intake == self else intake
+
+    def settled(self, inputs: Any) -> "Intake":
+        """What it becomes if `inputs` are the first batch."""
+        if self.fingerprint is not None:
+            return self
+        if isinstance(inputs, Records):
+            layout = (
+                inputs.layout if inputs.layout.scaling else inputs.layout.fitted(inputs.numbers)
+            )
+            usual = layout.encoder
+        else:
+            layout, usual = None, "text" if _are_texts(_batch(inputs)) else "identity"
+        kind, _, model = (name := usual if self.name == "auto" else self.name).partition(":")
+        if model and Path(model).is_dir():  # So that it is found from any other folder.
+            name = f"{kind}:{Path(model).absolute()}"
+        intake = replace(self, name=name, layout=layout)
+        return replace(intake, fingerprint=intake.encoder.fingerprint)
+
+    def __call__(
+        self, inputs: Any, shape: tuple[int, ...] | None
+    ) -> tuple[Array, list[str] | None]:
+        """Vectors [n, *shape], and the texts that they stand for, if any."""
+        if not len(inputs := _batch(inputs)):
+            return checked_inputs([] if isinstance(inputs, Records) else inputs, shape), None
+        records = inputs if isinstance(inputs, Records) else self._as_records(inputs)
+        layout, parts = self.layout or replace(records.layout, scaling=None), []
+        if records.images is not None:
+            parts.append(self._encode_images(records.images))
+        if records.texts is not None and layout.embeds_texts:
+            require(
+                self.kind not in ("identity", "image"), f"The encoder {self.name} takes no texts."
+            )
+            parts.append(self.encoder(records.texts))
+        if records.numbers is not None:
+            parts.append(layout.scaled(records.numbers))
+        vectors = checked_inputs(np.hstack(parts) if len(parts) > 1 else parts[0], shape)
+        return vectors, None if records.texts is None else records.texts.tolist()
+
+    def _as_records(self, inputs: Any) -> Records:
+        layout, rows = self.layout, np.arange(len(inputs))
+        if self.kind == "image" or (layout and layout.image_side):
+            as_bytes = getattr(inputs, "dtype", None) == np.uint8
+            return Records(
+                Layout(), rows, images=inputs if as_bytes else checked_inputs(inputs, None)
+            )
+        textual = _are_texts(inputs) if self.kind == "auto" else self.kind != "identity"
+        if not (layout.embeds_texts if layout else textual):
+            numbers = checked_inputs(inputs, (layout.width,) if layout else None)
+            return Records(Layout(), rows, numbers=numbers)
+        for row, text in enumerate(inputs):
+            require(isinstance(text, str), f"This memory takes texts, and input {row} is not one.")
+        gaps = np.full((len(rows), layout.width), np.nan) if layout and layout.width else None
+        return Records(Layout(texts=["text"]), rows, np.array(list(inputs), dtype=object), gaps)
+
+    def _encode_images(self, images: Array) -> Array:
+        require(
+            self.kind in ("identity", "image", "auto"), f"The encoder {self.name} takes no images."
+        )
+        if self.kind == "image":
+            return self.encoder(images)
+        return images / np.float32(255) if images.dtype == np.uint8 else images
+
+
+def _batch(inputs: Any) -> Any:
+    if isinstance(inputs, str) or not hasattr(inputs, "__len__"):
+        raise SMAError("Inputs must be a batch: a list of texts, or an array [n, width].")
+    if isinstance(inputs, Tensor):
+        inputs = inputs.detach().cpu()
+        return (inputs.float() if inputs.is_floating_point() else inputs).numpy()
+    # Iterating over a data frame gives its column names.
+    return np.asarray(inputs) if hasattr(inputs, "__array__") else inputs
+
+
+def _are_texts(inputs: Any) -> bool:
+    return isinstance(next(iter(inputs), None), str)

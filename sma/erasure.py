@@ -1,0 +1,86 @@
+"""Erasing episodes and labels, and as much of their trace as can be told from the rest."""
+
+from itertools import compress
+
+import numpy as np
+import torch
+
+from sma.consolidation import Context
+from sma.core import Core
+from sma.semantic.clusters import Cluster
+from sma.semantic.covariance import Covariance
+from sma.storage.labels import Vocabulary
+from sma.storage.state import Array
+from sma.tensors import seeded
+
+_CROWD = 2000  # In a covariance of fewer examples than this, a single one may show.
+
+
+def erase(core: Core, rows: Array, labels: Array) -> int:
+    """Erase the episodes in `rows`, and all of these `labels` (from 1). Returns how many went."""
+    bank, nodes = core.bank, core.graph.nodes
+    rows = np.union1d(rows, np.flatnonzero(np.isin(bank["label"], labels)))
+    if not len(rows) and not len(labels):
+        return 0
+    homes = bank["concept"][rows]
+    touched = np.unique(homes[(homes > 0) & ~np.isin(bank["label"][rows], labels)])
+    erased = [Cluster.of(bank.embeddings(rows[homes == concept])) for concept in touched]
+    bank.remove(rows)
+
+    with seeded(core.seed) as random:
+        context = Context(bank, core.graph, core.model, random, {})
+        for concept, cluster in zip(touched, erased, strict=True):
+            _subtract(context, concept, cluster)
+    emptied = np.isin(nodes["id"], touched) & (nodes["count"] == 0)
+    gone = nodes["id"][emptied | np.isin(nodes["label"], labels)]
+    core.graph.remove(gone)
+    core.model.drop_residuals(gone)
+    if (len(touched) or len(gone)) and core.graph.covariance.freedom < _CROWD + len(rows):
+        _renew_covariance(core)
+    _drop_unused_labels(core)
+    core.changed()
+    return len(rows)
+
+
+def _subtract(context: Context, concept: int, erased: Cluster) -> None:
+    """Make the concept the mean of its other examples."""
+    bank, nodes, ids = context.bank, context.graph.nodes, np.array([concept])
+    row, kept = nodes.rows(ids), bank.members(ids)
+    size = max(int(nodes["count"][row[0]]) - erased.size, len(kept))
+    if not size:
+        nodes.set(row, count=0)
+        return
+    if len(kept) and (len(kept) == size or erased.size > size):
+        # Subtracting most of a mean would magnify the error of the codes.
+        rest = Cluster.of(bank.embeddings(kept))
+        nodes.set(row, spread=rest.spread)
+        centre = rest.centre
+    else:
+        (centre,) = nodes.vectors(row)
+        centre += (centre - erased.centre) * erased.size / size
+    nodes.set(row, count=size)
+    context.move_concepts(ids, centre[None])
+
+
+def _renew_covariance(core: Core) -> None:
+    """From the episodes that remain."""
+    bank, graph = core.bank, core.graph
+    rows = np.flatnonzero(bank["concept"])[-2 * _CROWD :]
+    ids, owners = np.unique(bank["concept"][rows], return_inverse=True)
+    graph.covariance = Covariance(torch.zeros_like(graph.covariance.factor))
+    if len(rows):
+        deviations = bank.deviations(rows, graph.nodes.vectors(graph.nodes.rows(ids)), owners)
+        scatter = torch.as_tensor(deviations, device=core.model.device)
+        graph.covariance = graph.covariance.updated(scatter, len(rows) - len(ids))
+
+
+def _drop_unused_labels(core: Core) -> None:
+    """A name may be private too. Later labels move down to fill the gap."""
+    used = np.zeros(len(core.vocabulary) + 1, dtype=bool)
+    tables = core.bank, core.graph.nodes
+    used[np.concatenate([[0], *(table["label"] for table in tables)])] = True
+    core.vocabulary = Vocabulary(compress(core.vocabulary.labels, used[1:]))
+    for table in tables:
+        numbers = (np.cumsum(used) - 1)[table["label"]]
+        moved = np.flatnonzero(numbers != table["label"])
+        table.set(moved, label=numbers[moved])

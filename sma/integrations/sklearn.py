@@ -1,0 +1,90 @@
+"""SMA as a scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sma.encoders.layout import Layout
+from sma.errors import require
+from sma.memory import SyntheticMemory
+from sma.storage.state import Array
+
+__all__ = ["SMAClassifier"]
+
+
+class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Learns numeric features in one pass. `partial_fit` may bring classes not seen before.
+
+    With `scale`, features are brought to one scale as the first batch suggests, unless they look
+    like an embedding. `settings` are those of `SyntheticMemory`, which is at `memory_` once fitted.
+    """
+
+    def __init__(
+        self,
+        budget: str | int | None = "256MiB",
+        *,
+        scale: bool = True,
+        settings: dict[str, Any] | None = None,
+        device: str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.budget, self.scale, self.settings = budget, scale, settings
+        self.device, self.random_state = device, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._learn(X, y, None, afresh=True)
+        self.memory_.consolidate()
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """`classes` get a column in `predict_proba` even before their first example."""
+        self._learn(X, y, classes, afresh=not hasattr(self, "memory_"))
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """[n, classes], with columns in the order of `classes_`."""
+        check_is_fitted(self, "memory_")
+        features = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
+        chances = self.memory_.predict_proba(self._layout.scaled(features)).astype(np.float64)
+        columns = np.searchsorted(self.classes_, self._arrivals[np.array(self.memory_.labels)])
+        probabilities = np.zeros((len(features), len(self.classes_)))
+        probabilities[:, columns] = chances / chances.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def _learn(self, X: Any, y: Any, classes: Any, afresh: bool) -> None:
+        features, y = validate_data(self, X, y, reset=afresh, dtype=[np.float64, np.float32])
+        check_classification_targets(y)
+        known = [] if afresh else [self.classes_]
+        every = unique_labels(y, *known, *([] if classes is None else [classes]))
+        if afresh:
+            memory, arrivals = self._new_memory(), every[:0]
+            layout = Layout(vectors={"X": features.shape[1]})
+            layout = layout.fitted(features) if self.scale else layout
+        else:
+            memory, arrivals, layout = self.memory_, self._arrivals, self._layout
+        # The memory knows a class by its place in the order of arrival, which never changes.
+        arrivals = np.concatenate([arrivals, np.setdiff1d(every, arrivals)])
+        order = arrivals.argsort()
+        memory.observe(layout.scaled(features), order[np.searchsorted(arrivals[order], y)])
+        self.memory_: SyntheticMemory = memory
+        self._arrivals: Array = arrivals
+        self._layout: Layout = layout
+        self.classes_: Array = every
+
+    def _new_memory(self) -> SyntheticMemory:
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        require(isinstance(self.settings, dict | None), "settings must be a dictionary.")
+        settings = self.settings or {}
+        return SyntheticMemory(
+            self.budget, encoder="identity", device=self.device, seed=seed, **settings
+        )
