@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 
+from sma import limits
 from sma.core import MemorySettings
 from sma.evaluation.config import RunConfig, plan
 from sma.reporting.results import by
@@ -21,11 +22,22 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_readme_prints_what_it_says(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", ["README.md", "docs/storage.md"])
+def test_an_example_prints_what_it_says(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
-    (example,) = blocks("README.md", "python")
+    (example,) = blocks(page, "python")
     exec(example, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", example)
+
+
+def test_the_scikit_learn_example_learns(capsys):
+    exec(*blocks("docs/own-data.md", "python"), {})
+    assert float(capsys.readouterr().out) > 0.94
+
+
+def test_the_stated_limits_are_the_real_ones():
+    stated = re.findall(r"\| ([\d,]+) \|", (ROOT / "docs/own-data.md").read_text())
+    assert stated == [f"{value:,}" for name, value in vars(limits).items() if name.isupper()]
 
 
 @pytest.mark.filterwarnings("ignore")

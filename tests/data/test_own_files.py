@@ -116,12 +116,19 @@ def test_all_formats_give_the_same_records(read, tmp_path):
         (["0,125", "1,250"], {}, [0.125, 1.25]),
         (["1,234", "2,500"], {"decimal": "point"}, [1234, 2500]),
         (["1,234", "2,500"], {"decimal": "comma"}, [1.234, 2.5]),
+        (["\uff15\uff0e\uff11", "2"], {}, [5.1, 2]),
         (["$5", "1E-2"], {}, [5, 0.01]),
     ],
 )
 def test_numbers_as_people_write_them(read, cells, options, values):
     content = as_csv([["size", "label"], *([cell, "a"] for cell in cells)])
     assert read(content, **options).numbers[:, 0].tolist() == values
+
+
+def test_padding_and_unbreakable_spaces_make_no_new_label(read):
+    assert (
+        read("text,label\na,lost card\0\nb,lost\u00a0card\n").labels.tolist() == ["lost card"] * 2
+    )
 
 
 def test_a_column_that_reads_both_ways_follows_the_others(read):

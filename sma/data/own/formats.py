@@ -41,7 +41,7 @@ def read_sheet(path: Path, expected: Collection[str], encoding: str | None) -> S
             raise row_error(path, 1, f"it is longer than {LONGEST_ROW:,} characters")
         text, guess = decode(content + file.read(), path, encoding)
     require(re.search(r"[^\s,;|\"]", text), f"{path} is empty.")
-    require("\0" not in text[:1000], f"{path} is not {_FORMATS}.")
+    require(text[:1000].count("\0") < 5 + len(text[:1000]) // 10, f"{path} is not {_FORMATS}.")
     for row, line in enumerate(re.finditer(r"[^\r\n]*(?:\r\n?|\n|$)", text), 1):
         if line.end() - line.start() > LONGEST_ROW:
             raise row_error(path, row, f"it is longer than {LONGEST_ROW:,} characters")

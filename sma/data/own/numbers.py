@@ -1,6 +1,7 @@
 """Cells to numbers and vectors, with a decimal point or a decimal comma."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cache
@@ -50,7 +51,8 @@ def numbers(sheet: Sheet, names: list[str], decimal: str | None) -> Array:
         cells = sheet.columns[name]
         if not fits:
             row = int(np.isinf(min(own.values(), key=lambda v: np.isinf(v).sum())).argmax())
-            raise sheet.error(row, f"{_shown(cells[row])} under {name!r} is not a finite number")
+            cause = f"{_shown(cells[row])} under {name!r} is not a finite number"
+            raise sheet.error(row, f"{cause}; mend it, or choose others with data.columns=")
         mark = fits[0]
         if len(fits) > 1 and (differ := np.abs(own["."] - own[","]) > 0).any():
             row = int(differ.argmax())
@@ -126,7 +128,12 @@ def _number(cell: Any, mark: str) -> float | None:
         return float(cell) if not isinstance(cell, int) or abs(cell) < 1e300 else None
     if not isinstance(cell, str):
         return None
-    text = _UNITS.sub("", cell).replace("\u2212", "-").strip().replace("- ", "-")
+    text = (
+        _UNITS.sub("", unicodedata.normalize("NFKC", cell))
+        .replace("\u2212", "-")
+        .strip()
+        .replace("- ", "-")
+    )
     if text.lower() in ("true", "false"):
         return float(text.lower() == "true")
     if not (match := _pattern(mark).fullmatch(text)):
@@ -137,7 +144,7 @@ def _number(cell: Any, mark: str) -> float | None:
 
 @cache
 def _pattern(mark: str) -> re.Pattern[str]:
-    group = "[" + ("," if mark == "." else ".") + " '\u2019\u00a0\u202f\u2009]"
+    group = "[" + ("," if mark == "." else ".") + " '\u2019]"
     whole = rf"(?P<whole>[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)?"
     return re.compile(
         rf"(?P<sign>[-+]?)(?=[{mark}]?\d){whole}(?:[{mark}](?P<part>\d*))?(?P<power>[eE][-+]?\d+)?"

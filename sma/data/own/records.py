@@ -71,7 +71,7 @@ def read_records(
         label = label_column(sheet, options.label)
         task = task_column(sheet, options.task)
         task = None if task == label else task
-        sheet.drop(_texts(sheet, label, LONGEST_LABEL) == "", "with no label")
+        sheet.drop(_names(sheet, label) == "", "with no label")
         require(len(sheet.rows), f"{path} has no row with a label.")
     if layout is None:
         layout = own = infer_layout(sheet, options.columns, {label, task})
@@ -81,10 +81,10 @@ def read_records(
 
     records = _records(sheet, own, _DECIMAL_MARKS.get(options.decimal or ""))
     if label:
-        tasks = None if task is None else _texts(sheet, task, LONGEST_LABEL)
+        tasks = None if task is None else _names(sheet, task)
         if tasks is not None and "" in tasks:
             raise sheet.error(int((tasks == "").argmax()), f"there is no task under {task!r}")
-        records = replace(records, labels=_texts(sheet, label, LONGEST_LABEL), tasks=tasks)
+        records = replace(records, labels=_names(sheet, label), tasks=tasks)
         sheet.drop(blank := records.blank, "with no input")
         records = records[~blank] if blank.any() else records
         require(len(records), f"{path} has no row with both an input and a label.")
@@ -119,6 +119,12 @@ def _records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:
     return Records(
         layout, sheet.rows, texts if layout.texts else None, np.hstack(blocks) if blocks else None
     )
+
+
+def _names(sheet: Sheet, column: str) -> Array:
+    """Labels or tasks. A space that does not break looks like any other, and must match one."""
+    names = _texts(sheet, column, LONGEST_LABEL)
+    return np.array([name.replace("\u00a0", " ") for name in names], dtype=object)
 
 
 def _texts(sheet: Sheet, name: str, longest: int) -> Array:

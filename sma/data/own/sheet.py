@@ -71,7 +71,9 @@ def column_names(path: Path, header: Sequence[str]) -> list[str]:
 def as_text(cell: Any) -> str:
     """The same for a cell however it was stored: 7, 7.0 and " 7" are all "7"."""
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip().replace("\r\n", "\n").replace("\r", "\n"))
+        return unicodedata.normalize(
+            "NFC", cell.strip("\0").strip().replace("\r\n", "\n").replace("\r", "\n")
+        )
     if isinstance(cell, bytes):
         return as_text(cell.decode(errors="replace"))
     if isinstance(cell, float | np.floating) and (cell != cell or float(cell).is_integer()):
