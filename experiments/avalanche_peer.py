@@ -9,7 +9,6 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,15 +16,14 @@ from avalanche.evaluation.metrics import accuracy_metrics
 from avalanche.models import SimpleMLP
 from avalanche.training import Naive, ReservoirSamplingBuffer, StreamingLDA
 from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
+from measuring import publish
 from torch import nn
 
 from sma.benchmarks import Stream, StreamSettings, build_stream
 from sma.evaluation import metrics
 from sma.evaluation.runner import History, run_stream
-from sma.files import write_atomically
 from sma.integrations.avalanche import benchmark_from_stream
 from sma.learners import METHODS, Setup
-from sma.reporting.formats import as_markdown
 from sma.reporting.table import Table, mean, percent
 from sma.settings import fill
 
@@ -120,6 +118,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     count, *names = sys.argv[1:] or ["3"]
-    text = as_markdown(main(int(count), names or ["finetune", "slda", "replay", "sma", "sma-fast"]))
-    write_atomically(Path("results/tables/avalanche.md"), text)
-    print(text)
+    publish(main(int(count), names or ["finetune", "slda", "replay", "sma", "sma-fast"]))

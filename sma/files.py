@@ -61,9 +61,13 @@ def read_text(path: Path) -> str:
 
 
 def decode(content: bytes, path: Path, encoding: str | None = None) -> tuple[str, str | None]:
-    """The text of the file at `path`, and its encoding if that had to be guessed."""
+    """The text of the file at `path`, and its encoding if that had to be guessed.
+
+    `encoding` is for a file that is not plainly Unicode, so one option serves several files.
+    """
     marked = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    chosen = encoding or marked or _guess_encoding(content)
+    plain = "utf-8" if _is_utf8(content) else None
+    chosen = marked or plain or encoding or _guess_encoding(content)
     try:
         text = content.decode(chosen).lstrip("\ufeff")
     except LookupError as error:
@@ -71,23 +75,31 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> tuple[str
     except UnicodeDecodeError as error:
         row = content[: error.start].decode(chosen, errors="replace").count("\n") + 1
         raise SMAError(f"{path}, row {row}: it is not valid {chosen} text.") from error
-    return text, None if encoding or marked or chosen.startswith("utf") else chosen
+    return text, None if encoding or chosen.startswith("utf") else chosen
+
+
+def _is_utf8(content: bytes) -> bool:
+    """Perhaps damaged: other encodings seldom form its sequences, let alone mostly."""
+    text = content.decode(errors="ignore")
+    valid = len(text.encode())
+    return not _is_wide(content) and valid - len(text) >= 4 * (len(content) - valid)
+
+
+def _is_wide(content: bytes) -> bool:
+    return content[:100].count(0) >= 4
 
 
 def _guess_encoding(content: bytes) -> str:
-    if b"\0" not in content[:100]:
-        text = content.decode(errors="ignore")
-        # Other encodings seldom form UTF-8's sequences, so mostly valid means damaged UTF-8.
-        valid = len(text.encode())
-        if valid - len(text) >= 2 * (len(content) - valid):
-            return "utf-8"
-        # Plain lines look Western whatever the rest is.
+    if not _is_wide(content):  # Plain lines look Western whatever the rest is.
         content = b"\n".join(line for line in content.splitlines() if not line.isascii())
     guesses = chardet.detect_all(
         content, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
     )
-    close = [g["encoding"] for g in guesses if g["confidence"] >= 0.65 * guesses[0]["confidence"]]
-    return "cp1252" if "cp1252" in close else close[0] or "utf-8"
+    chances = {g["encoding"] or "utf-8": g["confidence"] for g in guesses}
+    names = [n for n in chances if "\ufffd" not in content.decode(n, "replace")] or list(chances)
+    # A word or two say little, and Western is by far the commonest.
+    western = "cp1252" in names and chances["cp1252"] + 0.01 >= 0.65 * chances[names[0]]
+    return "cp1252" if western else names[0]
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

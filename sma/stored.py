@@ -95,7 +95,7 @@ class StoredMemory(SyntheticMemory):
             "columns": layout.columns if layout else [],
             "budget": self._budget,
             "used": self.nbytes,
-            "file": self._database.path.stat().st_size,
+            "file": self._database.file.stat().st_size,
             **self.sizes(),
             "labels": [] if self._core is None else label_counts(self._core),
         }

@@ -118,6 +118,40 @@ def test_a_full_disk_loses_only_the_batch_that_it_refuses(path):
         assert memory.observe(["room again"], ["new"]).tolist() == [4]
 
 
+def test_the_log_of_a_deleted_memory_does_not_enter_a_new_one(path):
+    with StoredMemory(path) as old:
+        old.observe(["only in the log"], ["old"])
+        path.unlink()
+        with pytest.raises(SMAError, match="moved or deleted"):
+            old.observe(["would be lost"], ["old"])
+        with StoredMemory(path, encoder="hashing:64") as new:
+            new.observe(["fresh"], ["new"])
+            old.close()
+            new.observe(["fresher"], ["new"])
+    with StoredMemory(path) as memory:
+        assert (memory.labels, memory.sizes()["episodes"]) == (["new"], 2)
+
+
+def test_an_object_notices_that_a_backup_was_restored(path):
+    backup, first = path.read_bytes(), StoredMemory(path)
+    first.observe(["two"], ["b"])
+    first.close()
+    path.write_bytes(backup)
+    with StoredMemory(path) as second:
+        second.observe(["three"], ["c"])
+    with first:
+        first.observe(["four"], ["d"])
+        assert first.labels == [*TOPICS, "c", "d"]
+
+
+def test_a_relative_path_stays_put_when_the_working_folder_changes(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    with StoredMemory(path.name) as memory:
+        memory.close()
+        monkeypatch.chdir(path.parent.parent)
+        assert memory.observe(["more"], ["card"]).tolist() == [4]
+
+
 def run_sql(path, statement):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(statement)

@@ -13,7 +13,7 @@ from sma.benchmarks.catalogue import Benchmark
 from sma.benchmarks.stream import as_given, class_incremental
 from sma.data.dataset import Dataset, Examples, hold_out
 from sma.data.own import FileOptions, read_records
-from sma.data.own.records import in_task_order
+from sma.data.own.records import as_known, in_task_order
 from sma.data.own.sheet import counted
 from sma.encoders.layout import Layout, Records
 from sma.errors import SMAError, require
@@ -69,6 +69,7 @@ def _benchmark(described: str) -> Benchmark:
     train = read_records(path, settings, notes.append, encoder=settings.encoder)
     if settings.test:
         test = read_records(Path(settings.test), settings, notes.append, layout=train.layout)
+        test = replace(test, labels=np.array(as_known(_labels(test), set(_labels(train).tolist()))))
         if len(strange := test.rows[unknown := ~np.isin(_labels(test), _labels(train))]):
             require(not unknown.all(), f"{settings.test} has none of the labels of {path}.")
             notes.append(f"{settings.test}: dropped {counted(strange)} whose label {path} lacks.")

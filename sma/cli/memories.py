@@ -14,7 +14,7 @@ import numpy as np
 
 from sma.core import MemorySettings
 from sma.data.own import FileOptions, read_records
-from sma.data.own.records import in_task_order
+from sma.data.own.records import as_known, in_task_order
 from sma.errors import SMAError, printable, require, unknown
 from sma.evaluation.options import read_options
 from sma.reporting.console import print_table, say
@@ -35,7 +35,7 @@ _OPENING = {
 
 
 def learn(path: Path, file: Path, arguments: Sequence[str], skip: int) -> None:
-    options = read_options(arguments)
+    options = _options(arguments)
     reading = fill(FileOptions, options.pop("data", {}), prefix="data.")
     with _open(path, options) as memory:
         intake = memory._intake
@@ -46,20 +46,18 @@ def learn(path: Path, file: Path, arguments: Sequence[str], skip: int) -> None:
             places = {task: place for place, task in enumerate(in_task_order(records.tasks))}
             records = records[np.argsort([places[task] for task in records.tasks], kind="stable")]
         require(skip <= len(records), f"{file} has only {len(records):,} rows to skip.")
-        # A file's labels are text, and a memory made in Python may have integers.
-        known = {str(label): label for label in memory.labels}
+        labels = as_known(np.asarray(records.labels), memory.labels)
         for start in range(skip, len(records), _BATCH):
             batch = records[start : start + _BATCH]
-            names: list[str] = np.asarray(batch.labels).tolist()
-            memory.observe(batch, [known.get(name, name) for name in names])
+            memory.observe(batch, labels[start : start + _BATCH])
             print(f"Stored {start + len(batch)} of {len(records)} rows.", flush=True)
         memory.consolidate()
-        episodes, labels = memory.sizes()["episodes"], len(memory.labels)
-    print(printable(f"{path} holds {episodes:,} episodes of {labels:,} labels."))
+        episodes, known = memory.sizes()["episodes"], len(memory.labels)
+    print(printable(f"{path} holds {episodes:,} episodes of {known:,} labels."))
 
 
 def predict(path: Path, file: Path, arguments: Sequence[str]) -> None:
-    options = read_options(arguments)
+    options = _options(arguments)
     reading = fill(FileOptions, options.pop("data", {}), prefix="data.")
     with _open(path, options, read_only=True) as memory, memory._transaction():
         labels, intake = memory.labels, memory._intake
@@ -84,7 +82,7 @@ def predict(path: Path, file: Path, arguments: Sequence[str]) -> None:
 
 
 def recall(path: Path, query: str, arguments: Sequence[str], k: int, as_json: bool) -> None:
-    with _open(path, read_options(arguments), read_only=True) as memory, memory._transaction():
+    with _open(path, _options(arguments), read_only=True) as memory, memory._transaction():
         found = []
         for episode in memory.recall(_query(memory, query), k)[0] if memory.nbytes else []:
             source, time = memory.provenance(episode.id)
@@ -125,7 +123,7 @@ def _query(memory: StoredMemory, query: str) -> Any:
 
 
 def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
-    with _open(path, read_options(arguments), read_only=True) as memory, memory._transaction():
+    with _open(path, _options(arguments), read_only=True) as memory, memory._transaction():
         summary = memory._summary()
     if as_json:
         print(json.dumps(summary, indent=1))
@@ -151,15 +149,25 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
 def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]) -> None:
     require(ids or names, "Say what to erase, with --id or --label.")
     require(path.exists() and path.stat().st_size, f"There is no memory at {path}.")
-    with _open(path, read_options(arguments)) as memory:
+    with _open(path, _options(arguments)) as memory:
         # As they are, or as `sma predict` marks those that look like formulas.
         known = {mark(str(label)): label for mark in (inert, str) for label in memory.labels}
-        strange = [name for name in names if name not in known]
-        count = memory.erase(ids, labels=[known[name] for name in names if name in known])
+        if strange := [name for name in names if name not in known]:
+            memory.erase()  # An earlier attempt may have left the file to be cleared.
+            raise unknown("label", strange[0], map(str, known.values()))
+        absent = [str(episode) for episode in ids if memory.provenance(episode) == (None, None)]
+        count = memory.erase(ids, labels=[known[name] for name in names])
     print(f"Erased {count:,} episode{'s' * (count != 1)}.")
-    if strange:
-        raise unknown("label", strange[0], map(str, known.values()))
-    require(names or count == len(set(ids)), f"{path} does not hold every one of those ids.")
+    require(not absent, f"{path} has no episode with the id {' or '.join(absent)}.")
+
+
+def _options(arguments: Sequence[str]) -> dict[str, Any]:
+    for argument in arguments:
+        expected = "=" in argument or argument.endswith((".yaml", ".yml"))
+        require(
+            expected, f"{argument!r} is no KEY=VALUE: give one file, and quotes around a query."
+        )
+    return read_options(arguments)
 
 
 def _open(path: Path, options: dict[str, Any], read_only: bool = False) -> StoredMemory:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sma.encoders.frozen import Encoder, build_encoder
-from sma.encoders.layout import Layout, Records
+from sma.encoders.layout import Layout, Records, plain_name
 from sma.encoders.pretrained import image_side
 from sma.errors import SMAError, require
 from sma.storage.state import Array
@@ -90,6 +90,8 @@ class Intake:
         self, inputs: Any, shape: tuple[int, ...] | None
     ) -> tuple[Array, list[str] | None]:
         """Vectors [n, *shape], and the texts that they stand for, if any."""
+        if self.layout and hasattr(inputs, "columns"):
+            inputs = _by_name(inputs, self.layout)
         if not len(inputs := _batch(inputs)):
             return checked_inputs([] if isinstance(inputs, Records) else inputs, shape), None
         records = inputs if isinstance(inputs, Records) else self._as_records(inputs)
@@ -102,6 +104,9 @@ class Intake:
             )
             parts.append(self.encoder(records.texts))
         if records.numbers is not None:
+            if not layout.scaling and (gaps := np.isnan(records.numbers).any(axis=1)).any():
+                where = f"{records.file}, row {records.rows[gaps][0]}"
+                raise SMAError(f"{where} has a gap, which a memory made in Python cannot fill.")
             parts.append(layout.scaled(records.numbers))
         vectors = checked_inputs(np.hstack(parts) if len(parts) > 1 else parts[0], shape)
         return vectors, None if records.texts is None else records.texts.tolist()
@@ -129,6 +134,16 @@ class Intake:
         if self.kind == "image":
             return self.encoder(images)
         return images / np.float32(255) if images.dtype == np.uint8 else images
+
+
+def _by_name(frame: Any, layout: Layout) -> Any:
+    """A data frame's columns in the order of the file that was learned."""
+    names = {plain_name(name): name for name in frame.columns if isinstance(name, str)}
+    if not names or layout.columns != layout.numbers:
+        return frame
+    missing = ", ".join(name for name in layout.numbers if name not in names)
+    require(not missing, f"The data frame lacks the columns {missing}.")
+    return frame[[names[name] for name in layout.numbers]]
 
 
 def _batch(inputs: Any) -> Any:

@@ -1,5 +1,7 @@
 """Rows of a table or a folder, and how their columns make one vector."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +12,12 @@ from sma.storage.state import Array
 
 CATEGORY_WIDTH = 16
 _TEXT_WEIGHT = 20  # A text or an embedding counts for at least this many numeric columns.
+
+
+def plain_name(name: str) -> str:
+    """A column's name without case or padding, and with one underscore between its words."""
+    composed = unicodedata.normalize("NFKC", name).casefold().strip("\ufeff\u200b\"'_ \t\r\n")
+    return re.sub(r"[\s_-]+(?=[^\s_-])", "_", composed)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,8 @@ class Layout:
     vectors: dict[str, int] = field(default_factory=dict)
     image_side: int = 0
     scaling: Scaling | None = None
+    label: str | None = None  # The columns that a later file is first searched for.
+    task: str | None = None
 
     @classmethod
     def restored(cls, described: dict[str, Any]) -> "Layout":

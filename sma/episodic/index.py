@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from sma.storage.state import Array
+from sma.storage.table import CHUNK
 from sma.tensors import squared_distances
 
 EXACT_UP_TO = 50_000
@@ -150,7 +151,10 @@ def new_index(size: int, vectors_at: Callable[[Array], Array], device: torch.dev
     if size <= EXACT_UP_TO:
         return FaissIndex(width, device)
     rows = np.random.default_rng(0).permutation(size)[: _SAMPLE_PER_LIST * _lists(size)]
-    return InvertedIndex(size, vectors_at(np.sort(rows)), device)
+    sample = np.zeros((len(rows), width), dtype=np.float32)
+    for start in range(0, len(rows), CHUNK):
+        sample[start : start + CHUNK] = vectors_at(rows[start : start + CHUNK])
+    return InvertedIndex(size, sample, device)
 
 
 def _lists(size: int) -> int:

@@ -126,7 +126,8 @@ def _verdict(outcome: dict[str, Any] | str) -> str:
     if isinstance(outcome, str):
         return "failed"
     seconds = outcome["train_seconds"] + outcome["eval_seconds"]
-    return f"{outcome['final_accuracy'] or 0:.1%} in {seconds:.0f} s"
+    accuracy = outcome["final_accuracy"]
+    return f"{'too few tasks tested' if accuracy is None else f'{accuracy:.1%}'} in {seconds:.0f} s"
 
 
 def _progress() -> Progress:

@@ -22,7 +22,9 @@ class Database:
 
     def __init__(self, path: Path, *, read_only: bool, wait: float) -> None:
         self.path, self.read_only, self.wait = path, read_only, wait
+        self.file = path.resolve()  # `path` is for messages: the working folder may change.
         self._connection: sqlite3.Connection | None = None
+        self._inode: int | None = None  # Of the file last opened.
         require(not path.is_dir(), f"{path} is a folder, not a memory.")
         if read_only:
             require(path.exists(), f"{path} does not exist: `sma learn` makes a memory.")
@@ -30,7 +32,8 @@ class Database:
 
     @property
     def exists(self) -> bool:
-        return self._connection is not None or _size(self.path) > 0
+        """Or did, in which case using it is an error."""
+        return self._inode is not None or _size(self.file) > 0
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -66,20 +69,24 @@ class Database:
         self._connection = None
 
     def _connected(self) -> sqlite3.Connection:
+        if not self.exists:
+            _create(self.file)
+        require(self.file.exists(), f"{self.path} was moved or deleted while in use.")
+        if (inode := self.file.stat().st_ino) != self._inode:
+            self.close()
         if self._connection is None:
-            if not self.exists:
-                _create(self.path)
+            self._inode = inode
             try:
                 self._connection = self._open("mode=rw")
             except sqlite3.OperationalError as error:
                 # A full or read-only disk cannot take the log's index. With no log, none is needed.
-                if not self.read_only or _size(_log(self.path)) or _is(error, "BUSY"):
+                if not self.read_only or _size(_log(self.file)) or _is(error, "BUSY"):
                     raise
                 self._connection = self._open("immutable=1")
         return self._connection
 
     def _open(self, mode: str) -> sqlite3.Connection:
-        address = f"{self.path.absolute().as_uri()}?{mode}"
+        address = f"{self.file.as_uri()}?{mode}"
         connection = sqlite3.connect(
             address, self.wait, isolation_level=None, check_same_thread=False, uri=True
         )
@@ -94,7 +101,7 @@ class Database:
                 f"{self.path} has format {version}, and this SMA reads up to {FORMAT}: upgrade it.",
             )
             # SQLite itself would read the missing end of a page as zeros.
-            if _size(self.path) % page and not _size(_log(self.path)):
+            if _size(self.file) % page and not _size(_log(self.file)):
                 raise damaged(self.path, "it is truncated")
             settings = "synchronous=FULL", "trusted_schema=OFF", f"journal_size_limit={_LOG_BYTES}"
             for setting in (*settings, "query_only=ON" if self.read_only else "journal_mode=WAL"):
@@ -133,7 +140,7 @@ def _is(error: Exception, kind: str) -> bool:
 
 
 def _log(path: Path) -> Path:
-    return Path(f"{path.resolve()}-wal")
+    return Path(f"{path}-wal")
 
 
 def _size(path: Path) -> int:
@@ -146,10 +153,13 @@ def _create(path: Path) -> None:
         blank.executescript(Path(__file__).with_name("schema.sql").read_text())
         content = bytearray(blank.serialize())
     content[18:20] = 2, 2  # The header's mark of a write-ahead log.
-    path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.new")
     try:
         write_atomically(draft, bytes(content))
+        # SQLite would apply a deleted memory's log to the new one.
+        for leftover in (_log(path), Path(f"{path}-shm")):
+            if leftover.exists() and not _size(path):
+                leftover.unlink(missing_ok=True)
         with suppress(OSError):  # It exists, or this file system has no links.
             os.link(draft, path)
         if not _size(path):

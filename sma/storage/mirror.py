@@ -1,6 +1,7 @@
 """One owner's tables and arrays in the SQLite file, kept in step at the cost of what changed."""
 
 import json
+import secrets
 import time
 from collections.abc import Iterator, Mapping
 from sqlite3 import Connection
@@ -17,7 +18,10 @@ _RESERVED = {"memory", "vector", "text", "learned_at", "rowid"}
 
 
 class Mirror:
-    """`revision` counts the transactions that the copy in memory has seen."""
+    """`revision` names the last transaction that the copy in memory has seen.
+
+    It is random, since a count could recur once a backup is restored.
+    """
 
     def __init__(self, owner: str = "") -> None:
         self._owner, self._id = owner, 0
@@ -48,7 +52,7 @@ class Mirror:
         (self.revision,) = connection.execute(query, [self._id]).fetchone() or (0,)
 
     def write(self, connection: Connection, arrays: State, tables: Mapping[str, Table]) -> None:
-        self.revision += 1
+        self.revision = 1 + secrets.randbits(62)
         connection.execute(
             "INSERT INTO memories (owner, revision) VALUES (?1, ?2) "
             "ON CONFLICT (owner) DO UPDATE SET revision = ?2",

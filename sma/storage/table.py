@@ -9,7 +9,7 @@ from sma.errors import require
 from sma.storage.state import Array, State
 
 ALL_ROWS = slice(None)
-CHUNK = 8192  # Rows worked on at once, where a table may be large.
+CHUNK = 4096  # Rows worked on at once, where a table may be large.
 
 
 class Table:
@@ -68,10 +68,14 @@ class Table:
 
     def reserve(self, size: int) -> None:
         if size > self._capacity:
-            self._capacity = max(size, self._capacity * 3 // 2)
-            for name, column in self._columns.items():
-                self._columns[name] = np.zeros((self._capacity, *column.shape[1:]), column.dtype)
-                self._columns[name][: self._size] = column[: self._size]
+            self._capacity = max(size, self._capacity * 17 // 16)
+            for name in self._columns:
+                shape = (self._capacity, *self._columns[name].shape[1:])
+                try:  # In place, so that a large column is never held twice.
+                    self._columns[name].resize(shape)
+                except ValueError:  # Something still has a view of it.
+                    self._columns[name] = self._columns[name].copy()
+                    self._columns[name].resize(shape, refcheck=False)
 
     def append(self, size: int, /, **values: ArrayLike) -> Array:
         """Add `size` rows and return their positions."""
@@ -146,9 +150,14 @@ class Watcher:
         """The rows that are new or altered, and the keys of those that went, since `catch_up`."""
         table = self.table
         gone = self.keys[:0]
+        if table.version == self.version:
+            return gone, gone
         if table.removed_at > self.version:
             gone = np.setdiff1d(self.keys, table[table.key], assume_unique=True)
         return np.flatnonzero(table[self._stamp] > self.version), gone
 
     def catch_up(self) -> None:
-        self.version, self.keys = self.table.version, self.table[self.table.key].copy()
+        table = self.table
+        if table.removed_at > self.version or len(table) != len(self.keys):
+            self.keys = table[table.key].copy()
+        self.version = table.version

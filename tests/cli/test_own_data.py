@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -98,6 +99,8 @@ def test_the_first_files_scaling_holds_for_later_files_and_for_python(sma):
     assert np.mean(predicted == targets.astype(str)) > 0.95
     with StoredMemory("m.db") as memory:
         assert memory.predict(np.column_stack([points, noise])).tolist() == predicted
+        frame = pd.read_csv("test.csv").iloc[:, ::-1]
+        assert memory.predict(frame).tolist() == predicted
     query = ",".join(map(str, [*-abs(points[0, :1]), *points[0, 1:], noise[0]]))
     assert len(json.loads(sma("recall m.db --json", query)[1])) == 5
 
@@ -138,6 +141,8 @@ def test_folders_of_images_work_in_every_command(sma):
         ("learn m.db a.csv encoder=text", "made with the encoder hashing"),
         ("predict new.db a.csv", "new.db does not exist"),
         ("erase new.db --id 1", "no memory at new.db"),
+        ("learn m.db a.csv a.csv", "give one file"),
+        ("erase m.db --id 999 --label 007", "no episode with the id 999"),
         ("erase m.db", "--id or --label"),
         ("erase m.db --label 07", "did you mean '007'"),
         ("run data.test=a.csv", "data.train=FILE"),

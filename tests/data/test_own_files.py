@@ -15,7 +15,7 @@ from PIL import Image
 
 from sma import SMAError, limits
 from sma.data.own import FileOptions, read_records
-from sma.data.own.records import in_task_order
+from sma.data.own.records import as_known, in_task_order
 
 TEXTS = ['Größe, bitte; "jetzt"', "two\nlines", "où est mon café à emporter", "plain"]
 LABELS = ["007", "NA", "None", "crème"]
@@ -81,6 +81,7 @@ def test_any_text_that_the_csv_module_writes_comes_back(tmp_path_factory, texts,
         ("gbk", "今天会下雨吗我的卡在哪里"),
         ("cp1250", "Zażółć gęślą jaźń, gdzie jest książka"),
         ("cp1252", "naïve"),
+        ("cp932", "カードはどこですか"),
     ],
 )
 def test_a_windows_encoding_is_found_among_plain_rows_and_said(read, encoding, text):
@@ -146,6 +147,10 @@ def test_a_column_that_reads_both_ways_follows_the_others(read):
         ("text,kind\nhello,x\n", "no label column: give data.label=, from 'text', 'kind'"),
         ("text,class,intent\nhello,x,y\n", "may be class or intent"),
         ("text,Text,label\na,b,c\n", "2 columns called 'text'"),
+        ("size;label\n9.200;a\n", "row 2: '9.200' under 'size' may have decimals or thousands"),
+        ("v,label\n[0.9 0.1 ... 0.3],a\n", "row 2: .* was cut short"),
+        ("v;label\n[0,1 0,2];a\n", "row 2: .* is not a list of numbers"),
+        ('{"text": {"0": "a"}, "label": {"0": "b"}}', "laid out by column"),
         ("text,label\n", "no row with a label"),
         ("id,label\n1,a\n", "no column of texts, numbers or vectors"),
         ("text,label,task\na,b,1\nc,d,\n", "row 3: there is no task"),
@@ -153,7 +158,7 @@ def test_a_column_that_reads_both_ways_follows_the_others(read):
         ('{"text": "a", "label": "b"}\n{"text": "a",\n', "row 2: it is not valid JSON"),
         ('{"text": "a", "label": ["b", "c"]}', "row 1: 'label' holds several values"),
         ('{"v": [1, 2], "y": 0}\n{"v": [1], "y": 0}', "row 2: .* has 1 numbers, not 2"),
-        ("text,label\nééé,a\n".encode() + b"\xff,b\n", "row 3: it is not valid utf-8"),
+        ("text,label\néééééé,a\n".encode() + b"\xff,b\n", "row 3: it is not valid utf-8"),
         (b"PAR1 and no more", "as Parquet"),
         (b"PK\x03\x04 and no more", "as .npz"),
         (b"\x1f\x8b\x08", "is not CSV"),
@@ -169,6 +174,7 @@ def test_what_is_left_out_is_counted_aloud(read):
     assert (records.texts.tolist(), records.places()) == (["a"], ["data.csv:3"])
     assert [note.partition("data.csv: ")[2] for note in read.notes] == [
         "skipped 1 row (1) above the header.",
+        "the last cells of 1 row (6) are missing, and are taken to be empty.",
         "dropped 2 rows (4, 6) with no label.",
         "label 'label'; text 'text'; unused 'unnamed:_0', 'id', 'date'.",
         "dropped 1 row (5) with no input.",
@@ -246,3 +252,69 @@ def test_limits_are_named_and_need_only_a_header(read, tmp_path):
         png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
         with pytest.raises(SMAError, match="over 120,000,000 pixels"):
             read(bytes(png), "large.png", labelled=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ('text\tlabel\n"great\ta\nbad\tb\nis 12"\tb\n', "check 1 row (2) in which quotation marks"),
+        ('text\tlabel\n"Hi" I said\ta\n', "they are read as text"),
+        ("a,b,label\n1,2,x\n,,\n", "skipped 1 row (3) with only empty cells"),
+    ],
+)
+def test_doubtful_rows_are_named(read, content, note):
+    read(content)
+    assert note in "".join(read.notes)
+
+
+def test_no_row_of_data_is_taken_for_the_header(read):
+    layout = read("text,label\na,b\n").layout
+    texts = ["great flight", "no call, text, message", "Text, message, call", "a, b, c", "x, y, z"]
+    assert read("\n".join(["text", *texts]), layout=layout, labelled=False).texts.tolist() == texts
+    assert len(read("sms,label\nhi,praise\ncomment,question\nbye,praise\n")) == 3
+    with pytest.raises(SMAError, match="from 'tweet', 'kind'"):
+        read("tweet,kind\nhello,praise\nwhere is it,question\nbye,praise\n")
+
+
+def test_an_empty_text_that_pandas_wrote_is_a_row(read):
+    records = read('text\na\n""\n\nb\n', layout=read("text,label\na,b\n").layout, labelled=False)
+    assert records.texts.tolist() == ["a", "", "b"]
+
+
+def test_a_later_file_keeps_the_label_column_and_gets_no_guessed_text(read):
+    layout = read("text,queue,category\na,b,c\n", label="queue").layout
+    assert read("text,queue,category\na,cards,web\n", layout=layout).labels.tolist() == ["cards"]
+    with pytest.raises(SMAError, match=r"no column 'text': give data\.columns="):
+        read("tweet,comment,queue\na,b,c\n", layout=layout)
+
+
+def test_whole_numbers_match_known_labels_with_or_without_a_point():
+    names = np.array(["1.0", "2", "3", "4.0", "007"])
+    assert as_known(names, ["1", "2.0", 3, "4", "4.0", "7"]) == ["1", "2.0", 3, "4.0", "007"]
+
+
+def test_kinds_of_columns_follow_most_of_their_cells(read):
+    rows = [
+        [n, n + 0.5, "" if n % 2 == 0 else n, f"[np.float64({n}), 2]", "a b" if n else "[1]", "x"]
+        for n in range(400)
+    ]
+    records = read(as_csv([["PassengerId", "lipid", "sparse", "emb", "text", "label"], *rows]))
+    assert records.layout.columns == ["text", "lipid", "sparse", "emb"]
+    assert records.numbers[3].tolist() == [3.5, 3, 3, 2]
+
+
+def test_an_encoding_option_does_not_garble_a_unicode_file(read):
+    for saved in ("utf-8", "utf-16", "cp1251"):
+        assert (
+            read(as_csv([["text", "label"], ["жди", 1]]).encode(saved), encoding="cp1251").texts[0]
+            == "жди"
+        )
+
+
+def test_deep_greys_are_scaled_and_splits_are_not_labels(read, tmp_path):
+    (tmp_path / "pics/train/cat").mkdir(parents=True)
+    Image.new("F", (4, 4), 0.2).save(tmp_path / "pics/train/cat/a.tif")
+    Image.new("I", (4, 4), 200).save(tmp_path / "pics/train/cat/b.tif")
+    assert read(None, "pics/train").images[:, 0, 0, 0].tolist() == [51, 200]
+    with pytest.raises(SMAError, match="holds splits, not labels"):
+        read(None, "pics")

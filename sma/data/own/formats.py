@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from sma.data.own.delimited import read_delimited
-from sma.data.own.sheet import Cells, Sheet, column_names, plain_name, row_error
+from sma.data.own.sheet import Cells, Sheet, column_names, row_error
+from sma.encoders.layout import plain_name
 from sma.errors import SMAError, first_line, require
 from sma.files import decode
 from sma.limits import LONGEST_ROW, WIDEST_VECTOR
@@ -67,6 +68,9 @@ def _read_json(path: Path, text: str) -> Sheet:
     else:
         lines = enumerate(re.split("\r\n?|\n", text), 1)
         objects = {row: parsed(line, row) for row, line in lines if line.strip()}
+    only = next(iter(objects.values())) if len(objects) == 1 else None
+    by_column = isinstance(only, dict) and only and all(isinstance(v, dict) for v in only.values())
+    require(not by_column, f'{path} is laid out by column: save it with orient="records".')
     columns: dict[str, Any] = {}
     names: dict[tuple[str, ...], list[str]] = {}
     for position, (row, fields) in enumerate(objects.items()):

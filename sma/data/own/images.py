@@ -13,6 +13,7 @@ from sma.storage.state import Array
 
 _SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
 _SUFFIXES |= {".avif", ".webp"}
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
 def is_image(path: Path) -> bool:
@@ -30,6 +31,10 @@ def list_images(path: Path) -> Sheet:
     images = [name for name in names if is_image(name)]
     require(images, f"{path} holds no images.")
     labels = [name.parts[0] if len(name.parts) > 1 else "" for name in images]
+    splits = {label.lower() for label in labels} <= _SPLITS and all(
+        len(n.parts) > 2 for n in images
+    )
+    require(not splits, f"{path} holds splits, not labels: name one, such as {path / labels[-1]}.")
     rows = np.array([name.as_posix() for name in images], dtype=object)
     sheet = Sheet(path, {"label": labels, "file": [folder / name for name in images]}, rows)
     if others := np.array([name.as_posix() for name in names if not is_image(name)]).tolist():
@@ -47,8 +52,11 @@ def load_image(path: Path, side: int) -> Array:
         ):
             require(file.width * file.height <= MOST_PIXELS, too_large)
             picture = ImageOps.exif_transpose(file)
-        if picture.mode.startswith("I"):  # Converting would clip 16-bit greys, not scale them.
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if picture.mode[0] in "IF":  # Converting would clip these greys, not scale them.
+            greys = np.nan_to_num(np.asarray(picture, dtype=np.float32)).clip(0)
+            tops = [65535] if "16" in picture.mode else [1, 255, 65535, greys.max()]
+            top = next(top for top in tops if top >= greys.max())
+            picture = Image.fromarray(np.rint(greys * (255 / top)).astype(np.uint8))
         if picture.has_transparency_data:
             white = Image.new("RGBA", picture.size, "white")
             picture = Image.alpha_composite(white, picture.convert("RGBA"))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -15,7 +15,8 @@ from sma.storage.state import Array
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "\u2013", "\u2014"}
 _UNITS = re.compile(r"[$€£¥%]")
-_SAMPLE = 1000
+_WRAPPED = re.compile(r"np\.\w+\((.*?)\)")  # As NumPy prints a number in a list.
+_SAMPLE = 200
 
 
 def is_missing(cell: Any) -> bool:
@@ -25,16 +26,24 @@ def is_missing(cell: Any) -> bool:
 
 
 def holds_vectors(cells: Cells) -> bool:
-    first = next((cell for cell in cells if not is_missing(cell)), None)
-    return _vector(first) is not None
+    return _mostly(cells, _looks_like_vector)
 
 
 def holds_numbers(cells: Cells) -> bool:
-    """Whether most do, so that a stray word among them is an error and not a change of kind."""
-    sample = [c for c in cells[:: len(cells) // _SAMPLE + 1] if not is_missing(c)]
-    return 2 * sum(
-        _number(c, ".") is not None or _number(c, ",") is not None for c in sample
-    ) > len(sample)
+    return _mostly(cells, lambda cell: any(_number(cell, mark) is not None for mark in ".,"))
+
+
+def _mostly(cells: Cells, test: Callable[[Any], bool]) -> bool:
+    """So that a stray word among numbers is an error, and not a change of the column's kind."""
+    present = [cell for cell in cells if not is_missing(cell)]
+    sample = present[:: len(present) // _SAMPLE + 1]
+    return 2 * sum(map(test, sample)) > len(sample)
+
+
+def _looks_like_vector(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return bool(re.fullmatch(r"\[[-+\s,;.\deEnaif]+\]", _WRAPPED.sub(r"\1", cell.strip())))
+    return _vector(cell) is not None
 
 
 def numbers(sheet: Sheet, names: list[str], decimal: str | None) -> Array:
@@ -60,7 +69,7 @@ def numbers(sheet: Sheet, names: list[str], decimal: str | None) -> Array:
                 (mark,) = usual
             elif "," in cells[row] and sheet.delimiter == ";":
                 mark = ","
-            elif "," in cells[row]:
+            elif "," in cells[row] or sheet.delimiter == ";":
                 cause = f"{_shown(cells[row])} under {name!r} may have decimals or thousands"
                 raise sheet.error(row, f"{cause}; give data.decimal=comma or data.decimal=point")
         values[:, place] = own[mark]
@@ -97,7 +106,8 @@ def _require_width(sheet: Sheet, name: str, row: int, width: int, wanted: int) -
 def _checked(sheet: Sheet, name: str, row: int) -> Array:
     vector = _vector(cell := sheet.columns[name][row])
     if vector is None:
-        raise sheet.error(row, f"{_shown(cell)} under {name!r} is not a list of numbers")
+        fault = "was cut short in saving" if "..." in str(cell) else "is not a list of numbers"
+        raise sheet.error(row, f"{_shown(cell)} under {name!r} {fault}")
     if len(vector) > WIDEST_VECTOR:
         raise sheet.error(row, f"the vector under {name!r} is wider than {WIDEST_VECTOR:,}")
     return vector
@@ -106,7 +116,8 @@ def _checked(sheet: Sheet, name: str, row: int) -> Array:
 def _vector(cell: Any) -> Array | None:
     """From a list, or from one printed between brackets."""
     if isinstance(cell, str) and cell.strip()[:1] + cell.strip()[-1:] == "[]":
-        cell = cell.strip()[1:-1].replace(",", " ").split()
+        inner = _WRAPPED.sub(r"\1", cell.strip()[1:-1])
+        cell = inner.split("," if "," in inner else None)
     if not isinstance(cell, list | np.ndarray) or not len(cell):
         return None
     try:

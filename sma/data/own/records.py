@@ -1,7 +1,9 @@
 """From a user's file or folder to `Records`."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,13 +11,14 @@ import numpy as np
 
 from sma.data.own.formats import read_sheet
 from sma.data.own.images import is_image, list_images, load_image
-from sma.data.own.numbers import holds_numbers, numbers, vectors
-from sma.data.own.roles import USUAL_NAMES, infer_layout, label_column, matched, task_column
-from sma.data.own.sheet import Sheet, as_text, counted, plain_name
-from sma.encoders.layout import CATEGORY_WIDTH, Layout, Records
+from sma.data.own.numbers import numbers, vectors
+from sma.data.own.roles import infer_layout, label_column, matched, task_column
+from sma.data.own.sheet import Sheet, as_text
+from sma.encoders.layout import CATEGORY_WIDTH, Layout, Records, plain_name
 from sma.encoders.pretrained import image_side
 from sma.errors import look_up, require
 from sma.limits import LONGEST_LABEL, LONGEST_ROW
+from sma.storage.labels import Label
 from sma.storage.state import Array
 
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -49,62 +52,71 @@ def read_records(
     Unless the file is `labelled`, no row is left out: `Records.blank` marks those with no input.
     """
     require(path.exists(), f"{path} does not exist.")
+    earlier = layout or Layout()
     if pictures := path.is_dir() or is_image(path):
-        require(
-            layout is None or layout.image_side, f"{path} holds images, unlike the data learned."
-        )
+        require(earlier.image_side or not layout, f"{path} holds images, unlike the data learned.")
         sheet, options = list_images(path), FileOptions()
         layout = layout or Layout(image_side=image_side(encoder))
     else:
-        require(not (layout and layout.image_side), f"{path} is no image, unlike the data learned.")
-        named = [
-            options.label,
-            options.task,
-            *(options.columns or []),
-            *(layout.columns if layout else []),
-        ]
-        expected = USUAL_NAMES | {plain_name(name) for name in named if name}
-        sheet = read_sheet(path, expected, options.encoding)
+        require(not earlier.image_side, f"{path} is no image, unlike the data learned.")
+        named = [options.label, options.task, earlier.label, *(options.columns or earlier.columns)]
+        sheet = read_sheet(path, {plain_name(name) for name in named if name}, options.encoding)
 
     label = task = None
     if labelled:
-        label = label_column(sheet, options.label)
-        task = task_column(sheet, options.task)
+        label = label_column(sheet, options.label, earlier.label)
+        task = task_column(sheet, options.task, earlier.task)
         task = None if task == label else task
         sheet.drop(_names(sheet, label) == "", "with no label")
         require(len(sheet.rows), f"{path} has no row with a label.")
     if layout is None:
-        layout = own = infer_layout(sheet, options.columns, {label, task})
-        sheet.notes.append(_summary(sheet, layout, label, task))
+        own = infer_layout(sheet, options.columns, {label, task})
+        layout = replace(own, label=label, task=task)
     else:
-        own = layout if pictures else matched(sheet, layout, options.columns)
+        own = layout if pictures else matched(sheet, layout, options.columns, {label, task})
+    if not pictures:
+        sheet.notes.append(_summary(sheet, own, label, task))
 
     records = _records(sheet, own, _DECIMAL_MARKS.get(options.decimal or ""))
     if label:
-        tasks = None if task is None else _names(sheet, task)
-        if tasks is not None and "" in tasks:
-            raise sheet.error(int((tasks == "").argmax()), f"there is no task under {task!r}")
-        records = replace(records, labels=_names(sheet, label), tasks=tasks)
-        sheet.drop(blank := records.blank, "with no input")
-        records = records[~blank] if blank.any() else records
-        require(len(records), f"{path} has no row with both an input and a label.")
-    if (
-        records.numbers is not None
-        and (gaps := np.isnan(records.numbers).any(1) & ~records.blank).any()
-    ):
-        sheet.notes.append(f"typical values fill the gaps in {counted(records.rows[gaps])}")
+        records = _with_labels(records, sheet, label, task)
+    if records.numbers is not None:
+        gaps = np.isnan(records.numbers).any(axis=1) & ~records.blank
+        sheet.note("typical values fill the gaps in", records.rows[gaps], "of numbers")
     for note in sheet.notes:
         say(f"{path}: {note}.")
     return replace(records, layout=layout, file=path.name)
 
 
+def _with_labels(records: Records, sheet: Sheet, label: str, task: str | None) -> Records:
+    tasks = None if task is None else _names(sheet, task)
+    if tasks is not None and "" in tasks:
+        raise sheet.error(int((tasks == "").argmax()), f"there is no task under {task!r}")
+    records = replace(records, labels=_names(sheet, label), tasks=tasks)
+    blank = records.blank
+    sheet.note("dropped", records.rows[blank], "with no input")
+    require(not blank.all(), f"{sheet.path} has no row with both an input and a label.")
+    return records[~blank] if blank.any() else records
+
+
 def in_task_order(tasks: Array) -> list[str]:
     """The distinct tasks: by value if they are numbers, and else as they first appear."""
     names = list(dict.fromkeys(tasks.tolist()))
-    if all(holds_numbers([name]) for name in names):
-        values = numbers(Sheet(Path(), {"task": names}, np.arange(len(names))), ["task"], None)
-        return [names[place] for place in values[:, 0].argsort(kind="stable")]
+    with suppress(ValueError):
+        return sorted(names, key=float)
     return names
+
+
+def as_known(names: Array, known: Iterable[Label]) -> list[Label]:
+    """A file's labels as the `known` ones that they stand for, where there are any.
+
+    Those may be integers. And pandas writes 7 as 7.0 once a column has a gap.
+    """
+    spellings = {str(label): label for label in known}
+    for text, label in list(spellings.items()):
+        if whole := re.fullmatch(r"(-?\d+)(\.0)?", text):
+            spellings.setdefault(whole[1] if whole[2] else f"{text}.0", label)
+    return [spellings.get(name, name) for name in names.tolist()]
 
 
 def _records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:

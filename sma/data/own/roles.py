@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from sma.data.own.numbers import holds_numbers, holds_vectors, is_missing, vectors
-from sma.data.own.sheet import Sheet, as_text, plain_name
-from sma.encoders.layout import Layout
+from sma.data.own.sheet import Sheet, as_text
+from sma.encoders.layout import Layout, plain_name
 from sma.errors import SMAError, require
 
 # Each tier is tried in turn: beside `label`, a `category` or a `y` is a feature.
@@ -21,27 +21,27 @@ _PROSE |= {"title", "subject", "body", "content", "description", "review", "comm
 USUAL_NAMES = {name for tier in _LABELS + _TASKS for name in tier} | _PROSE
 # Row numbers, ids and other spellings of the label would give the answer away.
 _NO_INPUT = re.compile(
-    r"(.*_)?(id|uuid)|index(_level_\d+)?|idx|row|#|unnamed:_\d+|split|fold|tasks?"
+    r"(.*_)?(id|uuid)|index(_level_\d+)?|idx|row|#|unnamed:_.*|level_\d|no\.?|split|fold|tasks?"
     r"|labels?(_.*)?|.*_label|(class|target)_(name|index|idx)"
 )
 _MOST_CATEGORIES = 100
 
 
-def label_column(sheet: Sheet, given: str | None) -> str:
-    if name := _find(sheet, given, _LABELS, "label"):
+def label_column(sheet: Sheet, given: str | None, earlier: str | None) -> str:
+    if name := _find(sheet, given, ((earlier or "",), *_LABELS), "label"):
         return name
     raise SMAError(f"{sheet.path} has no label column: give data.label=, from {_listed(sheet)}.")
 
 
-def task_column(sheet: Sheet, given: str | None) -> str | None:
-    return _find(sheet, given, _TASKS, "task")
+def task_column(sheet: Sheet, given: str | None, earlier: str | None) -> str | None:
+    return _find(sheet, given, ((earlier or "",), *_TASKS), "task")
 
 
 def _find(
     sheet: Sheet, given: str | None, tiers: tuple[tuple[str, ...], ...], key: str
 ) -> str | None:
     if given is not None:
-        return _existing(sheet, given)
+        return _existing(sheet, given, key)
     for tier in tiers:
         if found := [name for name in tier if name in sheet.columns]:
             require(
@@ -55,11 +55,10 @@ def _find(
 def infer_layout(sheet: Sheet, chosen: list[str] | None, taken: set[str | None]) -> Layout:
     """The input columns: those `chosen`, or else all that look useful and are not `taken`."""
     if chosen:
-        names = list(dict.fromkeys(_existing(sheet, name) for name in chosen))
+        names = list(dict.fromkeys(_existing(sheet, name, "columns") for name in chosen))
         require(taken.isdisjoint(names), "data.columns may name neither the label nor the task.")
     else:
-        names = [n for n in sheet.columns if n not in taken and not _NO_INPUT.fullmatch(n)]
-        names = [n for n in names if not all(map(_is_empty, sheet.columns[n]))]
+        names = _useful(sheet, taken)
     arrays = [name for name in names if holds_vectors(sheet.columns[name])]
     names = [name for name in names if name not in arrays]
     numeric = [name for name in names if name != "text" and holds_numbers(sheet.columns[name])]
@@ -78,30 +77,52 @@ def infer_layout(sheet: Sheet, chosen: list[str] | None, taken: set[str | None])
     return layout
 
 
-def matched(sheet: Sheet, layout: Layout, chosen: list[str] | None) -> Layout:
+def _useful(sheet: Sheet, taken: set[str | None]) -> list[str]:
+    return [
+        name
+        for name, cells in sheet.columns.items()
+        if name not in taken and not _is_identifier(sheet, name) and not all(map(_is_empty, cells))
+    ]
+
+
+def _is_identifier(sheet: Sheet, name: str) -> bool:
+    """By its name. One such as PassengerId must also differ in every row, unlike `malic_acid`."""
+    if _NO_INPUT.fullmatch(name) or not name.endswith("id"):
+        return bool(_NO_INPUT.fullmatch(name))
+    values = set(map(as_text, sheet.columns[name]))
+    return len(values) == len(sheet.rows) and all(re.fullmatch(r"[\w-]+", v) for v in values)
+
+
+def matched(
+    sheet: Sheet, layout: Layout, chosen: list[str] | None, taken: set[str | None]
+) -> Layout:
     """`layout` under this sheet's names for its columns, which `chosen` may give, in order."""
     names = dict(zip(layout.columns, layout.columns, strict=True))
-    prose = _PROSE & sheet.columns.keys()
     if chosen and {*map(plain_name, chosen)} != names.keys():
         wanted = ", ".join(layout.columns)
         require(len(chosen) == len(names), f"data.columns must name the columns for {wanted}.")
         names = {old: plain_name(new) for old, new in zip(names, chosen, strict=True)}
-    elif len(layout.texts) == len(prose) == 1 and layout.texts[0] not in sheet.columns:
-        names[layout.texts[0]] = prose.pop()
+    elif len(layout.texts) == 1 and layout.texts[0] not in sheet.columns:
+        spare = _useful(sheet, {*taken, *names, layout.label, *(n for t in _LABELS for n in t)})
+        words = [name for name in spare if not holds_numbers(sheet.columns[name])]
+        if len(words) == 1 and (words[0] in _PROSE or any(taken)):
+            names[layout.texts[0]] = words[0]
     payload = not layout.embeds_texts  # Texts beside vectors are only kept, so they may be absent.
     texts = [names[n] for n in layout.texts if names[n] in sheet.columns or not payload]
     return replace(
         layout,
-        texts=[_existing(sheet, name) for name in texts],
-        numbers=[_existing(sheet, names[name]) for name in layout.numbers],
-        categories=[_existing(sheet, names[name]) for name in layout.categories],
-        vectors={_existing(sheet, names[name]): w for name, w in layout.vectors.items()},
+        texts=[_existing(sheet, name, "columns") for name in texts],
+        numbers=[_existing(sheet, names[name], "columns") for name in layout.numbers],
+        categories=[_existing(sheet, names[name], "columns") for name in layout.categories],
+        vectors={_existing(sheet, names[name], "columns"): w for name, w in layout.vectors.items()},
     )
 
 
-def _existing(sheet: Sheet, given: str) -> str:
+def _existing(sheet: Sheet, given: str, key: str) -> str:
     if (name := plain_name(given)) not in sheet.columns:
-        raise SMAError(f"{sheet.path} has no column {given!r}: its header has {_listed(sheet)}.")
+        raise SMAError(
+            f"{sheet.path} has no column {given!r}: give data.{key}=, from {_listed(sheet)}."
+        )
     return name
 
 

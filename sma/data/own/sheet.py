@@ -1,6 +1,5 @@
 """What every file format is read into: named columns of cells, not yet interpreted."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sma.encoders.layout import plain_name
 from sma.errors import SMAError
 from sma.limits import MOST_COLUMNS
 from sma.storage.state import Array
@@ -30,10 +30,14 @@ class Sheet:
     def error(self, position: int, cause: str) -> SMAError:
         return row_error(self.path, self.rows[position], cause)
 
+    def note(self, before: str, rows: Array | Sequence[int], after: str) -> None:
+        if len(rows):
+            self.notes.append(f"{before} {counted(rows)} {after}")
+
     def drop(self, unwanted: Array, reason: str) -> None:
         if not unwanted.any():
             return
-        self.notes.append(f"dropped {counted(self.rows[unwanted])} {reason}")
+        self.note("dropped", self.rows[unwanted], reason)
         kept = np.flatnonzero(~unwanted)
         self.rows = self.rows[kept]
         self.columns = {
@@ -52,12 +56,6 @@ def counted(rows: Array | Sequence[object], what: str = "row") -> str:
     return f"{len(rows):,} {what}{'s' * (len(rows) != 1)} ({first})"
 
 
-def plain_name(name: str) -> str:
-    """A column's name without case, padding or punctuation between its words."""
-    composed = unicodedata.normalize("NFKC", name).casefold().strip("\ufeff\u200b\"' \t\r\n")
-    return re.sub(r"[\s_-]+", "_", composed).strip("_")
-
-
 def column_names(path: Path, header: Sequence[str]) -> list[str]:
     if len(header) > MOST_COLUMNS:
         raise SMAError(f"{path} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}.")
@@ -69,7 +67,7 @@ def column_names(path: Path, header: Sequence[str]) -> list[str]:
 
 
 def as_text(cell: Any) -> str:
-    """The same for a cell however it was stored: 7, 7.0 and " 7" are all "7"."""
+    """The integer 7, the float 7.0 and the text " 7" all give "7"."""
     if isinstance(cell, str):
         return unicodedata.normalize(
             "NFC", cell.strip("\0").strip().replace("\r\n", "\n").replace("\r", "\n")
