@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from sma.storage.state import Array
 
 @cache
 def intents() -> Dataset:
-    return encoded_dataset(StreamSettings("intents"), "cpu")
+    """Made in another process, so that the text model is no part of this one's memory."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(encoded_dataset, StreamSettings("intents"), "cpu").result()
 
 
 def generated(real: Array, count: int, random: np.random.Generator) -> Array:

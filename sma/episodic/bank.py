@@ -29,9 +29,8 @@ class EpisodicBank(VectorTable):
         embed: Callable[[Array], Array] | None = None,
         device: torch.device | None = None,
     ) -> None:
-        super().__init__(
-            codec, label=int, concept=int, uses=int, surprise=int, pinned=bool, text_bytes=int
-        )
+        counts = dict.fromkeys(("uses", "surprise", "text_bytes"), np.int32)
+        super().__init__(codec, label=int, concept=int, pinned=bool, **counts)
         self.declare("_text", object)
         self.anchors, self._embed = anchors, embed
         self._device = device or torch.device("cpu")

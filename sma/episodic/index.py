@@ -1,5 +1,6 @@
 """Nearest neighbours by squared Euclidean distance. An index is a cache, never state."""
 
+import ctypes
 import math
 import sys
 from collections.abc import Callable
@@ -18,6 +19,7 @@ _SAMPLE_PER_LIST = 40
 _MARGIN = 0.1  # Of a coordinate's range in the sample, added on either side.
 _TURNOVER, _STRAYS = 0.4, 0.02  # Of the vectors at training: more of either calls for another.
 _MOST_ON_GPU = 2048
+_TRIM_EVERY = 8192
 _CPU = torch.device("cpu")
 
 
@@ -93,6 +95,8 @@ class InvertedIndex:
         self.lists.add(ids[~stray], vectors[~stray])
         self._strays.add(ids[stray], vectors[stray])
         self._added += len(ids)
+        if self._added % _TRIM_EVERY < len(ids):
+            _return_freed_memory()
 
     def remove(self, ids: Array) -> None:
         self.lists.remove(ids)
@@ -155,6 +159,12 @@ def new_index(size: int, vectors_at: Callable[[Array], Array], device: torch.dev
     for start in range(0, len(rows), CHUNK):
         sample[start : start + CHUNK] = vectors_at(rows[start : start + CHUNK])
     return InvertedIndex(size, sample, device)
+
+
+def _return_freed_memory() -> None:
+    """Lists grow by doubling, and glibc would keep all that they have outgrown."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _lists(size: int) -> int:

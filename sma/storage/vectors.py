@@ -20,7 +20,7 @@ class VectorTable(Table):
     key = "id"
 
     def __init__(self, codec: Codec, **columns: DTypeLike) -> None:
-        super().__init__(bits=int, scale=int, offset=np.float32, _written=int, **columns)
+        super().__init__(bits=np.int32, scale=np.int32, offset=np.float32, _written=int, **columns)
         self.declare("_levels", np.uint8, (codec.width,))
         self.codec = codec
         self.plane_bytes = -(-codec.width // 8)
