@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from sma.consolidation import RULES, Context, Rule
-from sma.episodic.bank import EpisodicBank, text_bytes
+from sma.episodic.bank import EpisodicBank
 from sma.errors import DoesNotFit, require
 from sma.forgetting.eviction import ForgettingSettings, forget
 from sma.model import Model, ReadoutSettings
@@ -20,6 +20,7 @@ from sma.storage.codec import MAX_BITS, codec_for
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array, State, nest, part, state_bytes
 from sma.storage.table import ALL_ROWS, Table
+from sma.storage.texts import text_bytes
 from sma.tensors import seeded
 
 _UNLIMITED = 2**60
@@ -110,7 +111,12 @@ class Core:
         return self.settings.bits * self.bank.plane_bytes + 24
 
     def observe(
-        self, inputs: Array, labels: Array, texts: Sequence[str] | None, pinned: bool
+        self,
+        inputs: Array,
+        labels: Array,
+        texts: Sequence[str] | None,
+        pinned: bool,
+        **columns: Array,
     ) -> Array:
         """`inputs` [n, *shape], with `labels` [n] counted from 1. Returns the episodes' ids."""
         bank, first_id = self.bank, self.bank.last_id + 1
@@ -128,7 +134,8 @@ class Core:
             )
             chunk = slice(start, max(int(due), start + 1))
             vectors = inputs[chunk].reshape(-1, bank.codec.width)
-            ids = bank.add(vectors, self.settings.bits, label=labels[chunk], pinned=pinned)
+            own = {name: values[chunk] for name, values in columns.items()}
+            ids = bank.add(vectors, self.settings.bits, label=labels[chunk], pinned=pinned, **own)
             if texts is not None:
                 bank.set_texts(bank.rows(ids), texts[chunk])
             if len(bank.pending) >= self.settings.period or self._pending_room() <= 0:
@@ -171,6 +178,15 @@ class Core:
         if self.nbytes > self.budget and len(self.bank.pending):
             self.consolidate()
         require(self.nbytes <= self.budget, "The rules keep more than the budget can hold.")
+
+    def count_uses(self, ids: Array) -> None:
+        """Of episodes, some of which may have gone."""
+        if len(bank := self.bank):
+            ids, times = np.unique(ids, return_counts=True)
+            rows = bank.rows(ids).clip(max=len(bank) - 1)
+            held = bank["id"][rows] == ids
+            bank.set(rows[held], uses=np.minimum(bank["uses"][rows] + times, 255)[held])
+            self.fit_budget()
 
     def changed(self) -> None:
         """To be called after the bank or the graph was changed from outside."""

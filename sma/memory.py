@@ -13,7 +13,6 @@ from torch import nn
 from sma.core import Core, MemorySettings
 from sma.encoders.intake import Intake
 from sma.encoders.networks import check_network
-from sma.episodic.bank import text_bytes
 from sma.erasure import erase
 from sma.errors import require
 from sma.inspection import Episode, Evidence, as_networkx, episodes_at, evidence_for, themes
@@ -22,6 +21,7 @@ from sma.settings import fill, parse_budget
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.snapshot import load_snapshot, save_snapshot
 from sma.storage.state import Array, State, nest
+from sma.storage.texts import text_bytes
 from sma.tensors import checked_labels, choose_device
 
 _QUERY_CHUNK = 16384
@@ -222,12 +222,8 @@ class SyntheticMemory:
 
     def _count_uses(self, ids: Array) -> None:
         with self._changing():
-            if (core := self._core) and len(bank := core.bank):
-                ids, times = np.unique(ids, return_counts=True)
-                rows = bank.rows(ids).clip(max=len(bank) - 1)
-                held = bank["id"][rows] == ids
-                bank.set(rows[held], uses=np.minimum(bank["uses"][rows] + times, 255)[held])
-                core.fit_budget()
+            if self._core is not None:
+                self._core.count_uses(ids)
 
     @property
     def _current(self) -> Core | None:

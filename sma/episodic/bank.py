@@ -1,6 +1,6 @@
 """The bank of episodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,10 +10,11 @@ from sma.episodic.search import Search
 from sma.storage.codec import Codec, distortion
 from sma.storage.state import Array, State
 from sma.storage.table import ALL_ROWS
+from sma.storage.texts import TextTable
 from sma.storage.vectors import VectorTable
 
 
-class EpisodicBank(VectorTable):
+class EpisodicBank(TextTable):
     """One row for each episode, oldest first.
 
     Besides its id and vector, an episode has a `label` and a `concept` (0 for none), a count of
@@ -29,9 +30,9 @@ class EpisodicBank(VectorTable):
         embed: Callable[[Array], Array] | None = None,
         device: torch.device | None = None,
     ) -> None:
-        counts = dict.fromkeys(("uses", "surprise", "text_bytes"), np.int32)
-        super().__init__(codec, label=int, concept=int, pinned=bool, **counts)
-        self.declare("_text", object)
+        super().__init__(
+            codec, label=int, concept=int, uses=np.int32, surprise=np.int32, pinned=bool
+        )
         self.anchors, self._embed = anchors, embed
         self._device = device or torch.device("cpu")
         self.consolidated_id = 0
@@ -91,14 +92,6 @@ class EpisodicBank(VectorTable):
         vectors[ids == 0] = 0
         return vectors[which]
 
-    def set_texts(self, rows: Array, texts: Sequence[str]) -> None:
-        encoded = [text.encode(errors="surrogatepass") for text in texts]
-        self.set(rows, _text=encoded, text_bytes=[len(text) for text in encoded])
-
-    def text(self, row: int) -> str | None:
-        stored = self["_text"][row]
-        return stored.decode(errors="surrogatepass") if stored else None
-
     def search(self, queries: Array, k: int) -> tuple[Array, Array]:
         """Rows and squared distances [n, min(k, len(self))] of the nearest episodes."""
         k = min(k, len(self))
@@ -113,22 +106,11 @@ class EpisodicBank(VectorTable):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + 8 + self.total("text_bytes")
+        return super().nbytes + 8
 
     def state(self, rows: slice = ALL_ROWS) -> State:
-        texts = b"".join(self["_text"][rows][self["text_bytes"][rows] > 0])
-        return super().state(rows) | {
-            "consolidated_id": np.array([self.consolidated_id]),
-            "texts": np.frombuffer(texts, dtype=np.uint8),
-        }
+        return super().state(rows) | {"consolidated_id": np.array([self.consolidated_id])}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.consolidated_id = int(state["consolidated_id"][0])
-        rows = np.flatnonzero(self["text_bytes"])
-        texts = np.split(state["texts"], np.cumsum(self["text_bytes"][rows]))[:-1]
-        self.set(rows, _text=[text.tobytes() for text in texts])
-
-
-def text_bytes(text: str) -> int:
-    return len(text.encode(errors="surrogatepass"))

@@ -12,7 +12,7 @@ from sma.settings import at_least, within
 from sma.storage.codec import MAX_BITS, RotatedCodec
 from sma.storage.state import Array, State, nest, part
 from sma.storage.table import ALL_ROWS, Table
-from sma.storage.vectors import VectorTable
+from sma.storage.texts import TextTable
 
 # Kinds of node, and kinds of edge. A rule may use any other number for a kind of its own.
 CONCEPT = 0
@@ -48,7 +48,7 @@ class SemanticGraph:
         self, width: int, allowance: int, settings: GraphSettings, device: torch.device
     ) -> None:
         self.width, self.allowance, self.settings = width, allowance, settings
-        self.nodes = VectorTable(
+        self.nodes = TextTable(
             RotatedCodec(width), kind=int, label=int, count=int, spread=np.float32
         )
         self.edges = Table(kind=int, source=int, target=int, weight=np.float16)

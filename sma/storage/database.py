@@ -21,6 +21,7 @@ class Database:
     """Nothing is made on disk before the first write. A writer waits `wait` seconds for another."""
 
     def __init__(self, path: Path, *, read_only: bool, wait: float) -> None:
+        require(0 <= wait <= 10**6, f"wait is a number of seconds from 0 to a million, not {wait}.")
         self.path, self.read_only, self.wait = path, read_only, wait
         self.file = path.resolve()  # `path` is for messages: the working folder may change.
         self._connection: sqlite3.Connection | None = None

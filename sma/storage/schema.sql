@@ -47,6 +47,7 @@ CREATE TABLE nodes (
     spread DEFAULT 0,
     bits DEFAULT 0,
     scale DEFAULT 0,
+    text TEXT,
     vector BLOB,
     UNIQUE (memory, id)
 );
