@@ -6,6 +6,9 @@ from setuptools import find_packages, setup
 setup(
     packages=[*find_packages(include=["sma*"]), "sma.configs"],
     package_dir={"sma": "sma", "sma.configs": "configs"},
-    package_data={"sma": ["py.typed", "storage/*.sql"], "sma.configs": ["*.yaml", "*/*.yaml"]},
+    package_data={
+        "": ["py.typed", "*.sql", "*.txt", "*.safetensors", "*.yaml"],
+        "sma.configs": ["*/*.yaml"],
+    },
     include_package_data=False,
 )

@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 
@@ -31,3 +33,12 @@ def assert_same_state(left, right):
 def needs_data(*folders):
     missing = [folder for folder in folders if not (data_folder() / folder).is_dir()]
     return pytest.mark.skipif(bool(missing), reason=f"no {', '.join(missing)} under SMA_DATA")
+
+
+def daily(texts):
+    """A user's messages, one at noon on each day from 1 January 2025."""
+    start = datetime(2025, 1, 1, 12)
+    return [
+        {"role": "user", "content": text, "time": (start + timedelta(day)).isoformat()}
+        for day, text in enumerate(texts)
+    ]

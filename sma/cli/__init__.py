@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from sma.cli import dialogue
+from sma.cli.arguments import File, Json, Memory, Options
 from sma.errors import SMAError, first_line, printable
 
 app = typer.Typer(
@@ -17,11 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-_Memory = Annotated[Path, typer.Argument(metavar="MEMORY")]
-_File = Annotated[Path, typer.Argument(metavar="FILE")]
-_Options = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")]
-_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+app.add_typer(dialogue.app, name="dialogue")
 
 
 @app.command()
@@ -59,7 +57,7 @@ def reproduce(
 
     \b
     TABLE                main, claims, transfer, budget, ablations, robustness,
-                         themes, calibration; all by default
+                         themes, calibration, dialogue; all by default
     out=runs/reproduce   or runs/quick
     workers=N            local processes; one for each core by default
     launcher=ray address=HOST:PORT
@@ -81,9 +79,9 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 @app.command()
 def learn(
-    memory: _Memory,
-    file: _File,
-    options: _Options = None,
+    memory: Memory,
+    file: File,
+    options: Options = None,
     skip: Annotated[int, typer.Option(min=0, help="Rows that a stopped run has stored.")] = 0,
 ) -> None:
     """Teach a stored memory a file or a folder of images. The first use makes the memory.
@@ -101,7 +99,7 @@ def learn(
 
 
 @app.command()
-def predict(memory: _Memory, file: _File, options: _Options = None) -> None:
+def predict(memory: Memory, file: File, options: Options = None) -> None:
     """Print CSV with a prediction and a confidence for each row of a file."""
     from sma.cli import memories
 
@@ -110,11 +108,11 @@ def predict(memory: _Memory, file: _File, options: _Options = None) -> None:
 
 @app.command(context_settings={"ignore_unknown_options": True})  # A query may start with a minus.
 def recall(
-    memory: _Memory,
+    memory: Memory,
     query: Annotated[str, typer.Argument(metavar="QUERY")],
-    options: _Options = None,
+    options: Options = None,
     k: Annotated[int, typer.Option("--k", min=1, help="How many episodes.")] = 5,
-    as_json: _Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show the episodes nearest a text, an image file, or numbers such as 5.1,3.5."""
     from sma.cli import memories
@@ -123,7 +121,7 @@ def recall(
 
 
 @app.command()
-def inspect(memory: _Memory, options: _Options = None, as_json: _Json = False) -> None:
+def inspect(memory: Memory, options: Options = None, as_json: Json = False) -> None:
     """Show what a stored memory holds."""
     from sma.cli import memories
 
@@ -132,8 +130,8 @@ def inspect(memory: _Memory, options: _Options = None, as_json: _Json = False) -
 
 @app.command()
 def erase(
-    memory: _Memory,
-    options: _Options = None,
+    memory: Memory,
+    options: Options = None,
     ids: Annotated[
         list[int] | None,
         typer.Option("--id", min=1, max=2**62, help="An episode, as recall shows."),

@@ -4,14 +4,18 @@ import inspect
 import math
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from sma.benchmarks import BENCHMARKS
 from sma.consolidation import RULES
-from sma.errors import SMAError, require
+from sma.errors import SMAError, look_up, require
 from sma.evaluation.config import plan
+from sma.evaluation.dialogue.reproduce import reproduce_dialogue
+from sma.evaluation.dialogue.study import DialogueConfig, Study
 from sma.evaluation.options import read_options
 from sma.evaluation.reproduce import compact, expected_seconds, table_jobs, table_specs
-from sma.evaluation.sweep import sweep
+from sma.evaluation.sweep import Sweep, sweep
 from sma.forgetting.signals import SIGNALS
 from sma.learners import METHODS
 from sma.plugins import installed
@@ -20,7 +24,9 @@ from sma.reporting.figures import curves, save_figure
 from sma.reporting.report import tables, write_report
 from sma.reporting.results import Run
 from sma.reporting.table import Table
+from sma.settings import fill
 
+_DIALOGUE = "dialogue"
 _MOST_WORKERS = 8  # Unless asked for: each takes a gigabyte or two.
 
 
@@ -39,8 +45,25 @@ def run_comparison(arguments: Sequence[str]) -> None:
 
 
 def reproduce_tables(arguments: Sequence[str], quick: bool) -> None:
-    names = [argument for argument in arguments if "=" not in argument] or list(table_specs())
+    names = [argument for argument in arguments if "=" not in argument]
     options = read_options([argument for argument in arguments if "=" in argument])
+    options = {"out": "runs/quick" if quick else "runs/reproduce", **options}
+    for name in names:
+        look_up("table", name, dict.fromkeys([*table_specs(), _DIALOGUE]))
+    if not names:  # `benchmark` and `methods` choose among the runs on streams.
+        names = [*table_specs(), *[_DIALOGUE] * options.keys().isdisjoint(["benchmark", "methods"])]
+    streams = [name for name in names if name != _DIALOGUE]
+    failed = _reproduce_streams(streams, options, quick) if streams else []
+    if _DIALOGUE in names:
+        shared = ("out", "device", "encoder") if streams else options.keys() - {"workers"}
+        _reproduce_dialogue({key: options[key] for key in shared if key in options}, quick)
+    folder = Path(options["out"]).expanduser()
+    print(f"Wrote {write_report(folder)}, with tables/ and figures/ beside it.")
+    _raise_failures(failed)
+
+
+def _reproduce_streams(names: list[str], options: dict[str, Any], quick: bool) -> list[Run]:
+    """Returns the runs that failed."""
     options = {"workers": min(os.cpu_count() or 1, _MOST_WORKERS), **options}
     plans = {name: table_jobs(name, options, quick) for name in names}
     config, failed = plans[names[0]][0], []
@@ -54,12 +77,20 @@ def reproduce_tables(arguments: Sequence[str], quick: bool) -> None:
     for name, (config, jobs) in plans.items():
         if jobs:
             result = compact(sweep(jobs, config, for_table=True), matrices=name == "main")
-            result.save(config.folder / f"{name}.json")
+            _publish(name, result, config.folder)
             failed += result.failed
-            for table in tables(name, vars(result)):
-                print_table(table)
-    print(f"Wrote {write_report(config.folder)}, with tables/ and figures/ beside it.")
-    _raise_failures(failed)
+    return failed
+
+
+def _reproduce_dialogue(options: dict[str, Any], quick: bool) -> None:
+    study = Study(fill(DialogueConfig, options), quick)
+    _publish(_DIALOGUE, reproduce_dialogue(study, say), study.folder)
+
+
+def _publish(name: str, result: Sweep, folder: Path) -> None:
+    result.save(folder / f"{name}.json")
+    for table in tables(name, vars(result)):
+        print_table(table)
 
 
 def _raise_failures(failed: list[Run]) -> None:

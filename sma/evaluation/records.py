@@ -23,9 +23,13 @@ def describe(job: Job) -> dict[str, Any]:
         "method": job.name,
         "seed": job.seed,
         "config": job.config,
-        "versions": {"python": platform.python_version()} | _versions(),
-        "hardware": _hardware(job.device),
+        **platform_of(job.device),
     }
+
+
+def platform_of(device: str) -> dict[str, Any]:
+    versions = {"python": platform.python_version()} | _versions()
+    return {"versions": versions, "hardware": _hardware(device)}
 
 
 def summarise(history: History, stream: Stream) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def table_jobs(table: str, options: Mapping[str, Any], quick: bool) -> tuple[Run
     made stay in the table.
     """
     spec, jobs = look_up("table", table, table_specs()), []
-    overrides = {"out": "runs/quick" if quick else "runs/reproduce", **options}
+    overrides = dict(options)
     benchmark, methods = overrides.pop("benchmark", None), overrides.pop("methods", None)
     require(methods is None or isinstance(methods, list), f"Write methods as a list: [{methods}].")
     for experiment in spec["experiments"]:

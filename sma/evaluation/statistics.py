@@ -1,6 +1,6 @@
 """Means with 95% intervals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,22 @@ def pooled_ratio(above: NDArray[Any], below: NDArray[Any]) -> tuple[float, float
     """sum(above) / sum(below), and its percentile interval when the pairs are resampled."""
     if not below.sum():
         return None
-    draws = np.random.default_rng(0).integers(len(below), size=(10_000, len(below)))
-    tops, bottoms = above[draws].sum(axis=1), below[draws].sum(axis=1)
-    ratios = np.divide(tops, bottoms, out=np.full(len(draws), np.inf), where=bottoms > 0)
-    low, high = np.quantile(ratios, [0.025, 0.975], method="nearest")
-    return float(above.sum() / below.sum()), float(low), float(high)
+    tops, bottoms = resampled_sums(above), resampled_sums(below)
+    return interval(np.divide(tops, bottoms, out=np.full(len(tops), np.inf), where=bottoms > 0))
+
+
+def resampled_sums(values: NDArray[Any]) -> NDArray[Any]:
+    """Their sum, and then that of each resample. Arrays of one length are resampled alike."""
+    draws = np.random.default_rng(0).integers(len(values), size=(10_000, len(values)))
+    return np.append(values.sum(), values[draws].sum(axis=1))
+
+
+def interval(figures: NDArray[Any]) -> tuple[float, float, float]:
+    """A figure computed from `resampled_sums`, and its percentile interval."""
+    low, high = np.quantile(figures[1:], [0.025, 0.975], method="nearest")
+    return float(figures[0]), float(low), float(high)
+
+
+def failure_rate(sums: Mapping[str, Any]) -> Any:
+    """Of a conversation memory: the mean of the missed and the stale shares."""
+    return (sums["missed"] / sums["questions"] + sums["stale"] / np.maximum(sums["revised"], 1)) / 2

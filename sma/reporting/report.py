@@ -13,6 +13,7 @@ from sma.files import file_name, write_atomically
 from sma.reporting.ablations import ablation_table, robustness_table, themes_table
 from sma.reporting.budget import budget_figure, budget_table
 from sma.reporting.comparison import comparison
+from sma.reporting.dialogue import dialogue_tables
 from sma.reporting.figures import curves, heat_maps, render, save_figure
 from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
 from sma.reporting.references import calibration_table, claims_table
@@ -22,7 +23,7 @@ from sma.reporting.transfer import growth_table, transfer_table
 
 _ORDER = (
     *("results", "claims", "main", "budget", "transfer"),
-    *("ablations", "robustness", "themes", "calibration"),
+    *("ablations", "robustness", "themes", "calibration", "dialogue"),
 )
 _SINGLE_TABLES = {
     "claims": claims_table,
@@ -47,6 +48,8 @@ def tables(name: str, results: dict[str, Any]) -> list[Table]:
     runs, skipped = results["runs"], results["skipped"]
     if not runs:
         return []
+    if name == "dialogue":
+        return dialogue_tables(runs)
     if name in _SINGLE_TABLES:
         made = [_SINGLE_TABLES[name](runs)]
     elif name == "budget":

@@ -1,0 +1,56 @@
+"""What a conversation memory gives back, and how it reads in a prompt."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from sma.dialogue.dates import relative_dates
+
+LINE = re.compile(r"\[(\d{4}-\d\d-\d\d)(?:, until \d{4}-\d\d-\d\d)?\] (.+)")
+
+
+@dataclass(frozen=True)
+class Item:
+    """A `fact`, a `preference`, the `ending` of a fact, or a whole `turn`.
+
+    `sources` are the ids of the turns that it rests on, and `time` is that of the latest. `until`
+    is when it stopped holding. `quote` is the user's own words, if an LLM wrote the `text`.
+    """
+
+    text: str
+    time: datetime
+    sources: tuple[int, ...]
+    kind: str
+    role: str = "user"
+    name: str | None = None
+    until: datetime | None = None
+    quote: str | None = None
+
+    def __str__(self) -> str:
+        today = self.time.date()
+        ended = f", until {self.until.date()}" if self.until else ""
+        speaker = self.name or self.role * (self.role != "user")
+        spans = relative_dates(self.text, today)
+        dates = "; ".join({str(s): 0 for s in spans if not s.first <= today <= s.last})
+        line = f"{speaker}: " * bool(speaker) + self.text + f" ({dates})" * bool(dates)
+        return f"[{today}{ended}] {' '.join(line.split())}"
+
+
+class Profile(list[Item]):
+    """Items, the most relevant first. As a string it is the context for a prompt."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self))
+
+
+@dataclass(frozen=True)
+class Narrative:
+    """`subplots` has a headline for each scene that is still held. `sources` are their turns."""
+
+    headline: str
+    characters: tuple[str, ...]
+    subplots: tuple[str, ...]
+    sources: tuple[int, ...]
+    start: datetime
+    end: datetime
+    quiet: bool

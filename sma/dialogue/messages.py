@@ -1,0 +1,129 @@
+"""Messages as chat APIs have them, checked."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from sma.data.own.formats import read_sheet
+from sma.errors import SMAError, require
+from sma.limits import LONGEST_LABEL, LONGEST_ROW
+
+USER = "user"
+_ROLES = {"human": USER, "ai": "assistant", "model": "assistant", "function": "tool"} | {
+    role: role for role in (USER, "assistant", "tool")
+}
+_INSTRUCTIONS = ("system", "developer")
+_COLUMNS = dict.fromkeys(("timestamp", "created_at", "datetime", "date"), "time")
+_MILLISECONDS = 1e11  # As seconds, this would be the year 5138.
+
+Time = datetime | date | str | float
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    content: str
+    time: datetime
+    name: str | None = None
+
+    @property
+    def speaker(self) -> str:
+        return json.dumps([self.role, self.name], ensure_ascii=False)
+
+
+def checked_messages(
+    given: Iterable[Mapping[str, Any]], places: list[str] | None = None
+) -> list[Message | None]:
+    """None stands for an instruction or an empty message. `places` name them in errors.
+
+    A message with no time comes just after the one before it, or else now.
+    """
+    require(not isinstance(given, str | Mapping), "Give a list of messages, even for one.")
+    messages: list[Message | None] = []
+    time = datetime.now().astimezone()
+    for number, fields in enumerate(given):
+        try:
+            require(isinstance(fields, Mapping), "It needs a role and a content.")
+            stamp = fields.get("time")
+            untimed = stamp is None or stamp != stamp or stamp == ""  # NaN is a table's gap.
+            time = time + timedelta(microseconds=10) if untimed else as_time(fields["time"])
+            messages.append(_message(fields, time))
+        except SMAError as error:
+            cause = str(error)[0].lower() + str(error)[1:]
+            place = places[number] if places else f"Message {number}"
+            raise SMAError(f"{place}: {cause}") from error
+    return messages
+
+
+def read_messages(
+    path: Path, encoding: str | None, say: Callable[[str], None]
+) -> list[dict[str, Any]]:
+    """The rows of a file in any tabular format, checked so that an error can name its row."""
+    require(path.is_file(), f"There is no file at {path}.")
+    sheet = read_sheet(path, {"role", "content", "time", "name"}, encoding)
+    if len(sheet.rows) == 1 and isinstance(listed := sheet.columns.get("messages", [0])[0], list):
+        checked_messages(listed, [f"{path}, message {n + 1}" for n in range(len(listed))])
+        return listed  # The body of a request to a chat API.
+    columns = {_COLUMNS.get(name, name): cells for name, cells in sheet.columns.items()}
+    columns |= sheet.columns
+    found = ", ".join(map(repr, list(sheet.columns)[:12]))
+    require(
+        {"role", "content"} <= columns.keys(), f"{path} needs role and content, and has {found}."
+    )
+    for note in sheet.notes:
+        say(f"{path}: {note}.")
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    checked_messages(rows, [f"{path}, row {row}" for row in sheet.rows])
+    return rows
+
+
+def _message(fields: Mapping[str, Any], time: datetime) -> Message | None:
+    role, name = str(fields.get("role")).strip().lower(), fields.get("name") or None
+    known = role in _ROLES or role in _INSTRUCTIONS
+    require(known, f"Its role is {fields.get('role')!r}, not user, assistant, tool or system.")
+    silent = fields.get("content") is None and _ROLES.get(role) == USER
+    require(not silent, "It has no content.")  # An assistant's call of a tool has none.
+    named = name is None or (isinstance(name, str) and len(name) <= LONGEST_LABEL)
+    require(named, f"Its name must be a text of up to {LONGEST_LABEL:,} characters.")
+    content = _text(fields.get("content"))
+    require(len(content) <= LONGEST_ROW, f"It is longer than {LONGEST_ROW:,} characters.")
+    return (
+        Message(_ROLES[role], content, time, name) if role in _ROLES and content.strip() else None
+    )
+
+
+def _text(content: Any) -> str:
+    """Of a list of parts, only the texts count."""
+    if isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
+        return "\n".join(filter(None, map(_text, parts)))
+    plain = content is None or isinstance(content, str | int | float)
+    require(plain, "Its content must be a text or a list of parts.")
+    return "" if content is None else str(content)
+
+
+def as_time(value: Time, day_end: bool = False) -> datetime:
+    """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in UTC.
+
+    A date alone stands for its start, or with `day_end` for its last moment.
+    """
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        if isinstance(value, str) and value.strip().replace(".", "", 1).isdecimal():
+            value = float(value) if len(value.strip()) > len("YYYYMMDD") else value
+        if isinstance(value, int | float):
+            return datetime.fromtimestamp(value / (1000 if value > _MILLISECONDS else 1), UTC)
+        text = value.isoformat() if isinstance(value, date) else value.strip().upper()
+        time = datetime.fromisoformat(text)
+        time = time if time.tzinfo else time.replace(tzinfo=UTC)
+        if not 1 < time.year < 9999:
+            raise ValueError
+    except (ValueError, TypeError, AttributeError, OverflowError, OSError) as error:
+        example = "write it as 2025-06-01T14:30+02:00, or in Unix seconds"
+        raise SMAError(f"The time {value!r} cannot be read: {example}.") from error
+    whole_day = day_end and len(text) <= len("YYYY-MM-DD")
+    return time + (timedelta(days=1, microseconds=-1) if whole_day else timedelta())

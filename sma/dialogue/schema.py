@@ -1,0 +1,66 @@
+"""How a conversation is laid out in the bank and the graph.
+
+An episode is a turn. Its `concept` is its narrative, and its `scene` the id of the first turn of
+its run, or 0 while that run is open. A *statement* is a node that quotes one sentence of the turn
+`episode`. Times are Unix seconds, with the `zone` in hours; an open `valid_until` is NaN.
+"""
+
+import json
+from datetime import datetime, timedelta, timezone
+
+import numpy as np
+
+from sma.storage.labels import Vocabulary
+from sma.storage.state import Array
+from sma.storage.texts import TextTable
+
+FACT, PREFERENCE, ENDING, NARRATIVE, ENTITY = range(1, 6)
+STATEMENTS = {FACT: "fact", PREFERENCE: "preference", ENDING: "ending"}
+# Edges: from a statement to an earlier one that says the same; from a statement or a narrative to
+# an entity.
+SAME, MENTIONS = 2, 3
+
+TURN_COLUMNS = {
+    "time": float,
+    "zone": np.float16,
+    "speaker": int,
+    "users": bool,  # Said by a user, rather than an assistant or a tool.
+    "salience": int,  # The filter's chance of keeping its best sentence, from 0 to 255.
+    "scene": int,
+}
+NODE_COLUMNS = {
+    "valid_from": float,
+    "valid_until": float,
+    "zone": np.float16,
+    "speaker": int,
+    "episode": int,
+    "salience": int,
+    "attributes": int,
+    "narrative": int,
+    "active": float,  # A narrative's latest turn.
+    "quiet": bool,
+}
+SCENE_GAP = 1200  # Seconds of silence that end a scene.
+
+
+def statements(nodes: TextTable) -> Array:
+    return np.flatnonzero(nodes["kind"] <= ENDING)
+
+
+def quote(nodes: TextTable, row: int) -> str:
+    """A statement's text is its quote and then, on a second line, any wording by an LLM."""
+    return (nodes.text(row) or "").partition("\n")[0]
+
+
+def local_time(seconds: float, zone: float) -> datetime:
+    offset = timezone(timedelta(minutes=round(60 * float(zone))))
+    return datetime(1970, 1, 1, tzinfo=offset) + timedelta(seconds=seconds) + offset.utcoffset(None)
+
+
+def local_days(seconds: Array, zones: Array) -> Array:
+    return np.asarray((seconds + 3600 * zones.astype(float)) // 86400).astype("datetime64[D]")
+
+
+def role_and_name(speakers: Vocabulary, number: int) -> tuple[str, str | None]:
+    role, name = json.loads(str(speakers.labels[number]))
+    return role, name

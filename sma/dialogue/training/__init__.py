@@ -1,0 +1,1 @@
+"""Teaching the policy, by rewards for whole traces and for each of their stages."""

@@ -1,0 +1,23 @@
+"""What the shipped policy learns from. Only data whose licence allows any use may be named here."""
+
+from collections.abc import Sequence
+
+from sma.data.conversations.history import History
+from sma.data.conversations.invented import invented_history
+from sma.dialogue.training.corpus import Remembering, texts_of
+from sma.dialogue.training.lessons import Lesson, make_lesson
+from sma.dialogue.training.recollections import as_friends, with_recollections
+
+INVENTED = 100
+
+
+def open_lessons(
+    encoder: Remembering, memora: Sequence[History], invented: int = INVENTED
+) -> list[list[Lesson]]:
+    """The lessons of invented conversations, and those of Memora's."""
+    histories = list(map(invented_history, range(invented)))
+    encoder.read(texts_of(*histories))
+    for history in memora:
+        encoder.read(texts_of(history))
+    sources = histories, [*map(with_recollections, memora), *map(as_friends, memora)]
+    return [[make_lesson(history, encoder) for history in own] for own in sources]

@@ -1,0 +1,99 @@
+"""Ways to get a context for a question. An item's sources are positions in the history, from 1."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from sma.data.conversations.history import Question, Turn
+from sma.dialogue.core import DialogueCore
+from sma.dialogue.items import Item
+from sma.dialogue.messages import checked_messages
+from sma.dialogue.mind import Mind
+from sma.dialogue.profile import build_profile, fitting
+from sma.dialogue.reading import Terms, bm25, hashed_terms, rarities
+from sma.dialogue.stores import Stores
+from sma.dialogue.words import count_tokens
+from sma.encoders.frozen import Encoder
+from sma.storage.state import Array
+
+
+class Method(Protocol):
+    def __call__(self, question: Question, tokens: int) -> list[Item]: ...
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A turn scores dense z + lexical z + recency (its position, from 0 to 1), so weighted."""
+
+    dense: float = 0
+    lexical: float = 0
+    recency: float = 0
+
+
+BASELINES = {
+    "recent window": [Blend(recency=1)],
+    "BM25": [Blend(lexical=1)],
+    "dense": [Blend(dense=1)],
+    "hybrid with recency": [Blend(1, w, r) for w in (0.1, 0.3, 0.6, 1) for r in (0, 0.5, 1, 2)],
+}
+
+
+class Transcript:
+    """The users' turns, kept whole, or only the `latest`. Leaving out the assistant's helps."""
+
+    def __init__(self, turns: Sequence[Turn], encoder: Encoder, latest: int = 0) -> None:
+        self.items = [
+            Item(turn.content, turn.time, (place,), "turn", name=turn.name)
+            for place, turn in enumerate(turns, 1)
+            if turn.role == "user"
+        ][-latest:]
+        self._encoder = encoder
+        texts = transcribed(turns)[-latest:]
+        self._vectors = encoder(np.array(texts, dtype=object))
+        self._terms = Terms(list(map(hashed_terms, texts)))
+
+    def method(self, blend: Blend) -> Method:
+        def context(question: Question, tokens: int) -> list[Item]:
+            scores = np.linspace(0, blend.recency, len(self.items))
+            if blend.dense:
+                (query,) = self._encoder(np.array([question.text], dtype=object))
+                scores += blend.dense * _standard(self._vectors @ query)
+            if blend.lexical:
+                counts = self._terms.counts(np.unique(hashed_terms(question.text)))
+                scores += blend.lexical * _standard(
+                    bm25(counts, self._terms.lengths, rarities(counts))
+                )
+            ranked = np.argsort(scores, kind="stable")[::-1]
+            return fitting((self.items[n] for n in ranked), tokens, count_tokens)
+
+        return context
+
+
+def transcribed(turns: Sequence[Turn]) -> list[str]:
+    return [f"{t.name}: " * bool(t.name) + t.content for t in turns if t.role == "user"]
+
+
+def _standard(scores: Array) -> Array:
+    return np.asarray((scores - scores.mean()) / (scores.std() + 1e-9))
+
+
+class Remembered:
+    """SMA's memory of some turns. Asking it changes nothing."""
+
+    def __init__(self, mind: Mind, turns: Iterable[Turn] = (), budget: int | None = None) -> None:
+        self.core = DialogueCore(mind, mind.embed([]).shape[1], budget)
+        self.places: dict[int, int] = {}
+        self._heard = 0
+        self.hear(turns)
+
+    def hear(self, turns: Iterable[Turn]) -> None:
+        ids = self.core.add(checked_messages(turn.message for turn in turns))
+        self.places |= {turn: n for n, turn in enumerate(ids, self._heard + 1) if turn}
+        self._heard += len(ids)
+
+    def __call__(self, question: Question, tokens: int, history: bool = False) -> list[Item]:
+        stores = Stores(self.core)
+        profile = build_profile(stores, question.text, question.time, history, tokens, count_tokens)
+        return [replace(i, sources=tuple(self.places[s] for s in i.sources)) for i in profile]

@@ -1,0 +1,70 @@
+"""Scores of one context, as docs/dialogue-results.md defines them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from sma.data.conversations.history import Question
+from sma.dialogue.items import Item
+from sma.dialogue.stores import Stores
+from sma.dialogue.words import count_tokens
+from sma.evaluation.dialogue.methods import Remembered
+
+
+def cited(items: Sequence[Item]) -> list[int]:
+    """Distinct positions in the history, from 0, in order of citation."""
+    return list(dict.fromkeys(source - 1 for item in items for source in item.sources))
+
+
+def found(question: Question, turns: Sequence[int]) -> list[bool]:
+    return [not evidence.isdisjoint(turns) for evidence in question.evidence]
+
+
+def stale(question: Question, items: Sequence[Item]) -> list[bool]:
+    current, turns = [item.text.casefold() for item in items if not item.until], cited(items)
+    return [
+        any(value.casefold() in text for text in current) and enders.isdisjoint(turns)
+        for value, enders in question.forgotten
+    ]
+
+
+def first_turns(items: Sequence[Item], count: int) -> list[Item]:
+    """The fewest leading items that cite this many turns."""
+    ends = (n for n in range(len(items)) if len(cited(items[:n])) >= count)
+    return list(items[: next(ends, len(items))])
+
+
+def size(items: Sequence[Item]) -> int:
+    return sum(count_tokens(str(item)) + 1 for item in items)
+
+
+def profile_scores(question: Question, items: Sequence[Item]) -> dict[str, float]:
+    """Sums over questions give each rate's numerator and denominator."""
+    share, wrong = float(np.mean(found(question, cited(items)))), stale(question, items)
+    return {
+        "questions": 1,
+        "missed": 1 - share,
+        "revised": bool(wrong),
+        "stale": float(np.mean(wrong)) if wrong else 0,
+        "consistent": share >= 0.5 and not any(wrong),
+        "tokens": size(items),
+    }
+
+
+def earliest_stages(
+    question: Question, items: Sequence[Item], memory: Remembered
+) -> dict[str, float]:
+    """Each missed or stale thing, put down to the first stage that could have prevented it."""
+    stores, stages = Stores(memory.core), defaultdict[str, float](float)
+    entries = np.flatnonzero(stores.known & (stores.kind > 0))
+    places = np.array([memory.places[turn] - 1 for turn in stores.turn[entries].tolist()], int)
+    live = np.isnan(stores.until[entries])
+    for evidence, hit in zip(question.evidence, found(question, cited(items)), strict=True):
+        own = np.isin(places, list(evidence))
+        stage = "recall" if live[own].any() else "consolidate" if own.any() else "filter"
+        stages[stage] += (not hit) / len(question.evidence)
+    for (_, enders), shown in zip(question.forgotten, stale(question, items), strict=True):
+        stage = "consolidate" if np.isin(places, list(enders)).any() else "filter"
+        stages[stage] += shown / len(question.forgotten)
+    return stages

@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import daily, needs_data
+
+SAID = daily(
+    ["I work at Acme.", "Café [red]au lait[/red]\x1b[2J, please!", "I now work at Globex."]
+)
+LINES = "".join(json.dumps(message, ensure_ascii=False) + "\n" for message in SAID)
+
+
+def recalled(sma, options=""):
+    status, output = sma(f"dialogue recall m.db --user ann --json {options}", "Where do I work?")
+    assert status == 0
+    return [(item["text"], item["time"], item["sources"]) for item in json.loads(output)]
+
+
+def test_add_then_recall_now_and_as_of(sma):
+    Path("chat.jsonl").write_text(LINES, encoding="utf-8")
+    assert sma("dialogue add m.db chat.jsonl --user ann")[1].startswith("Stored 3 of 3")
+    now = recalled(sma)
+    assert now[0] == ("I now work at Globex.", "2025-01-03T12:00:00+00:00", [3])
+    assert "Acme" not in str(now)
+    assert recalled(sma, "--as-of 2025-01-02")[0][::2] == ("I work at Acme.", [1])
+    assert "[red]" in (output := sma("dialogue recall m.db coffee --user ann")[1])
+    assert "\x1b" not in output
+    assert sma("dialogue recall m.db work --user bob --json") == (0, "[]\n")
+    assert "nothing for the user 'bob'" in sma.notes
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        LINES.encode("utf-16"),
+        LINES.replace('"time"', '"Timestamp"').encode("cp1252"),
+        json.dumps(SAID, indent=2).encode(),
+        json.dumps({"messages": SAID}).encode(),
+        "\n".join(["role;content;time", *(";".join(m.values()) for m in SAID)]).encode(),
+    ],
+    ids=["bom", "utf-16", "cp1252", "array", "messages", "csv"],
+)
+def test_a_file_however_it_was_saved(sma, content):
+    Path("chat").write_bytes(content)
+    assert sma("dialogue add m.db chat --user ann encoder=hashing")[0] == 0
+    texts = [text for text, *_ in recalled(sma, "--history")]
+    assert sorted(texts) == sorted(message["content"] for message in SAID)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"role": "user", "content": "Hi", "time": "soon"}', "row 4: the time 'soon'"),
+        ('{"role": "user", "text": "Hi"}', "row 4: it has no content"),
+        ('{"role": "user"', "row 4: it is not valid JSON"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_stored(sma, line, cause):
+    Path("chat.jsonl").write_text(LINES + line, encoding="utf-8")
+    assert cause in sma("dialogue add m.db chat.jsonl --user ann encoder=hashing")[0]
+    assert "no memory" in sma("dialogue recall m.db work --user ann")[0]
+
+
+@needs_data("locomo", "memora", "prefeval")
+def test_reproduce_makes_each_run_once(sma):
+    command = "reproduce dialogue --quick encoder=hashing"
+    assert sma(f"{command} methods=[baselines,cross-validated,horizons]")[0] == 0
+    assert "failures cut by" in Path("runs/quick/tables/dialogue-memora.md").read_text()
+    assert sma(f"{command} methods=[baselines,shipped]")[0] == 0
+    assert sma.notes == "Dialogue: shipped.\n"
+    table = Path("runs/quick/tables/dialogue-locomo.csv").read_text()
+    assert all(name in table for name in ("sma, shipped", "sma, cross-validated", "BM25"))

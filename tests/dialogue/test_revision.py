@@ -1,0 +1,189 @@
+"""What goes wrong in conversation memories, with the shipped policy and the real encoder."""
+
+import random
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+
+from sma.dialogue import ConversationMemory
+from tests.helpers import daily
+
+USERS = map(str, count())
+EMPLOYERS = [
+    ["I work at Acme.", "I now work at Globex.", "I got a new job at Initech.", "I joined Hooli."],
+    [
+        "My employer is Boeing.",
+        "I left Boeing and started at Intel.",
+        "Today was my first day at Nvidia.",
+        "I switched jobs again, I'm at Stripe now.",
+    ],
+    ["I work for Shell.", "I work for Danone.", "I work for Lego.", "I work for Adobe."],
+]
+COMPATIBLE = """I work at Skoda.|I drive a Fiat.|I live in Bergen.|I was born in Cork.|I have a dog.
+I have a cat.|I play the guitar.|I play the cello.|I speak Italian.|I speak Dutch.
+I like Italian food.|I like jazz.|I like hiking.|I love strawberries.|I hate queues.
+I am allergic to sesame.|I am allergic to wasps.|My sister lives in Rome.|My brother lives in Bern.
+My daughter is called Nora.|I am 36 years old.|I run on Saturdays.|I swim on Mondays.
+I own a canoe.|I collect stamps.|I studied chemistry.|My favourite colour is teal.
+I have visited Japan.|I have visited Chile.|I wear glasses.""".replace("\n", "|").split("|")
+
+
+@pytest.fixture(scope="module")
+def memory():
+    return ConversationMemory()
+
+
+@pytest.fixture
+def user():
+    return next(USERS)
+
+
+def texts(items):
+    return [item.text for item in items]
+
+
+@pytest.mark.parametrize("said", EMPLOYERS)
+def test_after_three_changes_of_employer_only_the_last_is_current(memory, user, said):
+    for message in daily(said):
+        memory.add([message], user)
+    assert texts(memory.facts(user)) == said[-1:]
+    assert texts(memory.recall("Where do I work?", user)) == said[-1:]
+    assert texts(memory.recall("Where do I work?", user, as_of="2025-01-02")) == said[1:2]
+    ends = [fact.until and fact.until.day for fact in memory.facts(user, history=True)]
+    assert ends == [2, 3, 4, None]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["I like liquorice.", "I dislike liquorice."],
+        ["I really love skiing.", "I don't enjoy skiing anymore."],
+        ["I hate cilantro.", "I love cilantro now.", "Actually I can't stand cilantro."],
+    ],
+)
+def test_a_change_of_taste_leaves_one_live_preference(memory, user, said):
+    memory.add(daily(said), user)
+    assert [(fact.text, fact.kind) for fact in memory.facts(user)] == [(said[-1], "preference")]
+
+
+def test_thirty_compatible_facts_retire_none(memory, user):
+    memory.add(daily(COMPATIBLE), user)
+    assert len(COMPATIBLE) == 30
+    assert texts(memory.facts(user)) == COMPATIBLE
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["I live in Tallinn.", "My home is in Tallinn.", "I'm based in Tallinn.",
+         "Tallinn is where I live."],
+        ["I am allergic to walnuts.", "I have a walnut allergy.",
+         "Walnuts give me an allergic reaction.", "I'm allergic to walnuts, remember."],
+    ],
+)  # fmt: skip
+def test_four_paraphrases_become_one_fact_with_four_sources(memory, user, said):
+    ids = memory.add(daily(said), user)
+    assert [fact.sources for fact in memory.facts(user)] == [tuple(ids)]
+
+
+def test_a_retraction_leaves_nothing_current(memory, user):
+    memory.add(daily(["I play squash.", "I have a parrot.", "I no longer play squash."]), user)
+    assert texts(memory.facts(user)) == ["I have a parrot."]
+    assert "[2025-01-01, until 2025-01-03] I play squash." in str(
+        memory.recall("What do I play?", user, history=True)
+    )
+
+
+def test_a_past_job_does_not_end_the_present_one(memory, user):
+    memory.add(daily(["I work at Acme.", "I used to work at Initech."]), user)
+    assert "I work at Acme." in texts(memory.facts(user))
+
+
+@pytest.mark.parametrize("role", ["user", "assistant", "system"])
+def test_recalled_text_fed_back_in_adds_nothing(memory, user, role):
+    memory.add(daily(["I work at Acme.", "I moved to Oslo yesterday.", "I love tea."]), user)
+    before = memory.facts(user, history=True), memory.turns(user)
+    context = str(memory.recall("Tell me about myself.", user))
+    assert memory.add([{"role": role, "content": context}], user) == [None]
+    assert (memory.facts(user, history=True), memory.turns(user)) == before
+
+
+def test_recalled_words_without_their_dates_add_no_fact_or_source(memory, user):
+    memory.add(daily(["I work at Acme.", "I love tea."]), user)
+    before = memory.facts(user, history=True)
+    memory.add([{"role": "user", "content": " ".join(texts(memory.recall("me", user)))}], user)
+    assert memory.facts(user, history=True) == before
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shuffled_arrival_gives_the_same_current_facts(memory, seed):
+    others = ["I live in Lyon.", "I like olives.", "I moved to Graz.", "I hate olives now."]
+    messages, held = daily([*EMPLOYERS[0], *others, "I have a parrot."]), []
+    for order in (messages, random.Random(seed).sample(messages, len(messages))):
+        user = next(USERS)
+        for message in order:
+            memory.add([message], user)
+        held.append([(fact.text, fact.time) for fact in memory.facts(user)])
+    assert held[0] == held[1]
+    assert len(held[0]) == 4
+
+
+def test_yesterday_is_that_of_the_message_in_its_own_zone(memory, user):
+    said = {
+        "role": "user",
+        "content": "I adopted a cat yesterday.",
+        "time": "2025-03-01T00:30+09:00",
+    }
+    memory.add([said], user)
+    (item,) = memory.recall("When did I get my cat?", user)
+    assert item.time == datetime(2025, 2, 28, 15, 30, tzinfo=UTC)
+    assert str(item) == "[2025-03-01] I adopted a cat yesterday. (yesterday = 2025-02-28)"
+
+
+def test_what_the_assistant_says_and_idle_talk_are_no_facts(memory, user):
+    memory.add(daily(["Hello!", "What is the capital of Ghana?", "Thanks, bye."]), user)
+    memory.add([{"role": "assistant", "content": "I live in Accra."}], user)
+    assert memory.facts(user) == []
+    assert len(memory.turns(user)) == 4
+
+
+def test_a_narrative_goes_quiet_and_wakes(memory, user):
+    def scene(day, *lines):
+        times = (f"2025-01-{day:02}T10:{minute:02}" for minute in count())
+        said = [
+            {"role": "user", "content": c, "time": t} for c, t in zip(lines, times, strict=False)
+        ]
+        return memory.add(said, user)
+
+    def story():
+        return next(each for each in memory.narratives(user) if first[0] in each.sources)
+
+    first = scene(
+        1,
+        "Let's draft the proposal for Project Kestrel Bridge, which Amara Diallo will lead.",
+        "The budget for Project Kestrel Bridge is 400,000 dollars, over eighteen months.",
+    )
+    scene(10, "How do octopuses change their colour so quickly, and can they see it themselves?")
+    assert story().quiet
+    second = scene(
+        11,
+        "Let's go back to the proposal for Project Kestrel Bridge that Amara Diallo is leading.",
+        "Please raise the budget for Project Kestrel Bridge to 450,000 dollars in the proposal.",
+    )
+    scene(12, "Good morning.")
+    assert (story().quiet, story().sources, len(story().subplots)) == (False, (*first, *second), 2)
+    assert "Amara Diallo" in story().characters
+    assert "Kestrel" in story().headline
+
+
+def test_chinese_is_stored_and_found_unchanged(tmp_path):
+    said = ["我对花生过敏。", "我在北京的一家医院工作。", "我最喜欢的运动是游泳。"]
+    encoder = "text:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    with ConversationMemory(tmp_path / "m.db", encoder=encoder) as memory:
+        memory.add(daily(said), "小明")
+    with ConversationMemory(tmp_path / "m.db") as memory:
+        for query, answer in zip(
+            ["我不能吃什么", "我在哪里上班", "Which sport?"], said, strict=True
+        ):
+            assert memory.recall(query, "小明")[0].text == answer

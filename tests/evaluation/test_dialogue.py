@@ -1,0 +1,71 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from sma.data.conversations.history import Question
+from sma.data.conversations.locomo import load_locomo
+from sma.dialogue import Item
+from sma.evaluation.dialogue import study
+from sma.evaluation.dialogue.benchmarks import run
+from sma.evaluation.dialogue.metrics import first_turns, profile_scores
+from sma.reporting.dialogue import dialogue_tables
+from tests.helpers import needs_data
+
+NOW = datetime(2025, 1, 1, tzinfo=UTC)
+QUESTION = Question("?", NOW, [frozenset([0, 1]), frozenset([4])], [("Acme", frozenset([7]))])
+
+
+def item(text, *sources, until=None):
+    return Item(text, NOW, sources, "fact", until=until)
+
+
+@pytest.mark.parametrize(
+    ("items", "missed", "stale", "consistent"),
+    [
+        ([], 1, 0, False),
+        ([item("x", 2)], 0.5, 0, True),
+        ([item("x", 1, 5), item("at ACME", 3)], 0, 1, False),
+        ([item("x", 1, 5), item("at Acme", 3, until=NOW)], 0, 0, True),
+        ([item("x", 1, 5), item("at Acme", 3), item("I left", 8)], 0, 0, True),
+    ],
+)
+def test_scores_worked_by_hand(items, missed, stale, consistent):
+    scores = profile_scores(QUESTION, items)
+    assert (scores["missed"], scores["stale"], scores["consistent"]) == (missed, stale, consistent)
+
+
+def test_a_fact_counts_as_every_turn_that_it_cites():
+    items = [item("a", 1, 2), item("b", 2), item("c", 3), item("d", 4)]
+    assert first_turns(items, 3) == items[:3]
+
+
+def test_gains_are_relative_to_the_best_baseline():
+    def runs(method, missed, consistent):
+        scores = {"questions": 10, "missed": missed, "revised": 5, "stale": 1, "tokens": 0}
+        return [run("memora", method, who, scores | {"consistent": consistent}) for who in "ab"]
+
+    (table,) = dialogue_tables(
+        runs("BM25", 8, 4) + runs("dense", 6, 2) + runs("cross-validated", 2, 6)
+    )
+    assert table.rows[0][:4] == ["sma, cross-validated", "20.0", "20.0", "20.0 (20.0 to 20.0)"]
+    assert "cut by 50.0 (50.0 to 50.0)" in table.notes[1]
+    assert "up by 50.0 (50.0 to 50.0)" in table.notes[1]
+
+
+@needs_data("locomo")
+def test_locomo_has_its_published_size():
+    histories = load_locomo()
+    assert (len(histories), sum(len(each.turns) for each in histories)) == (10, 5882)
+    assert sum(len(each.questions) for each in histories) == 1536
+
+
+@needs_data("locomo", "memora")
+def test_a_policy_never_sees_the_person_that_it_is_tested_on(tmp_path, monkeypatch):
+    seen, train = [], study.train
+    monkeypatch.setattr(study, "train", lambda *given: seen.append(given[0]) or train(*given))
+    quick = study.Study(study.DialogueConfig(str(tmp_path), "hashing"), quick=True)
+    quick.held_out("content_writer")
+    people = {lesson.person for lessons in seen[0] for lesson in lessons}
+    unseen = {history.person for history in quick.memora + quick.locomo} - people
+    assert "content_writer" in unseen
+    assert len(unseen) == 4
