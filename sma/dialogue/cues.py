@@ -182,7 +182,7 @@ def handicaps(earlier: str, later: str) -> tuple[float, float, float]:
     ending = np.inf if apart or one_more else _SURE if hinted else _SURER
     old, new = a.names & a.present, b.names & b.present
     if rivals and old and new and old.isdisjoint(new) and not b.marks[_ALSO]:
-        ending = -_SURE  # Two names for what has one value at a time.
+        ending = -2 * _SURE  # Two names for what has one value at a time.
     echoed = a.focus in b.past | b.present or b.focus in a.past | a.present
     merging = np.inf if apart or a.feeling != b.feeling else _SURE if echoed else 2 * _SURER
     return 0, merging, ending

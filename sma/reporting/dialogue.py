@@ -84,8 +84,8 @@ def _locomo(methods: Methods, latency: Methods) -> Table:
     )
     for row in rows:
         timed = latency.get(row[0].removeprefix("sma, "))
-        row.append(_mean(timed, "ms", style=".1f") if timed else "")
-        row.append(_mean(timed, "adding", "messages", ".1f") if timed and "sma" in row[0] else "")
+        row.append("" if timed is None else _mean(timed, "ms", style=".1f"))
+        row.append("" if timed is None else _mean(timed, "adding", "messages", ".1f"))
     return Table(
         "dialogue-locomo",
         "LoCoMo: the share of evidence turns among 10 recalled",
@@ -105,7 +105,7 @@ def _memora(methods: Methods) -> Table:
 
     notes = [f"In %. {_BRACKETS.format('personas')}"]
     rivals = [methods[name] for name in methods.keys() - {*_OURS, *_ABLATIONS, _EVERYTHING}]
-    if rivals and (ours := methods.get(_WHOLE)):
+    if rivals and (ours := methods.get(_WHOLE)) is not None:
         fewest = min(map(failure_rate, rivals), key=lambda rates: rates[0])
         most = max(map(_consistency, rivals), key=lambda rates: rates[0])
         cut = 1 - failure_rate(ours) / np.maximum(fewest, 1e-9)
