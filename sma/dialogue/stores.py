@@ -45,6 +45,10 @@ class Stores:
         ended = np.where(nodes["valid_until"] <= as_of, nodes["valid_until"], np.nan)
         self.until = np.concatenate([np.full(len(bank), np.nan), ended])
         np.fmin.at(self.until, self.home[held], self.until[held])
+        # An assistant's reply tends to repeat what it was told, so it ends with that.
+        told, reply = self.turns[:-1], self.turns[1:]
+        replying = ~bank["users"][reply] & (np.diff(bank["time"][self.turns]) <= SCENE_GAP)
+        self.until[reply[replying]] = self.until[told[replying]]
 
     def column(self, name: str) -> Array:
         return np.concatenate([self.bank[name], self.nodes[name]])

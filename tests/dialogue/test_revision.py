@@ -54,6 +54,14 @@ def test_after_three_changes_of_employer_only_the_last_is_current(memory, user, 
     assert ends == [2, 3, 4, None]
 
 
+@pytest.mark.parametrize("said", EMPLOYERS)
+def test_untimed_changes_in_one_sitting_end_the_assistants_replies_too(memory, user, said):
+    for text in said:
+        reply = {"role": "assistant", "content": f"Noted: {text}"}
+        memory.add([{"role": "user", "content": text}, reply], user)
+    assert set(texts(memory.recall("Where do I work?", user))) == {said[-1], f"Noted: {said[-1]}"}
+
+
 @pytest.mark.parametrize(
     "said",
     [
