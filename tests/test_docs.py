@@ -22,7 +22,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/storage.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/storage.md", "docs/dialogue.md"])
 def test_an_example_prints_what_it_says(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
     (example,) = blocks(page, "python")

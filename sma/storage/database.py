@@ -28,7 +28,9 @@ class Database:
         self._inode: int | None = None  # Of the file last opened.
         require(not path.is_dir(), f"{path} is a folder, not a memory.")
         if read_only:
-            require(path.exists(), f"{path} does not exist: `sma learn` makes a memory.")
+            require(
+                path.exists(), f"{path} does not exist: `sma learn` or `sma dialogue add` makes it."
+            )
             require(self.exists, f"{path} is empty, so it is not a memory.")
 
     @property

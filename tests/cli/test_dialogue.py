@@ -60,7 +60,7 @@ def test_a_file_however_it_was_saved(sma, content):
 def test_a_bad_row_is_named_and_nothing_is_stored(sma, line, cause):
     Path("chat.jsonl").write_text(LINES + line, encoding="utf-8")
     assert cause in sma("dialogue add m.db chat.jsonl --user ann encoder=hashing")[0]
-    assert "no memory" in sma("dialogue recall m.db work --user ann")[0]
+    assert "m.db does not exist" in sma("dialogue recall m.db work --user ann")[0]
 
 
 @needs_data("locomo", "memora", "prefeval")

@@ -12,6 +12,7 @@ from sma import SMAError, StoredMemory
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory
 from sma.dialogue.words import count_tokens
+from sma.limits import LONGEST_ROW
 from tests.helpers import daily
 
 TALK = [turn.message for turn in invented_history(0).turns]
@@ -131,7 +132,7 @@ def test_any_text_comes_back_unchanged_and_on_one_line(text):
         ({"role": "user"}, "no content"),
         ({"role": "user", "content": {"a": 1}}, "must be a text"),
         ({"role": "user", "content": "Hi", "time": "03/04/2025"}, "cannot be read"),
-        ({"role": "user", "content": "x" * 2_000_000}, "longer than"),
+        ({"role": "user", "content": "x" * (LONGEST_ROW + 1)}, "longer than"),
         ("Hi", "needs a role"),
     ],
 )

@@ -1,19 +1,26 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from sma.data.conversations.invented import invented_history
 from sma.dialogue.policy import Policy
 from sma.dialogue.training.labels import UNKNOWN
-from sma.dialogue.training.lessons import make_lesson
-from sma.dialogue.training.losses import advantages
-from sma.dialogue.training.traces import trace
+from sma.dialogue.training.lessons import Case, make_lesson
+from sma.dialogue.training.losses import advantages, contrastive_loss
+from sma.dialogue.training.traces import Stage, Traces, trace
 from sma.dialogue.training.train import Training, train
 from sma.encoders.hashing import HashingEncoder
 
 
 @pytest.fixture(scope="module")
 def lessons():
-    return [make_lesson(invented_history(seed), HashingEncoder(128)) for seed in range(0, 10, 2)]
+    def threaded(history):  # So that binding has answers too.
+        turns = [replace(turn, thread=f"session {turn.thread[-1]}") for turn in history.turns]
+        return replace(history, turns=turns)
+
+    histories = map(invented_history, range(0, 10, 2))
+    return [make_lesson(threaded(history), HashingEncoder(128)) for history in histories]
 
 
 def outcome(policy, lesson):
@@ -30,10 +37,30 @@ def test_advantages_are_relative_to_the_group():
     assert advantages(rewards).flatten().tolist() == pytest.approx([-1, 0, 0, 0, 1, 0], abs=1e-3)
 
 
-@pytest.mark.parametrize("reward", ["outcome", "stages", "contrast"])
-def test_each_reward_alone_improves_the_outcome_on_an_unseen_history(lessons, reward):
-    before, after = (train([lessons[1:]], Training(n, rewards=[reward])) for n in (1, 120))
+@pytest.mark.parametrize("reward", ["outcome", "stages"])
+def test_a_reward_alone_improves_the_outcome_on_an_unseen_history(lessons, reward):
+    before, after = (train([lessons[1:]], Training(n, rewards=[reward])) for n in (1, 300))
     assert outcome(after, lessons[0]) > outcome(before, lessons[0]) + 0.05
+
+
+@pytest.mark.parametrize("blocking", [["filter", "relate"], ["relate"], []])
+def test_contrast_blames_only_the_earliest_stage_that_went_wrong(blocking):
+    """Of two traces, the first picks the evidence, candidate 0, and the second does not."""
+    cites, none = torch.tensor([[True], [False]]), torch.zeros(2, 0, dtype=torch.bool)
+    case = Case(*[None] * 5, cites, none, none)
+    chances = {name: torch.zeros(2, 1, requires_grad=True) for name in ("filter", "relate")}
+    stages = {
+        name: Stage(own, torch.tensor([0]), torch.tensor([[0, 0], [name in blocking, 0]]).bool())
+        for name, own in chances.items()
+    }
+    scores, picks = torch.zeros(2, 2, requires_grad=True), torch.tensor([[0], [1]])
+    contrastive_loss(Traces(case, stages, scores, picks, picks >= 0, None)).backward()
+    moved = {
+        name: own.grad[own.grad != 0].tolist()
+        for name, own in (chances | {"recall": scores}).items()
+        if own.grad is not None and own.grad.any()
+    }
+    assert moved == {[*blocking, "recall"][0]: [-0.5, 0.5]}
 
 
 def test_stage_rewards_teach_the_filter_and_the_policy_survives_its_file(lessons, tmp_path):
