@@ -1,11 +1,14 @@
 """Messages as chat APIs have them, checked."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
+
+from dateutil.parser import parse
 
 from sma.data.own.formats import read_sheet
 from sma.errors import SMAError, require
@@ -17,6 +20,11 @@ _ROLES = {"human": USER, "ai": "assistant", "model": "assistant", "function": "t
 }
 _INSTRUCTIONS = ("system", "developer")
 _COLUMNS = dict.fromkeys(("timestamp", "created_at", "datetime", "date"), "time")
+# Beside ISO 8601: 2025/01/13, 13 JAN 2025 and JANUARY 13, 2025.
+_UNAMBIGUOUS = re.compile(
+    r"(\d{4}/\d\d?/\d\d?|\d\d? [A-Z]{3,9},? \d{4}|[A-Z]{3,9} \d\d?,? \d{4})"
+    r"([T, ]+\d\d?:[\d:.]+ ?([AP]M)? ?(Z|UTC|GMT|[+-][\d:]+)?)?$"
+)
 _MILLISECONDS = 1e11  # As seconds, this would be the year 5138.
 
 Time = datetime | date | str | float
@@ -118,12 +126,12 @@ def as_time(value: Time, day_end: bool = False) -> datetime:
         if isinstance(value, int | float):
             return datetime.fromtimestamp(value / (1000 if value > _MILLISECONDS else 1), UTC)
         text = value.isoformat() if isinstance(value, date) else value.strip().upper()
-        time = datetime.fromisoformat(text)
+        time = parse(text) if _UNAMBIGUOUS.match(text) else datetime.fromisoformat(text)
         time = time if time.tzinfo else time.replace(tzinfo=UTC)
         if not 1 < time.year < 9999:
             raise ValueError
     except (ValueError, TypeError, AttributeError, OverflowError, OSError) as error:
         example = "write it as 2025-06-01T14:30+02:00, or in Unix seconds"
         raise SMAError(f"The time {value!r} cannot be read: {example}.") from error
-    whole_day = day_end and len(text) <= len("YYYY-MM-DD")
+    whole_day = day_end and not re.search(r":|\dT\d", text)
     return time + (timedelta(days=1, microseconds=-1) if whole_day else timedelta())

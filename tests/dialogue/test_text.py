@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sma.dialogue.dates import absolute_dates, relative_dates
+from sma.dialogue.messages import as_time
 from sma.dialogue.reading import Terms, bm25, hashed_terms, rarities
 from sma.dialogue.words import names, sentences
 
@@ -36,6 +37,14 @@ def test_dates_worked_out_on_a_calendar(text, first, last):
 @pytest.mark.parametrize("text", ["May I ask?", "the last week of term", "31 June", "yesterdays"])
 def test_what_is_no_date(text):
     assert relative_dates(text, WEDNESDAY) + absolute_dates(text, WEDNESDAY) == []
+
+
+@pytest.mark.parametrize(
+    "day", ["2025-01-13", "20250113", "2025/1/13", "13 Jan 2025", "January 13, 2025"]
+)
+def test_a_time_however_it_is_spelled(day):
+    assert str(as_time(f"{day} 14:30+02:00")) == "2025-01-13 14:30:00+02:00"
+    assert str(as_time(day, day_end=True)) == "2025-01-13 23:59:59.999999+00:00"
 
 
 def test_sentences_and_names():
