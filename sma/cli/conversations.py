@@ -63,7 +63,7 @@ def add(path: Path, file: Path, user: str, arguments: Sequence[str]) -> None:
     if skipped := ids.count(None):
         say(f"{file}: left out {skipped:,} that are instructions, empty, or recalled context.")
     numbers = f", as turns {min(turns)} to {max(turns)}" if turns else ""
-    print(f"Stored {len(turns):,} of {len(ids):,} messages{numbers}.")
+    print(f"The memory has {len(turns):,} of the {len(ids):,} messages{numbers}.")
     print(printable(f"Facts and preferences that hold for {user}: {len(facts):,}."))
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from sma.core import MemorySettings
 from sma.data.own import FileOptions, read_records
 from sma.data.own.records import as_known, in_task_order
+from sma.data.own.sheet import counted
 from sma.errors import SMAError, printable, require, unknown
 from sma.evaluation.options import read_options
 from sma.reporting.console import print_table, say
@@ -178,4 +179,8 @@ def _open(path: Path, options: dict[str, Any], read_only: bool = False) -> Store
             raise unknown("key", key, [*_OPENING, "data.label", "sma.period"])
         require(isinstance(value, _OPENING[key] or object), f"Bad value for {key}: {value!r}.")
     fill(MemorySettings, settings, prefix="sma.")
-    return StoredMemory(path, read_only=read_only, **options, **settings)
+    memory = StoredMemory(path, read_only=read_only, **options, **settings)
+    if users := memory._database.owners():
+        whose = counted(users, "user")
+        say(f"{path} has conversations of {whose}, which only `sma dialogue` reads.")
+    return memory

@@ -1,5 +1,6 @@
 """One user's core, in the file or only in this process."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -16,15 +17,16 @@ from sma.storage.state import State
 from sma.storage.table import Table
 
 _USUAL_BUDGET = "256MiB"
+_MOST_CITED = 10_000
 
 
 class Account:
-    """The `budget` may be `auto`. `recalled` has the sentences of the last profile."""
+    """The `budget` may be `auto`. `cited` has the turns recalled since the last change."""
 
     def __init__(self, mind: Mind, intake: Intake, budget: str | int | None) -> None:
         self._mind, self._intake, self._asked = mind, intake, budget
         self.core: DialogueCore | None = None
-        self.recalled: set[str] = set()
+        self.cited: deque[int] = deque(maxlen=_MOST_CITED)
         self._forget()
 
     def _forget(self) -> None:

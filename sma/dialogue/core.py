@@ -1,6 +1,7 @@
 """One user's conversation memory: the shared core, with the rules and signals of dialogue."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,12 +9,12 @@ import torch
 
 from sma.core import Core, MemorySettings
 from sma.dialogue.forgetting import GRAPH_SHARE, SIGNALS, prune
-from sma.dialogue.items import LINE
+from sma.dialogue.items import LINE, shows
 from sma.dialogue.messages import USER, Message
 from sma.dialogue.mind import Mind
 from sma.dialogue.narratives import bind, settle
 from sma.dialogue.reading import Reading
-from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, local_days
+from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, local_days, role_and_name
 from sma.dialogue.statements import distil, relate
 from sma.forgetting.eviction import ForgettingSettings
 from sma.semantic.covariance import Covariance
@@ -21,6 +22,8 @@ from sma.semantic.graph import GraphSettings
 from sma.storage.texts import text_bytes
 
 _COLUMN_BYTES = 24  # Beyond those of any episode.
+
+_Key = tuple[float, str, str, int]
 
 
 class DialogueCore(Core):
@@ -37,9 +40,9 @@ class DialogueCore(Core):
             for name, kind in columns.items():
                 table.declare(name, kind)
         self.mind, self.turns, self.nodes = mind, Reading(self.bank), Reading(self.graph.nodes)
-        self._echoes: set[str] = set()
+        self.echoes: set[str] = set()  # The sentences of the last profile.
         self.rules = {
-            "distil": partial(distil, mind, self._echoes),
+            "distil": partial(distil, mind, self.echoes),
             "relate": partial(relate, mind, self.nodes),
             "bind": partial(bind, mind, self.turns, self.nodes),
             "settle": partial(settle, mind, self.turns),
@@ -51,27 +54,20 @@ class DialogueCore(Core):
     def episode_bytes(self) -> int:
         return super().episode_bytes + _COLUMN_BYTES
 
-    def add(
-        self, messages: Sequence[Message | None], echoes: Collection[str] = ()
-    ) -> list[int | None]:
-        """Each message's turn: that which it already has, or None if it has nothing to store.
-
-        `echoes` are sentences that this memory has just given out, and so are no news.
-        """
-        keys = [
-            (m.time.timestamp(), m.speaker, self._unrecalled(m.content)) if m else None
+    def add(self, messages: Sequence[Message | None]) -> list[int | None]:
+        """Each message's turn: that which it already has, or None if it has nothing to store."""
+        keys = _numbered(
+            (m.time.timestamp(), m.speaker, self._unrecalled(m.content)) if m else (0, "", "")
             for m in messages
-        ]
-        held = self._turns_at([key[0] for key in keys if key])
+        )
+        held = self._turns_at([key[0] for key in keys])
         pairs = zip(keys, messages, strict=True)
-        new = {key: m for key, m in pairs if key and m and key[2] and key not in held}
+        new = {key: m for key, m in pairs if m and key[2] and key not in held}
         if new:
-            times, speakers, texts = (list(column) for column in zip(*new, strict=True))
+            times, speakers, texts, _ = (list(column) for column in zip(*new, strict=True))
             vocabulary = self.vocabulary.extended(speakers)
             self.require_room(0, vocabulary.nbytes, max(map(text_bytes, texts)))
             vectors, self.vocabulary = self.mind.embed(texts), vocabulary
-            self._echoes.clear()
-            self._echoes.update(echoes)
             ids = self.observe(
                 vectors,
                 np.zeros(len(new), dtype=int),
@@ -84,14 +80,16 @@ class DialogueCore(Core):
             )
             self.consolidate()
             held |= zip(new, ids.tolist(), strict=True)
-        return [held.get(key) if key else None for key in keys]
+        return [held.get(key) for key in keys]
 
-    def _turns_at(self, times: list[float]) -> dict[tuple[float, str, str], int]:
-        bank, speakers, held = self.bank, self.vocabulary.labels, {}
-        for row in np.flatnonzero(np.isin(bank["time"], times)).tolist():
-            key = bank["time"][row], str(speakers[bank["speaker"][row]]), bank.text(row) or ""
-            held[key] = int(bank["id"][row])
-        return held
+    def _turns_at(self, times: list[float]) -> dict[_Key, int]:
+        bank, speakers = self.bank, self.vocabulary.labels
+        rows = np.flatnonzero(np.isin(bank["time"], times)).tolist()
+        keys = _numbered(
+            (bank["time"][row], str(speakers[bank["speaker"][row]]), bank.text(row) or "")
+            for row in rows
+        )
+        return dict(zip(keys, bank["id"][rows].tolist(), strict=True))
 
     def _unrecalled(self, content: str) -> str:
         """Without the lines that are this memory's own output."""
@@ -107,9 +105,19 @@ class DialogueCore(Core):
             for row in np.flatnonzero(days == match[1]).tolist():
                 text = table.text(row) or ""
                 shown = text if table is self.bank else text.rpartition("\n")[2]
-                if shown and " ".join(shown.split()) in match[2]:
+                role, name = role_and_name(self.vocabulary, table["speaker"][row])
+                if shown and shows(match[2], shown, name or role):
                     return True
         return False
+
+
+def _numbered(said: Iterable[tuple[float, str, str]]) -> list[_Key]:
+    """Each time, speaker and text, with its count so far: one day may well hold "Yes" twice."""
+    counts, keys = Counter[object](), []
+    for each in said:
+        counts[each] += 1
+        keys.append((*each, counts[each]))
+    return keys
 
 
 def _hours_ahead(message: Message) -> float:

@@ -55,10 +55,8 @@ _MARKS = [
         ("once|twice", r"\d"),
     )
 ]
-_NEGATED, _ENDED, _ALSO, _LIKES, _DISLIKES = 5, 6, 10, 11, 12
-_NEWS = (_ENDED, 7, 8, 9, 17)  # The marks of a change.
-_SURE, _SURER = 1, 4
-_SOLE = re.compile(r"favou?rite|prefer|best|most|more|only", re.IGNORECASE)
+NEGATED, _ENDED, ALSO, _LIKES, _DISLIKES = 5, 6, 10, 11, 12
+CHANGES = (_ENDED, 7, 8, 9, 17)  # The marks of a change.
 _CLAUSE = re.compile(
     r"[;\u2014]|, (?:and|so) | (?:and|to) (?=join|[a-z]+ed\b|bought|took|got)"
     r"|\b(?:but|now|(?=instead of|rather than))",
@@ -120,7 +118,7 @@ def parse(sentence: str) -> Parse:
 def _feeling(clause: str) -> int:
     """1 for a liking and -1 for a dislike. One that is denied or over counts as the other."""
     liked, disliked, negated, over = (
-        bool(_MARKS[mark].search(clause)) for mark in (_LIKES, _DISLIKES, _NEGATED, _ENDED)
+        bool(_MARKS[mark].search(clause)) for mark in (_LIKES, _DISLIKES, NEGATED, _ENDED)
     )
     undone = over or (negated and not disliked)  # "Can't stand" is a dislike.
     return (-1 if disliked else liked) * (-1 if undone else 1)
@@ -163,29 +161,6 @@ def pair_features(
         row[list(parse(a).words & parse(b).words)] = 0.5
     parts = [topics.min(axis=1), apart / 2, shared, marks(earlier), marks(later), 2 * compared]
     return np.hstack([*parts, np.stack(overall, axis=1)], dtype=np.float32)
-
-
-def handicaps(earlier: str, later: str) -> tuple[float, float, float]:
-    """What the wording takes from the logits of add, merge and end.
-
-    A fact wrongly kept costs less than one wrongly lost, so the policy must be sure, and surer
-    where no word hints at a conflict. Some choices are ruled out: a liking is not a plain fact,
-    "my cat is" says nothing of "my dog is", and to like one more thing ends no other liking.
-    """
-    a, b = parse(earlier), parse(later)
-    rivals = bool(a.attributes & b.attributes)
-    owning = earlier[:3].lower() == later[:3].lower() == "my "
-    apart = owning and not rivals and a.owned - b.owned and b.owned - a.owned
-    sole, news = _SOLE.search(later), any(b.marks[mark] for mark in _NEWS)
-    one_more = a.feeling * b.feeling > 0 and not (sole or news)
-    hinted = rivals or owning or a.past or b.past or b.marks[_NEGATED] or a.feeling * b.feeling
-    ending = np.inf if apart or one_more else _SURE if hinted else _SURER
-    old, new = a.names & a.present, b.names & b.present
-    if rivals and old and new and old.isdisjoint(new) and not b.marks[_ALSO]:
-        ending = -2 * _SURE  # Two names for what has one value at a time.
-    echoed = a.focus in b.past | b.present or b.focus in a.past | a.present
-    merging = np.inf if apart or a.feeling != b.feeling else _SURE if echoed else 2 * _SURER
-    return 0, merging, ending
 
 
 def _compare(a: Parse, b: Parse) -> list[float]:

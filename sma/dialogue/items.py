@@ -7,6 +7,7 @@ from datetime import datetime
 from sma.dialogue.dates import relative_dates
 
 LINE = re.compile(r"\[(\d{4}-\d\d-\d\d)(?:, until \d{4}-\d\d-\d\d)?\] (.+)")
+_DATES = re.compile(r" \([^()]+ = [^()]+\d\)$")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,16 @@ class Item:
         dates = "; ".join({str(s): 0 for s in spans if not s.first <= today <= s.last})
         line = f"{speaker}: " * bool(speaker) + self.text + f" ({dates})" * bool(dates)
         return f"[{today}{ended}] {' '.join(line.split())}"
+
+
+def shows(line: str, text: str, speaker: str) -> bool:
+    """Whether an item's line, after its date, is this speaker's `text` or an excerpt of it."""
+    whole = " ".join(text.split())
+    for body in (line, line.removeprefix(f"{speaker}: ")):
+        for bare in (body, _DATES.sub("", body)):
+            if bare == whole or ("…" in (bare[:1], bare[-1:]) and bare.strip("… ") in whole):
+                return True
+    return False
 
 
 class Profile(list[Item]):

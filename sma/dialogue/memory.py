@@ -1,19 +1,22 @@
 """`ConversationMemory`, the one object that a conversational agent holds."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+from threading import RLock
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from sma.dialogue.account import Account, StoredAccount
+from sma.dialogue.core import DialogueCore
 from sma.dialogue.items import Item, Narrative, Profile
 from sma.dialogue.llm import LLM
 from sma.dialogue.messages import Time, as_time, checked_messages
 from sma.dialogue.mind import Mind
 from sma.dialogue.policy import SHIPPED, Policy
 from sma.dialogue.profile import build_profile
+from sma.dialogue.schema import local_time
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import count_tokens, sentences
 from sma.encoders.intake import Intake
@@ -31,6 +34,7 @@ class ConversationMemory:
 
     `budget` is for each user, and like the `encoder` is fixed by that user's first message.
     `policy` is a file from `sma dialogue train`. Input that is refused changes nothing.
+    Threads may share one, and take turns.
     """
 
     def __init__(
@@ -52,7 +56,7 @@ class ConversationMemory:
         require(llm is None or isinstance(llm, LLM), "Give the llm as LLM(url, model).")
         self._mind = Mind(self._intake.encoder, Policy.load(policy or SHIPPED), llm)
         self._accounts: dict[str, Account] = {}
-        self._database = None
+        self._database, self._lock = None, RLock()
         if path is not None:
             self._database = Database(Path(path).expanduser(), read_only=read_only, wait=wait)
             self.users()  # Refuse a bad file now.
@@ -66,8 +70,11 @@ class ConversationMemory:
         account, checked = self._account(user), checked_messages(messages)
         if not any(checked):
             return [None] * len(checked)
-        with account.changing():
-            return account.opened().add(checked, account.recalled)
+        with self._lock, account.changing():
+            core = account.opened()
+            core.count_uses(np.array(account.cited, dtype=int))  # Now, so that recall only reads.
+            account.cited.clear()
+            return core.add(checked)
 
     def recall(
         self,
@@ -90,19 +97,16 @@ class ConversationMemory:
         counted = isinstance(tokens, int | np.integer) and tokens >= 0
         require(counted, f"tokens must be 0 or more, not {tokens!r}.")
         given = as_of if now is None else now
-        asked = datetime.now().astimezone() if given is None else as_time(given, day_end=True)
-        profile = Profile(
-            self._read(
-                user, as_of, lambda s: build_profile(s, query, asked, history, tokens, count)
-            )
-        )
-        account = self._account(user)
-        account.recalled = {sentence for item in profile for sentence in sentences(item.text)}
-        if profile and not (self._database and self._database.read_only):
-            with account.changing():
-                if account.core is not None:
-                    account.core.count_uses(np.concatenate([item.sources for item in profile]))
-        return profile
+
+        def build(stores: Stores) -> Profile:
+            asked = datetime.now().astimezone() if given is None else _moment(given, stores.core)
+            profile = build_profile(stores, query, asked, history, tokens, count)
+            stores.core.echoes.clear()
+            stores.core.echoes.update(part for item in profile for part in sentences(item.text))
+            self._account(user).cited.extend(turn for item in profile for turn in item.sources)
+            return profile
+
+        return Profile(self._read(user, as_of, build))
 
     def answer(self, question: str, user: str, tokens: int = 512, **options: Any) -> str:
         """The LLM's answer from what `recall` gives with the same arguments."""
@@ -122,13 +126,10 @@ class ConversationMemory:
         return self._read(user, None, Stores.narratives)
 
     def users(self) -> list[str]:
-        if self._database is None:
+        if self._database is not None:
+            return self._database.owners()
+        with self._lock:
             return sorted(user for user, account in self._accounts.items() if account.core)
-        if not self._database.exists:
-            return []
-        with self._database.transaction() as connection:
-            query = "SELECT owner FROM memories WHERE owner != '' ORDER BY owner"
-            return [owner for (owner,) in connection.execute(query)]
 
     def close(self) -> None:
         """Let go of the file. A later call opens it again."""
@@ -142,16 +143,24 @@ class ConversationMemory:
         self.close()
 
     def _read(self, user: str, as_of: Time | None, read: Callable[[Stores], list[T]]) -> list[T]:
-        moment = np.inf if as_of is None else as_time(as_of, day_end=True).timestamp()
-        with (account := self._account(user)).reading():
-            return read(Stores(account.core, moment)) if account.core else []
+        with self._lock, (account := self._account(user)).reading():
+            if (core := account.core) is None:
+                return []
+            return read(Stores(core, np.inf if as_of is None else _moment(as_of, core).timestamp()))
 
     def _account(self, user: str) -> Account:
         named = isinstance(user, str) and user.isprintable() and 0 < len(user) <= LONGEST_LABEL
         require(named, f"A user is a printable text of 1 to {LONGEST_LABEL:,} characters.")
-        if user not in self._accounts:
-            shared = self._mind, self._intake, self._budget
-            self._accounts[user] = (
-                StoredAccount(self._database, user, *shared) if self._database else Account(*shared)
-            )
-        return self._accounts[user]
+        with self._lock:
+            if user not in self._accounts:
+                shared, file = (self._mind, self._intake, self._budget), self._database
+                self._accounts[user] = (
+                    StoredAccount(file, user, *shared) if file else Account(*shared)
+                )
+            return self._accounts[user]
+
+
+def _moment(time: Time, core: DialogueCore) -> datetime:
+    """A date or time with no zone is in that of the user's last message."""
+    zone = local_time(0, core.bank["zone"][-1:].sum()).tzinfo
+    return as_time(time, day_end=True, zone=zone or UTC)

@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from dateutil.parser import parse
 
 from sma.data.own.formats import read_sheet
@@ -19,7 +20,7 @@ _ROLES = {"human": USER, "ai": "assistant", "model": "assistant", "function": "t
     role: role for role in (USER, "assistant", "tool")
 }
 _INSTRUCTIONS = ("system", "developer")
-_COLUMNS = dict.fromkeys(("timestamp", "created_at", "datetime", "date"), "time")
+_TIMES = ("time", "timestamp", "created_at", "datetime", "date")
 # Beside ISO 8601: 2025/01/13, 13 JAN 2025 and JANUARY 13, 2025.
 _UNAMBIGUOUS = re.compile(
     r"(\d{4}/\d\d?/\d\d?|\d\d? [A-Z]{3,9},? \d{4}|[A-Z]{3,9} \d\d?,? \d{4})"
@@ -55,9 +56,10 @@ def checked_messages(
     for number, fields in enumerate(given):
         try:
             require(isinstance(fields, Mapping), "It needs a role and a content.")
-            stamp = fields.get("time")
-            untimed = stamp is None or stamp != stamp or stamp == ""  # NaN is a table's gap.
-            time = time + timedelta(microseconds=10) if untimed else as_time(fields["time"])
+            stamps = (fields.get(name) for name in _TIMES)
+            # NaN is a table's gap.
+            stamp = next((s for s in stamps if s is not None and s == s and s != ""), None)
+            time = time + timedelta(microseconds=10) if stamp is None else as_time(stamp)
             messages.append(_message(fields, time))
         except SMAError as error:
             cause = str(error)[0].lower() + str(error)[1:]
@@ -75,8 +77,7 @@ def read_messages(
     if len(sheet.rows) == 1 and isinstance(listed := sheet.columns.get("messages", [0])[0], list):
         checked_messages(listed, [f"{path}, message {n + 1}" for n in range(len(listed))])
         return listed  # The body of a request to a chat API.
-    columns = {_COLUMNS.get(name, name): cells for name, cells in sheet.columns.items()}
-    columns |= sheet.columns
+    columns = sheet.columns
     found = ", ".join(map(repr, list(sheet.columns)[:12]))
     require(
         {"role", "content"} <= columns.keys(), f"{path} needs role and content, and has {found}."
@@ -113,12 +114,13 @@ def _text(content: Any) -> str:
     return "" if content is None else str(content)
 
 
-def as_time(value: Time, day_end: bool = False) -> datetime:
-    """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in UTC.
+def as_time(value: Time, day_end: bool = False, zone: tzinfo = UTC) -> datetime:
+    """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in `zone`.
 
     A date alone stands for its start, or with `day_end` for its last moment.
     """
     try:
+        value = value.item() if isinstance(value, np.number) else value
         if isinstance(value, bool):
             raise TypeError
         if isinstance(value, str) and value.strip().replace(".", "", 1).isdecimal():
@@ -127,7 +129,7 @@ def as_time(value: Time, day_end: bool = False) -> datetime:
             return datetime.fromtimestamp(value / (1000 if value > _MILLISECONDS else 1), UTC)
         text = value.isoformat() if isinstance(value, date) else value.strip().upper()
         time = parse(text) if _UNAMBIGUOUS.match(text) else datetime.fromisoformat(text)
-        time = time if time.tzinfo else time.replace(tzinfo=UTC)
+        time = time if time.tzinfo else time.replace(tzinfo=zone)
         if not 1 < time.year < 9999:
             raise ValueError
     except (ValueError, TypeError, AttributeError, OverflowError, OSError) as error:

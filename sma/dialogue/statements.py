@@ -4,7 +4,6 @@ Whether one statement repeats or ends another is decided for the pair, in order 
 not matter which of them arrived first.
 """
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,9 @@ from scipy.special import softmax
 
 from sma.consolidation import Context
 from sma.dialogue.attributes import attributes, subject
-from sma.dialogue.cues import handicaps, pair_features, sentence_features
+from sma.dialogue.cues import pair_features, sentence_features
 from sma.dialogue.entities import mention
+from sma.dialogue.handicaps import handicaps
 from sma.dialogue.mind import Mind
 from sma.dialogue.policy import CHOICES
 from sma.dialogue.reading import Reading
@@ -33,14 +33,16 @@ class Said(NamedTuple):
     sentence: str
 
 
-def distil(mind: Mind, echoes: Collection[str], context: Context) -> None:
-    """Filter the sentences of users' new turns, and put those worth keeping in a store."""
+def distil(mind: Mind, echoes: set[str], context: Context) -> None:
+    """Filter the sentences of users' new turns, and put those worth keeping in a store.
+
+    `echoes` are no news, until other news may have outdated them: that empties the set.
+    """
     bank, graph = context.bank, context.graph
     said = [
         Said(int(bank["id"][row]), sentence)
         for row in bank.pending[bank["users"][bank.pending]]
         for sentence in dict.fromkeys(sentences(bank.text(row) or ""))
-        if sentence not in echoes
     ]
     if not said:
         return
@@ -50,8 +52,11 @@ def distil(mind: Mind, echoes: Collection[str], context: Context) -> None:
     chances = softmax(mind.decide("filter", features, said), axis=1)[:, 1]
     salience, rising = np.rint(255 * chances), chances.argsort()
     bank.set(rows[rising], salience=salience[rising])
-    if not len(kept := np.flatnonzero(chances > 0.5)):
+    echoed, worthy = np.array([text in echoes for text in texts]), chances > 0.5
+    if not (news := worthy & ~echoed).any():
         return
+    kept = np.flatnonzero(news | (worthy & (rows > rows[news].min())))
+    echoes.clear()
 
     rows, quotes = rows[kept], [texts[place] for place in kept]
     ids = graph.nodes.add(

@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from threading import RLock
 
 from sma.errors import SMAError, first_line, require
 from sma.files import write_atomically
@@ -26,6 +27,7 @@ class Database:
         self.file = path.resolve()  # `path` is for messages: the working folder may change.
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None  # Of the file last opened.
+        self.lock = RLock()  # A thread must never join another's transaction.
         require(not path.is_dir(), f"{path} is a folder, not a memory.")
         if read_only:
             require(
@@ -42,7 +44,7 @@ class Database:
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         """All of it happens, and is on the disk when it ends, or none of it does."""
         require(not (write and self.read_only), f"{self.path} was opened only for reading.")
-        with self._explained():
+        with self.lock, self._explained():
             connection = self._connected()
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
@@ -51,10 +53,18 @@ class Database:
             finally:
                 connection.rollback()
 
+    def owners(self) -> list[str]:
+        """The users who have a conversation memory here."""
+        if not self.exists:
+            return []
+        with self.transaction() as connection:
+            query = "SELECT owner FROM memories WHERE owner != '' ORDER BY owner"
+            return [owner for (owner,) in connection.execute(query)]
+
     def scrub(self) -> None:
         """Leave no copy of deleted rows, which linger in pages' free space and in the log."""
         try:
-            with self._explained():
+            with self.lock, self._explained():
                 connection = self._connected()
                 connection.execute("VACUUM")
                 (busy, *_) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
@@ -67,9 +77,10 @@ class Database:
             ) from error
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-        self._connection = None
+        with self.lock:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = None
 
     def _connected(self) -> sqlite3.Connection:
         if not self.exists:

@@ -49,32 +49,34 @@ class Kept(ABC):
     @contextmanager
     def _transaction(self, write: bool = False) -> Iterator[Connection]:
         """Brings this copy up to date. Within it, what other programs write is not seen."""
-        if self._open_transaction is not None:
-            yield self._open_transaction
-            return
-        try:
-            with self._database.transaction(write=write) as self._open_transaction:
-                self._read(self._open_transaction)
+        with self._database.lock:
+            if self._open_transaction is not None:
                 yield self._open_transaction
-        finally:
-            self._open_transaction = None
+                return
+            try:
+                with self._database.transaction(write=write) as self._open_transaction:
+                    self._read(self._open_transaction)
+                    yield self._open_transaction
+            finally:
+                self._open_transaction = None
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        self._sources, begun = {}, False
-        try:
-            with self._transaction(write=True) as connection:
-                begun = True
-                yield
-                description, arrays, tables = self._contents()
-                if tables or self._mirror.revision:
-                    described = np.frombuffer(json.dumps(description).encode(), dtype=np.uint8)
-                    self._mirror.write(connection, arrays | {_DESCRIPTION: described}, tables)
-                    self._mirror.note_sources(connection, self._sources)
-        except BaseException:
-            if begun:  # The file has gone back to what it was, so this copy must too.
-                self._mirror.revision = -1
-            raise
+        with self._database.lock:
+            self._sources, begun = {}, False
+            try:
+                with self._transaction(write=True) as connection:
+                    begun = True
+                    yield
+                    description, arrays, tables = self._contents()
+                    if tables or self._mirror.revision:
+                        described = np.frombuffer(json.dumps(description).encode(), dtype=np.uint8)
+                        self._mirror.write(connection, arrays | {_DESCRIPTION: described}, tables)
+                        self._mirror.note_sources(connection, self._sources)
+            except BaseException:
+                if begun:  # The file has gone back to what it was, so this copy must too.
+                    self._mirror.revision = -1
+                raise
 
     def _read(self, connection: Connection) -> None:
         if not self._mirror.is_behind(connection):

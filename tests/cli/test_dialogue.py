@@ -19,7 +19,7 @@ def recalled(sma, options=""):
 
 def test_add_then_recall_now_and_as_of(sma):
     Path("chat.jsonl").write_text(LINES, encoding="utf-8")
-    assert sma("dialogue add m.db chat.jsonl --user ann")[1].startswith("Stored 3 of 3")
+    assert sma("dialogue add m.db chat.jsonl --user ann")[1].startswith("The memory has 3 of the 3")
     now = recalled(sma)
     assert now[0] == ("I now work at Globex.", "2025-01-03T12:00:00+00:00", [3])
     assert "Acme" not in str(now)
@@ -28,6 +28,8 @@ def test_add_then_recall_now_and_as_of(sma):
     assert "\x1b" not in output
     assert sma("dialogue recall m.db work --user bob --json") == (0, "[]\n")
     assert "nothing for the user 'bob'" in sma.notes
+    assert sma("inspect m.db")[0] == 0
+    assert "conversations of 1 user (ann)" in sma.notes
 
 
 @pytest.mark.parametrize(

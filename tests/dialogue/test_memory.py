@@ -1,6 +1,7 @@
 """The API and its file. The hashing encoder is enough for what does not depend on meaning."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -98,6 +99,54 @@ def test_a_timed_message_is_stored_once():
     memory = hashing()
     assert memory.add(TALK[:5], "ann") == [1, 2, 3, 4, 5]
     assert memory.add(TALK[3:7], "ann") == [4, 5, 6, 7]
+
+
+def test_the_same_words_twice_at_one_time_are_two_turns():
+    said = [{"role": "user", "content": c, "time": "2025-01-06"} for c in ("Yes", "No", "Yes")]
+    memory = hashing()
+    assert memory.add(said, "ann") == memory.add(said, "ann") == [1, 2, 3]
+
+
+def test_a_dated_line_of_the_users_own_is_not_taken_for_recalled_context():
+    memory = hashing()
+    memory.add(daily(["ok"]), "ann")
+    lines = ["[2025-01-01] I booked a flight.", "[2025-01-01] ok, I am ill", "[2025-01-01] ok"]
+    assert memory.add([{"role": "user", "content": line} for line in lines], "ann") == [2, 3, None]
+
+
+def test_a_turn_longer_than_the_context_gives_an_excerpt():
+    filler = "The hotel has a pleasant garden. " * 60
+    reply = {"role": "assistant", "content": f"{filler}Your reference is QX4471. {filler}"}
+    memory = hashing()
+    memory.add([reply], "ann")
+    profile = memory.recall("booking reference", "ann", 100)
+    assert profile[0].text.startswith("… The hotel") and "QX4471" in profile[0].text
+    assert memory.add([{"role": "user", "content": str(profile)}], "ann") == [None]
+
+
+def test_a_date_to_recall_by_is_in_the_users_zone():
+    memory = hashing()
+    memory.add([{"role": "user", "content": "Hi", "timestamp": "2025-01-06T20:00-08:00"}], "ann")
+    assert [len(memory.recall("Hi", "ann", as_of=f"2025-01-0{day}")) for day in (5, 6)] == [0, 1]
+
+
+def test_threads_that_share_a_memory_lose_nothing(tmp_path):
+    with hashing(tmp_path / "m.db") as memory, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: memory.add([TALK[n]], "ab"[n % 2]), range(24)))
+    with hashing(tmp_path / "m.db") as memory:
+        for start, user in enumerate("ab"):
+            assert [t.text for t in memory.turns(user)] == [m["content"] for m in TALK[start:24:2]]
+
+
+def test_recall_goes_on_beside_a_writer_and_its_uses_count_later(tmp_path):
+    with hashing(path := tmp_path / "m.db", wait=0) as memory:
+        memory.add(TALK[:1], "ann")
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            assert memory.recall("anything", "ann")
+            other.rollback()
+            memory.add(TALK[1:2], "ann")
+            assert other.execute("SELECT uses FROM episodes ORDER BY id").fetchall() == [(1,), (0,)]
 
 
 def test_messages_come_as_chat_apis_have_them():

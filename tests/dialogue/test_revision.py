@@ -103,9 +103,26 @@ def test_a_retraction_leaves_nothing_current(memory, user):
     )
 
 
-def test_a_past_job_does_not_end_the_present_one(memory, user):
-    memory.add(daily(["I work at Acme.", "I used to work at Initech."]), user)
-    assert "I work at Acme." in texts(memory.facts(user))
+@pytest.mark.parametrize(
+    "later",
+    ["I used to work at Initech.", "Tom lives in Berlin.", "My parents live in Lyon.",
+     "I don't live in Berlin.", "I'm thinking of moving to Berlin.", "Call me on Monday.",
+     "My girlfriend works at Globex.", "I got an offer from Globex but turned it down."],
+)  # fmt: skip
+def test_the_past_plans_denials_and_other_people_end_nothing(memory, user, later):
+    own = ["I work at Acme.", "I live in Paris.", "My name is Ann."]
+    memory.add(daily([*own, later]), user)
+    assert texts(memory.facts(user))[:3] == own
+
+
+@pytest.mark.parametrize("apart", [True, False])
+def test_a_recalled_fact_can_come_true_again(memory, user, apart):
+    first, *later = daily(["I live in Paris.", "I moved to Berlin.", "I live in Paris."])
+    memory.add([first], user)
+    memory.recall("home", user)
+    for batch in [later[:1], later[1:]] if apart else [later]:
+        memory.add(batch, user)
+    assert texts(memory.facts(user)) == ["I live in Paris."]
 
 
 @pytest.mark.parametrize("role", ["user", "assistant", "system"])
