@@ -3,6 +3,7 @@
 python experiments/million.py [EPISODES]
 """
 
+import gc
 import resource
 import sys
 import tempfile
@@ -57,10 +58,12 @@ def main(total: int, path: Path) -> Table:
         times = learn(memory, total)
         searches = {"streamed": search(memory, queries)}
     del memory
+    gc.collect()  # Its parts refer to each other.
     with StoredMemory(path, device="cpu", read_only=True) as memory:
         indexing = seconds(memory.recall, queries[:1])
         searches["reopened"] = search(memory, queries)
     del memory
+    gc.collect()
     opening = seconds(lambda: StoredMemory(path, device="cpu", read_only=True).close())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 

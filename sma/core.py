@@ -23,6 +23,7 @@ from sma.storage.table import ALL_ROWS, Table
 from sma.storage.texts import text_bytes
 from sma.tensors import seeded
 
+MOST_CITED = 100_000  # Recalled ids that may wait for `count_uses`.
 _UNLIMITED = 2**60
 _SMALLEST_ALLOWANCE = 4096
 # A budget with room for this many episodes at 8 bits is not tight. What stored codes mean depends

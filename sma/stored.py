@@ -1,14 +1,18 @@
 """`StoredMemory`: a memory that lives in a SQLite file."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from sma.core import MemorySettings
+import numpy as np
+
+from sma.core import MOST_CITED, MemorySettings
 from sma.encoders.layout import Records
-from sma.errors import require
+from sma.errors import SMAError, require
 from sma.inspection import label_counts
 from sma.memory import SyntheticMemory, vouched
 from sma.settings import fill, parse_budget
@@ -48,6 +52,7 @@ class StoredMemory(Kept, SyntheticMemory):
         )
         self._asked: dict[str, Any] = {} if budget == "auto" else {"budget": parse_budget(budget)}
         self._asked |= {} if seed is None else {"seed": seed}
+        self._cited: deque[int] = deque(maxlen=MOST_CITED)
         self._asked_settings, self._unused_intake = settings, self._intake
         self._plugins = [*plugins, *self._settings.rules, *self._settings.forgetting.signals]
         Kept.__init__(self, Database(Path(path).expanduser(), read_only=read_only, wait=wait))
@@ -59,6 +64,9 @@ class StoredMemory(Kept, SyntheticMemory):
 
     def close(self) -> None:
         """Let go of the file, which folds its log into it. A later call opens it again."""
+        if self._cited:
+            with suppress(SMAError), self._changing():  # Counts of uses are not worth an error.
+                pass
         self._database.close()
 
     def __enter__(self) -> Self:
@@ -99,8 +107,16 @@ class StoredMemory(Kept, SyntheticMemory):
         self._sources = dict(zip(ids.tolist(), places, strict=True))
 
     def _count_uses(self, ids: Array) -> None:
-        if not self._database.read_only:
-            super()._count_uses(ids)
+        if not self._database.read_only:  # They wait for the next change, so recall only reads.
+            self._cited.extend(ids.tolist())
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with super()._changing():
+            if self._cited and self._core is not None:
+                self._core.count_uses(np.array(self._cited))
+            self._cited.clear()
+            yield
 
     def _contents(self) -> Contents:
         if (core := self._core) is None:

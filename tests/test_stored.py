@@ -236,3 +236,13 @@ def test_a_file_of_a_released_format_opens_whole_and_goes_on(tmp_path, name):
         memory.observe(inputs, labels)
         memory.consolidate()
         assert memory.predict(inputs).tolist() == labels
+
+
+def test_recall_goes_on_beside_a_writer_and_its_uses_are_stored_on_closing(path):
+    with closing(sqlite3.connect(path)) as other:
+        with StoredMemory(path, wait=0) as memory:
+            other.execute("BEGIN IMMEDIATE")
+            assert memory.recall(TEXTS[:1], k=1)[0][0].id == 1
+            other.rollback()
+        uses = other.execute("SELECT uses FROM episodes ORDER BY id").fetchall()
+    assert uses == [(1,), (0,), (0,)]

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from sma.core import MOST_CITED
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.mind import Mind
 from sma.encoders.intake import Intake
@@ -17,7 +18,6 @@ from sma.storage.state import State
 from sma.storage.table import Table
 
 _USUAL_BUDGET = "256MiB"
-_MOST_CITED = 10_000
 
 
 class Account:
@@ -26,7 +26,7 @@ class Account:
     def __init__(self, mind: Mind, intake: Intake, budget: str | int | None) -> None:
         self._mind, self._intake, self._asked = mind, intake, budget
         self.core: DialogueCore | None = None
-        self.cited: deque[int] = deque(maxlen=_MOST_CITED)
+        self.cited: deque[int] = deque(maxlen=MOST_CITED)
         self._forget()
 
     def _forget(self) -> None:
