@@ -28,9 +28,9 @@ def test_the_default_text_model_knows_meaning_and_loads_from_a_folder(tmp_path):
     memory.observe(["my card has not arrived", "will it rain today"], ["bank", "weather"])
     assert memory.predict(["do I need an umbrella", "lost my visa"]).tolist() == ["weather", "bank"]
 
-    memory._encoder._network.save(str(tmp_path))
+    memory._intake.encoder._network.save(str(tmp_path))
     copy = build_encoder(f"text:{tmp_path}", CPU)
-    np.testing.assert_allclose(copy(texts("a")), memory._encoder(texts("a")), atol=1e-5)
+    np.testing.assert_allclose(copy(texts("a")), memory._intake.encoder(texts("a")), atol=1e-5)
     before = copy.fingerprint
     (tmp_path / "modules.json").write_text("[]")
     assert copy.fingerprint != before
