@@ -33,7 +33,7 @@ def test_the_default_text_model_knows_meaning_and_loads_from_a_folder(tmp_path):
     np.testing.assert_allclose(copy(texts("a")), memory._intake.encoder(texts("a")), atol=1e-5)
     before = copy.fingerprint
     (tmp_path / "modules.json").write_text("[]")
-    assert copy.fingerprint != before
+    assert build_encoder(f"text:{tmp_path}", CPU).fingerprint != before
 
 
 def test_a_model_that_cannot_be_loaded_names_the_offline_option(tmp_path):
