@@ -11,8 +11,6 @@ from sma.benchmarks import BENCHMARKS
 from sma.consolidation import RULES
 from sma.errors import SMAError, look_up, require
 from sma.evaluation.config import plan
-from sma.evaluation.dialogue.reproduce import reproduce_dialogue
-from sma.evaluation.dialogue.study import DialogueConfig, Study
 from sma.evaluation.options import read_options
 from sma.evaluation.reproduce import compact, expected_seconds, table_jobs, table_specs
 from sma.evaluation.sweep import Sweep, sweep
@@ -83,6 +81,9 @@ def _reproduce_streams(names: list[str], options: dict[str, Any], quick: bool) -
 
 
 def _reproduce_dialogue(options: dict[str, Any], quick: bool) -> None:
+    from sma.evaluation.dialogue.reproduce import reproduce_dialogue
+    from sma.evaluation.dialogue.study import DialogueConfig, Study
+
     study = Study(fill(DialogueConfig, options), quick)
     _publish(_DIALOGUE, reproduce_dialogue(study, say), study.folder)
 

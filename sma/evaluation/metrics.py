@@ -4,7 +4,7 @@
 was not measured. A metric with nothing to stand on is None, never 0.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 Row = Sequence[float | None]
@@ -51,6 +51,23 @@ def row_accuracy(row: Row) -> float | None:
 
 def harmonic_mean(new: float | None, old: float | None) -> float | None:
     return None if new is None or old is None else 2 * new * old / (new + old or 1)
+
+
+def retention(
+    kept: Mapping[str, float], learned: Mapping[str, float] | None
+) -> dict[str, str | float | None]:
+    """From each label's accuracy at the end, and just after it was learned.
+
+    The worst decile is the tenth of the labels, rounded up, that end lowest. `lost` is how far they
+    fell, which tells labels that were forgotten from those that were always hard.
+    """
+    worst = sorted(kept, key=kept.__getitem__)[: -(-len(kept) // 10)]
+    return {
+        "label": worst[0],
+        "worst_label": kept[worst[0]],
+        "worst_decile": fmean(kept[label] for label in worst),
+        "lost": fmean(learned[label] - kept[label] for label in worst) if learned else None,
+    }
 
 
 def _last_row_only(matrix: Matrix) -> bool:

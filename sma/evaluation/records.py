@@ -2,6 +2,7 @@
 
 import os
 import platform
+from collections import Counter
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -45,7 +46,17 @@ def summarise(history: History, stream: Stream) -> dict[str, Any]:
         "task_seconds": history.task_seconds,
         "accuracy_curve": [metrics.row_accuracy(row) for row in history.matrix],
         "accuracy_matrix": history.matrix,
+        **_by_label(history, stream),
     }
+
+
+def _by_label(history: History, stream: Stream) -> dict[str, Any]:
+    asked = Counter(label for task in stream.tasks for label in task.test.labels.tolist())
+    kept, learned = (
+        {str(stream.label_names[n]): right[n] / asked[n] for n in sorted(asked) if right}
+        for right in (history.kept, history.learned)
+    )
+    return {"label_accuracy": kept, "retention": metrics.retention(kept, learned)} if kept else {}
 
 
 @dataclass

@@ -18,7 +18,7 @@ from sma.learners import METHODS
 QUICK = {"seeds": [0, 1], "stop_after": 2}
 _QUICK_PROBES = 2
 _USUAL_SECONDS = 15.0
-_BULKY = ("accuracy_matrix", "task_seconds")
+_BULKY = ("accuracy_matrix", "task_seconds", "label_accuracy")
 
 
 def table_specs() -> dict[str, dict[str, Any]]:

@@ -10,7 +10,7 @@ from sma.benchmarks.stream import Stream
 from sma.data.dataset import Examples, concatenate
 from sma.errors import require
 from sma.learners.base import Learner
-from sma.storage.state import state_bytes
+from sma.storage.state import Array, state_bytes
 
 BATCH_SIZE = 32
 _TASKS_AT_ONCE = 2**24  # Numbers in the inputs of one call to `predict`.
@@ -18,13 +18,18 @@ _TASKS_AT_ONCE = 2**24  # Numbers in the inputs of one call to `predict`.
 
 @dataclass
 class History:
-    """What has been measured so far. `matrix` and `sizes` have a row for each finished task."""
+    """What has been measured so far. `matrix` and `sizes` have a row for each finished task.
+
+    `learned` and `kept` count each label's right answers: just after their task, and at the end.
+    """
 
     matrix: list[list[float | None]] = field(default_factory=list)
     sizes: list[dict[str, int]] = field(default_factory=list)
     task_seconds: list[float] = field(default_factory=list)
     eval_seconds: float = 0.0
     state_bytes: int = 0
+    learned: list[int] = field(default_factory=list)
+    kept: list[int] = field(default_factory=list)
 
 
 def run_stream(
@@ -50,8 +55,14 @@ def run_stream(
             first = done
         else:
             first = done - 1 if done % eval_every else 0
-        tested = accuracies(learner, [task.test for task in tasks[first:done]])
-        history.matrix.append([None] * first + tested)
+        tests = [task.test for task in tasks[first:done]]
+        right = _right(learner, tests)
+        history.matrix.append([None] * first + list(map(_share, right)))
+        hits = [test.labels[own] for test, own in zip(tests, right, strict=True)]
+        if eval_every and learner.feeding != "stream":
+            history.learned = _counted(hits[-1], stream, history.learned)
+        if done == len(tasks):
+            history.kept = _counted(np.concatenate(hits), stream, [])
         history.eval_seconds += time.process_time() - started
 
         # `nbytes` is the learner's own word for it, so count the arrays as well.
@@ -63,15 +74,28 @@ def run_stream(
 
 def accuracies(learner: Learner, tests: Sequence[Examples]) -> list[float | None]:
     """The accuracy on each set of examples; None for an empty one."""
+    return list(map(_share, _right(learner, tests)))
+
+
+def _right(learner: Learner, tests: Sequence[Examples]) -> list[Array]:
     if len(tests) > 1 and sum(test.inputs.size for test in tests) > _TASKS_AT_ONCE:
         half = len(tests) // 2
-        return accuracies(learner, tests[:half]) + accuracies(learner, tests[half:])
+        return _right(learner, tests[:half]) + _right(learner, tests[half:])
     if not any(map(len, tests)):
-        return [None] * len(tests)
+        return [np.zeros(0, dtype=bool)] * len(tests)
     together = concatenate(tests)
     right = learner.predict(together.floats()) == together.labels
-    parts = np.split(right, np.cumsum([len(test) for test in tests])[:-1])
-    return [int(part.sum()) / len(part) if len(part) else None for part in parts]
+    return np.split(right, np.cumsum([len(test) for test in tests])[:-1])
+
+
+def _share(right: Array) -> float | None:
+    return int(right.sum()) / len(right) if len(right) else None
+
+
+def _counted(labels: Array, stream: Stream, before: list[int]) -> list[int]:
+    return list(
+        np.add(np.bincount(labels, minlength=len(stream.label_names)), before or 0).tolist()
+    )
 
 
 def _lessons(learner: Learner, stream: Stream, done: int) -> list[Examples]:

@@ -1,4 +1,6 @@
-"""The table that sets methods side by side on one benchmark."""
+"""The tables that set methods side by side on one benchmark."""
+
+from statistics import mode
 
 from sma.reporting.results import Run, accuracy, by, paired, seconds
 from sma.reporting.table import Table, mean, percent, size
@@ -43,3 +45,28 @@ def comparison(runs: list[Run], skipped: list[Run], name: str = "comparison") ->
     if runs and runs[0]["labels"] == stream["tasks"] and {"finetune", "ewc"} & methods.keys():
         notes.append("With one label a task, finetune and ewc have nothing to tell apart.")
     return Table(name, title, _HEADER, rows, notes)
+
+
+def retention_table(runs: list[Run], name: str) -> Table:
+    rows = [
+        [
+            method,
+            mode(run["retention"]["label"] for run in own),
+            *(
+                percent(run["retention"][part] for run in own)
+                for part in ("worst_label", "worst_decile", "lost")
+            ),
+        ]
+        for method, own in by("method", runs).items()
+    ]
+    return Table(
+        name,
+        f"{runs[0]['benchmark']}: the labels that are kept worst",
+        ["Method", "Most often worst", "Worst label", "Worst decile", "Lost"],
+        rows,
+        [
+            "Final accuracy in % on each seed's worst label, and on its worst tenth of the labels. "
+            "Lost: the points by which that tenth fell since it was learned. Ties go by name."
+        ],
+        text_columns=2,
+    )

@@ -12,7 +12,7 @@ from sma.errors import require
 from sma.files import file_name, write_atomically
 from sma.reporting.ablations import ablation_table, robustness_table, themes_table
 from sma.reporting.budget import budget_figure, budget_table
-from sma.reporting.comparison import comparison
+from sma.reporting.comparison import comparison, retention_table
 from sma.reporting.dialogue import dialogue_tables
 from sma.reporting.figures import curves, heat_maps, render, save_figure
 from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
@@ -55,12 +55,12 @@ def tables(name: str, results: dict[str, Any]) -> list[Table]:
     elif name == "budget":
         made = [budget_table(runs, skipped)]
     else:
-        unfit = by("benchmark", skipped)
-        made = [
-            comparison(own, unfit.get(benchmark, []), f"{name}-{file_name(benchmark)}")
-            for benchmark, own in by("benchmark", runs).items()
-            if name != "transfer"
-        ]
+        unfit, made = by("benchmark", skipped), []
+        for benchmark, own in by("benchmark", runs if name != "transfer" else []).items():
+            stem = f"{name}-{file_name(benchmark)}"
+            made.append(comparison(own, unfit.get(benchmark, []), stem))
+            if measured := [run for run in own if "retention" in run]:
+                made.append(retention_table(measured, f"{stem}-retention"))
         for field, table in (("probes", transfer_table), ("few_shot", growth_table)):
             if name != "main" and (measured := [run for run in runs if field in run]):
                 made.append(table(measured))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sma.evaluation.metrics import METRICS, harmonic_mean
+from sma.evaluation.metrics import METRICS, harmonic_mean, retention
 from sma.evaluation.statistics import estimate, pooled_ratio
 
 
@@ -48,3 +48,11 @@ def test_the_pooled_ratio_agrees_with_scipys_paired_bootstrap():
     expected = above.sum() / below.sum(), *peer.confidence_interval
     assert pooled_ratio(above, below) == pytest.approx(expected, rel=0.01)
     assert pooled_ratio(above, 0 * below) is None
+
+
+def test_retention_worked_by_hand():
+    kept = dict.fromkeys("abcdefghi", 0.9) | {"hard": 0.4, "forgotten": 0.2}
+    learned = dict.fromkeys(kept, 1.0) | {"hard": 0.4}
+    expected = {"label": "forgotten", "worst_label": 0.2, "worst_decile": 0.3, "lost": 0.4}
+    assert retention(kept, learned) == pytest.approx(expected)
+    assert retention(kept, {})["lost"] is None

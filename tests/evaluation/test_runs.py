@@ -170,3 +170,17 @@ def test_themes_are_scored_against_the_true_groups(planned, monkeypatch, themes,
     scored, plain = run(planned, methods=["ncm", "slda"]).runs
     assert scored["themes"]["agreement"] == pytest.approx(agreement, abs=1e-9)
     assert "themes" not in plain
+
+
+def test_with_one_label_a_task_retention_is_read_off_the_matrix(planned):
+    (record,) = run(planned, methods=["finetune-cosine"], tasks=11).runs
+    matrix, labels = record["accuracy_matrix"], record["label_accuracy"]
+    order = [
+        str(t.test.labels[0])
+        for t in build_stream(StreamSettings("blobs", tasks=11), 0, "cpu").tasks
+    ]
+    assert [labels[label] for label in order] == matrix[-1]
+    worst = [order.index(label) for label in sorted(labels, key=labels.get)[:2]]
+    lost = np.mean([matrix[task][task] - matrix[-1][task] for task in worst])
+    assert record["retention"]["lost"] == pytest.approx(lost)
+    assert lost > 0
