@@ -1,5 +1,6 @@
 """`StoredMemory`: a memory that lives in a SQLite file."""
 
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -31,6 +32,7 @@ class StoredMemory(Kept, SyntheticMemory):
     Each call that changes it is one transaction, on the disk when it returns, and each call sees
     what other programs have written. A writer waits for another for up to `wait` seconds. The
     `budget`, `seed`, `encoder` and `settings` are those it was made with: others are refused.
+    With a `key`, the file is encrypted.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class StoredMemory(Kept, SyntheticMemory):
         seed: int | None = None,
         read_only: bool = False,
         wait: float = 60,
+        key: str | None = None,
         plugins: Sequence[str] = (),
         **settings: Any,
     ) -> None:
@@ -55,7 +58,8 @@ class StoredMemory(Kept, SyntheticMemory):
         self._cited: deque[int] = deque(maxlen=MOST_CITED)
         self._asked_settings, self._unused_intake = settings, self._intake
         self._plugins = [*plugins, *self._settings.rules, *self._settings.forgetting.signals]
-        Kept.__init__(self, Database(Path(path).expanduser(), read_only=read_only, wait=wait))
+        file = Path(path).expanduser()
+        Kept.__init__(self, Database(file, read_only=read_only, wait=wait, key=key))
         try:
             self._catch_up()
         except BaseException:
@@ -104,7 +108,8 @@ class StoredMemory(Kept, SyntheticMemory):
 
     def _learned(self, ids: Array, inputs: Any) -> None:
         places = inputs.places() if isinstance(inputs, Records) else [None] * len(ids)
-        self._sources = dict(zip(ids.tolist(), places, strict=True))
+        now = int(time.time())
+        self._sources = {i: (place, now) for i, place in zip(ids.tolist(), places, strict=True)}
 
     def _count_uses(self, ids: Array) -> None:
         if not self._database.read_only:  # They wait for the next change, so recall only reads.

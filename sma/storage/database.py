@@ -1,19 +1,19 @@
-"""The SQLite file: making it, refusing what is not one, transactions and scrubbing.
+"""The SQLite file: refusing what is not one, transactions and scrubbing.
 
 Only SQLite may open the file: closing any other handle on it would drop this process's locks.
 """
 
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import RLock
 
 from sma.errors import SMAError, first_line, require
-from sma.files import write_atomically
+from sma.storage.connections import SCHEMA, connect, create, driver, is_plain, log_of, size_of
 
 FORMAT = 1
+COMMON = "\tcommon"  # The owner of the common memory. No user's name has a tab.
 _APPLICATION = int.from_bytes(b"SMA1")
 _LOG_BYTES = 2**24
 
@@ -21,9 +21,10 @@ _LOG_BYTES = 2**24
 class Database:
     """Nothing is made on disk before the first write. A writer waits `wait` seconds for another."""
 
-    def __init__(self, path: Path, *, read_only: bool, wait: float) -> None:
+    def __init__(self, path: Path, *, read_only: bool, wait: float, key: str | None = None) -> None:
         require(0 <= wait <= 10**6, f"wait is a number of seconds from 0 to a million, not {wait}.")
         self.path, self.read_only, self.wait = path, read_only, wait
+        self._key, self._driver, self._within = key, driver(key), False
         self.file = path.resolve()  # `path` is for messages: the working folder may change.
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None  # Of the file last opened.
@@ -38,28 +39,40 @@ class Database:
     @property
     def exists(self) -> bool:
         """Or did, in which case using it is an error."""
-        return self._inode is not None or _size(self.file) > 0
+        return self._inode is not None or size_of(self.file) > 0
 
     @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """All of it happens, and is on the disk when it ends, or none of it does."""
+    def transaction(
+        self, *, write: bool = False, patient: bool = True
+    ) -> Iterator[sqlite3.Connection]:
+        """All of it happens, and is on the disk when it ends, or none of it does.
+
+        One begun within another is part of that. Unless `patient`, it waits for no other writer.
+        """
         require(not (write and self.read_only), f"{self.path} was opened only for reading.")
         with self.lock, self._explained():
+            if self._within and self._connection is not None:
+                yield self._connection
+                return
             connection = self._connected()
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
+                connection.execute(f"PRAGMA busy_timeout={int(1000 * self.wait * patient)}")
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                self._within = True
                 yield connection
                 connection.commit()
             finally:
+                self._within = False
                 connection.rollback()
+                connection.execute(f"PRAGMA busy_timeout={int(1000 * self.wait)}")
 
     def owners(self) -> list[str]:
         """The users who have a conversation memory here."""
         if not self.exists:
             return []
         with self.transaction() as connection:
-            query = "SELECT owner FROM memories WHERE owner != '' ORDER BY owner"
-            return [owner for (owner,) in connection.execute(query)]
+            query = "SELECT owner FROM memories WHERE owner NOT IN ('', ?) ORDER BY owner"
+            return [owner for (owner,) in connection.execute(query, [COMMON])]
 
     def scrub(self) -> None:
         """Leave no copy of deleted rows, which linger in pages' free space and in the log."""
@@ -72,7 +85,7 @@ class Database:
         except SMAError as error:
             cause = str(error).partition(": ")[0].rstrip(".")
             raise SMAError(
-                f"The episodes are gone from the memory, but its file may hold copies ({cause}): "
+                f"It is gone from the memory, but the file may hold copies ({cause}): "
                 "erase again to clear them."
             ) from error
 
@@ -84,7 +97,7 @@ class Database:
 
     def _connected(self) -> sqlite3.Connection:
         if not self.exists:
-            _create(self.file)
+            create(self.file, self._key)
         require(self.file.exists(), f"{self.path} was moved or deleted while in use.")
         if (inode := self.file.stat().st_ino) != self._inode:
             self.close()
@@ -92,21 +105,18 @@ class Database:
             self._inode = inode
             try:
                 self._connection = self._open("mode=rw")
-            except sqlite3.OperationalError as error:
+            except self._driver.OperationalError as error:
                 # A full or read-only disk cannot take the log's index. With no log, none is needed.
-                if not self.read_only or _size(_log(self.file)) or _is(error, "BUSY"):
+                if not self.read_only or size_of(log_of(self.file)) or _is(error, "BUSY"):
                     raise
                 self._connection = self._open("immutable=1")
         return self._connection
 
     def _open(self, mode: str) -> sqlite3.Connection:
-        address = f"{self.file.as_uri()}?{mode}"
-        connection = sqlite3.connect(
-            address, self.wait, isolation_level=None, check_same_thread=False, uri=True
-        )
+        connection = connect(f"{self.file.as_uri()}?{mode}", self.wait, self._key)
         try:
             application, version, page = (
-                connection.execute(f"PRAGMA {name}").fetchone()[0]
+                int(connection.execute(f"PRAGMA {name}").fetchone()[0])
                 for name in ("application_id", "user_version", "page_size")
             )
             require(application == _APPLICATION, f"{self.path} is not an SMA memory.")
@@ -115,7 +125,7 @@ class Database:
                 f"{self.path} has format {version}, and this SMA reads up to {FORMAT}: upgrade it.",
             )
             # SQLite itself would read the missing end of a page as zeros.
-            if _size(self.file) % page and not _size(_log(self.file)):
+            if size_of(self.file) % page and not size_of(log_of(self.file)):
                 raise damaged(self.path, "it is truncated")
             settings = "synchronous=FULL", "trusted_schema=OFF", f"journal_size_limit={_LOG_BYTES}"
             for setting in (*settings, "query_only=ON" if self.read_only else "journal_mode=WAL"):
@@ -130,9 +140,9 @@ class Database:
         path, kept = self.path, "all that it had acknowledged is kept"
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (self._driver.Error, OSError) as error:
             if _is(error, "NOTADB"):
-                raise SMAError(f"{path} is not an SMA memory.") from error
+                raise SMAError(self._why_unreadable()) from error
             if _is(error, "CORRUPT") or _is(error, "ERROR"):
                 raise damaged(path, first_line(error)) from error
             if _is(error, "BUSY"):
@@ -144,6 +154,35 @@ class Database:
             cause += "; the disk may be full" * _is(error, "IOERR")
             raise SMAError(f"Could not use {path} ({cause}): {kept}.") from error
 
+    def _why_unreadable(self) -> str:
+        if self._key is None:
+            return (
+                f"{self.path} is not an SMA memory, or is encrypted: then give its key (SMA_KEY)."
+            )
+        if is_plain(self.file):
+            return f"{self.path} is not encrypted: give no key, or encrypt a copy with `sma merge`."
+        return f"The key does not open {self.path}: it is wrong, or the file is not an SMA memory."
+
+
+class Unfiled(Database):
+    """The same tables, in this process alone."""
+
+    def __init__(self) -> None:
+        self.path, self.read_only, self.wait = Path("the memory"), False, 0
+        self._key, self._driver, self._within, self.lock = None, sqlite3, False, RLock()
+        self._connection = self._only = connect(":memory:", 0)
+        self._only.executescript(f"PRAGMA secure_delete=ON; {SCHEMA.read_text()}")
+
+    @property
+    def exists(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """It lasts as long as this object."""
+
+    def _connected(self) -> sqlite3.Connection:
+        return self._only
+
 
 def damaged(path: Path, cause: str) -> SMAError:
     return SMAError(f"{path} is damaged or cut short ({cause}): restore it from a copy.")
@@ -151,32 +190,3 @@ def damaged(path: Path, cause: str) -> SMAError:
 
 def _is(error: Exception, kind: str) -> bool:
     return str(getattr(error, "sqlite_errorname", "")).startswith(f"SQLITE_{kind}")
-
-
-def _log(path: Path) -> Path:
-    return Path(f"{path}-wal")
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
-
-
-def _create(path: Path) -> None:
-    """Whole or not at all, and never over a file that another writer has just made."""
-    with closing(sqlite3.connect(":memory:")) as blank:
-        blank.executescript(Path(__file__).with_name("schema.sql").read_text())
-        content = bytearray(blank.serialize())
-    content[18:20] = 2, 2  # The header's mark of a write-ahead log.
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.new")
-    try:
-        write_atomically(draft, bytes(content))
-        # SQLite would apply a deleted memory's log to the new one.
-        for leftover in (_log(path), Path(f"{path}-shm")):
-            if leftover.exists() and not _size(path):
-                leftover.unlink(missing_ok=True)
-        with suppress(OSError):  # It exists, or this file system has no links.
-            os.link(draft, path)
-        if not _size(path):
-            draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sma.errors import SMAError, first_line
 from sma.storage.database import Database, damaged
-from sma.storage.mirror import Mirror
+from sma.storage.mirror import Mirror, Provenance
 from sma.storage.state import State
 from sma.storage.table import Table
 
@@ -32,7 +32,7 @@ class Kept(ABC):
     def __init__(self, database: Database, owner: str = "") -> None:
         self._database, self._mirror = database, Mirror(owner)
         self._open_transaction: Connection | None = None
-        self._sources: dict[int, str | None] = {}  # Of the episodes that this change made.
+        self._sources: dict[int, Provenance] = {}  # Of the episodes that this change made.
 
     @abstractmethod
     def _contents(self) -> Contents: ...

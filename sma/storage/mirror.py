@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import time
 from collections.abc import Iterator, Mapping
 from sqlite3 import Connection
 from typing import Any
@@ -15,6 +14,9 @@ from sma.storage.table import CHUNK, Table, Watcher
 from sma.storage.vectors import VectorTable
 
 _RESERVED = {"memory", "vector", "text", "learned_at", "rowid"}
+_OWNED = ("arrays", "episodes", "nodes", "edges", "residuals")
+
+Provenance = tuple[str | None, int | None]  # Where an episode came from, and when in Unix seconds.
 
 
 class Mirror:
@@ -83,19 +85,24 @@ class Mirror:
                 )
                 self._arrays[name] = array.copy()
 
-    def note_sources(self, connection: Connection, sources: Mapping[int, str | None]) -> None:
-        """Record where these episodes came from, and that it was now."""
-        now = int(time.time())
+    def delete(self, connection: Connection) -> None:
+        """All of this owner's rows, whether or not they can be read."""
+        self.is_behind(connection)
+        for name in _OWNED:
+            connection.execute(f"DELETE FROM {name} WHERE memory = ?", [self._id])
+        connection.execute("DELETE FROM memories WHERE id = ?", [self._id])
+
+    def note_sources(self, connection: Connection, sources: Mapping[int, Provenance]) -> None:
         connection.executemany(
             "UPDATE episodes SET source = CAST(? AS TEXT), learned_at = ? "
             "WHERE memory = ? AND id = ?",
             [
-                (source and source.encode(errors="replace"), now, self._id, episode)
-                for episode, source in sources.items()
+                (source and source.encode(errors="replace"), learned_at, self._id, episode)
+                for episode, (source, learned_at) in sources.items()
             ],
         )
 
-    def source_of(self, connection: Connection, episode: int) -> tuple[str | None, int | None]:
+    def source_of(self, connection: Connection, episode: int) -> Provenance:
         query = "SELECT source, learned_at FROM episodes WHERE memory = ? AND id = ?"
         source, learned_at = connection.execute(query, [self._id, episode]).fetchone() or (
             None,

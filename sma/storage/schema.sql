@@ -73,3 +73,26 @@ CREATE TABLE residuals (
     vector BLOB,
     UNIQUE (memory, id)
 );
+
+CREATE TABLE settings (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);
+
+CREATE TABLE consents (
+    user TEXT NOT NULL,
+    category TEXT NOT NULL,
+    given INTEGER NOT NULL,
+    time REAL NOT NULL,
+    PRIMARY KEY (user, category)
+);
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY,
+    time REAL NOT NULL,
+    user TEXT,
+    action TEXT NOT NULL,
+    items TEXT NOT NULL,
+    reason TEXT NOT NULL
+);
+CREATE INDEX audit_by_user ON audit (user);
