@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from sma.consolidation import RULES, Context, Rule
+from sma.consolidation.context import NO_IDS
 from sma.episodic.bank import EpisodicBank
 from sma.errors import DoesNotFit, require
 from sma.forgetting.eviction import ForgettingSettings, forget
@@ -149,25 +150,29 @@ class Core:
         pending = self.bank["text_bytes"][self.bank.pending] + self.episode_bytes
         return int(_PENDING_SHARE * self.graph.allowance) - int(pending.sum())
 
-    def consolidate(self) -> None:
+    def consolidate(self, revisit: Array = NO_IDS) -> None:
+        """The rules take the concepts in `revisit` to have changed, as those of new episodes."""
         self._readout = None
         for number, (name, rule) in enumerate(self.rules.items()):
             with seeded(self.seed, self.consolidations, number) as random, torch.enable_grad():
-                rule(Context(self.bank, self.graph, self.model, random, self.rule_states[name]))
+                state = self.rule_states[name]
+                rule(Context(self.bank, self.graph, self.model, random, state, revisit))
         self.bank.consolidated_id = self.bank.last_id
         self.consolidations += 1
         if not self.settings.keep_episodes:
             self.evictions += int((loose := ~self.bank["pinned"]).sum())
             self.bank.remove(loose)
-        self._fit_graph()
+        self.fit_graph()
         self.fit_budget()
 
-    def _fit_graph(self) -> None:
+    def context(self) -> Context:
+        """For changes that no rule makes."""
+        return Context(self.bank, self.graph, self.model, np.random.default_rng(self.seed), {})
+
+    def fit_graph(self) -> None:
         nodes, bits = self.graph.nodes, self.graph.bits
         if len(rows := np.flatnonzero(nodes["bits"] > bits)):
-            with seeded(self.seed) as random:
-                context = Context(self.bank, self.graph, self.model, random, {})
-                context.move_concepts(nodes["id"][rows], nodes.vectors(rows))
+            self.context().move_concepts(nodes["id"][rows], nodes.vectors(rows))
         self.model.residuals.coarsen(bits)
 
     def fit_budget(self) -> None:

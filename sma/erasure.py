@@ -11,7 +11,6 @@ from sma.semantic.clusters import Cluster
 from sma.semantic.covariance import Covariance
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array
-from sma.tensors import seeded
 
 _CROWD = 2000  # In a covariance of fewer examples than this, a single one may show.
 
@@ -27,10 +26,8 @@ def erase(core: Core, rows: Array, labels: Array) -> int:
     erased = [Cluster.of(bank.embeddings(rows[homes == concept])) for concept in touched]
     bank.remove(rows)
 
-    with seeded(core.seed) as random:
-        context = Context(bank, core.graph, core.model, random, {})
-        for concept, cluster in zip(touched, erased, strict=True):
-            _subtract(context, concept, cluster)
+    for concept, cluster in zip(touched, erased, strict=True):
+        _subtract(core.context(), concept, cluster)
     emptied = np.isin(nodes["id"], touched) & (nodes["count"] == 0)
     gone = nodes["id"][emptied | np.isin(nodes["label"], labels)]
     core.graph.remove(gone)

@@ -1,21 +1,25 @@
 """Where SMA keeps files, and how it writes them."""
 
 import codecs
+import io
 import os
 import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import chardet
 import numpy as np
 import platformdirs
 import safetensors.numpy
+import yaml
 from numpy.typing import NDArray
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from sma.errors import SMAError
+from sma.errors import SMAError, first_line, require
 
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
@@ -58,6 +62,20 @@ def file_name(name: str) -> str:
 
 def read_text(path: Path) -> str:
     return decode(path.read_bytes(), path)[0]
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    require(path.is_file(), f"{path} is neither a YAML file nor a key=value pair.")
+    try:
+        content = OmegaConf.to_container(OmegaConf.load(io.StringIO(read_text(path))))
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = (
+            f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else first_line(error)
+        )
+        raise SMAError(f"{path} is not valid YAML ({cause}).") from error
+    require(isinstance(content, dict), f"{path} must hold keys and values, not a list.")
+    return cast(dict[str, Any], content)
 
 
 def decode(content: bytes, path: Path, encoding: str | None = None) -> tuple[str, str | None]:

@@ -12,10 +12,9 @@ import torch
 from sma.data.conversations.memora import load_memora
 from sma.dialogue import LLM, ConversationMemory
 from sma.dialogue.messages import read_messages
-from sma.dialogue.training.corpus import Remembering
 from sma.dialogue.training.shipped import open_lessons
 from sma.dialogue.training.train import Training, train
-from sma.encoders.frozen import build_encoder
+from sma.encoders.frozen import Remembering, build_encoder
 from sma.errors import printable, require
 from sma.evaluation.options import read_options
 from sma.reporting.console import say

@@ -31,11 +31,11 @@ class Appraise:
     @torch.no_grad()
     def __call__(self, context: Context) -> None:
         bank, changed = context.bank, context.changed
-        if not len(changed):
+        if not len(changed) or not len(bank):
             return
         near = np.union1d(changed, context.graph.neighbours(changed, SIMILAR, CONFUSED))
         concepts, rows = surrounding(context.graph, near), bank.members(near)
-        new = rows >= bank.pending[0]
+        new = bank["id"][rows] > bank.consolidated_id
         # A trained encoder takes as long to embed an episode as to learn a third of it.
         most = min(self.most, 2 * new.sum()) if context.model.trains_encoder else self.most
         rows = np.concatenate([rows[new], context.random.permutation(rows[~new])[:most]])

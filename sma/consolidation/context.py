@@ -1,6 +1,6 @@
 """What a consolidation rule is given, and what it must be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +10,8 @@ from sma.model import Model
 from sma.semantic.graph import SemanticGraph
 from sma.storage.codec import distortion
 from sma.storage.state import Array, State
+
+NO_IDS = np.zeros(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,13 @@ class Context:
     model: Model
     random: np.random.Generator
     state: State
+    _revisit: Array = field(default_factory=NO_IDS.copy)
 
     @property
     def changed(self) -> Array:
-        """The ids of the labelled concepts that the pending episodes belong to."""
+        """The ids of the labelled concepts that pending episodes belong to, or a merge brought."""
         rows = self.bank.pending
-        ids = np.unique(self.bank["concept"][rows][self.bank["label"][rows] > 0])
+        ids = np.union1d(self.bank["concept"][rows][self.bank["label"][rows] > 0], self._revisit)
         return ids[ids > 0]
 
     def move_concepts(self, ids: Array, centres: Array) -> None:

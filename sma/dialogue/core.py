@@ -3,31 +3,49 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from sma.consolidation import Context
 from sma.core import Core, MemorySettings
 from sma.dialogue.forgetting import GRAPH_SHARE, SIGNALS, prune
 from sma.dialogue.items import LINE, shows
+from sma.dialogue.judgement.judging import weigh
 from sma.dialogue.messages import USER, Message
 from sma.dialogue.mind import Mind
-from sma.dialogue.narratives import bind, settle
+from sma.dialogue.narratives import bind, settle, stand_alone
+from sma.dialogue.privacy.marking import own_marks, passed_on
+from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.reading import Reading
 from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, local_days, role_and_name
 from sma.dialogue.statements import distil, relate
+from sma.dialogue.stores import Stores
 from sma.forgetting.eviction import ForgettingSettings
 from sma.semantic.covariance import Covariance
 from sma.semantic.graph import GraphSettings
+from sma.storage.labels import Label
+from sma.storage.state import State
 from sma.storage.texts import text_bytes
 
-_COLUMN_BYTES = 24  # Beyond those of any episode.
+_COLUMN_BYTES = 26  # Beyond those of any episode.
 
 _Key = tuple[float, str, str, int]
 
 
+class Added(NamedTuple):
+    """Each message's turn, or None if it was not stored; and why the policy refused any."""
+
+    turns: list[int | None]
+    refusals: Counter[str]
+
+
 class DialogueCore(Core):
-    def __init__(self, mind: Mind, width: int, budget: int | None) -> None:
+    """A `common` one has no narratives, so that no text in it has more than one author."""
+
+    def __init__(self, mind: Mind, width: int, budget: int | None, common: bool = False) -> None:
         settings = MemorySettings(
             anchored=False,
             rules=[],
@@ -41,11 +59,14 @@ class DialogueCore(Core):
                 table.declare(name, kind)
         self.mind, self.turns, self.nodes = mind, Reading(self.bank), Reading(self.graph.nodes)
         self.echoes: set[str] = set()  # The sentences of the last profile.
+        self.common, self._last_marks = common, np.zeros(3, dtype=np.int64)
+        self._scope = Scope()  # Of the last messages.
         self.rules = {
             "distil": partial(distil, mind, self.echoes),
             "relate": partial(relate, mind, self.nodes),
-            "bind": partial(bind, mind, self.turns, self.nodes),
+            "bind": stand_alone if common else partial(bind, mind, self.turns, self.nodes),
             "settle": partial(settle, mind, self.turns),
+            "weigh": self._weigh,
             "prune": prune,
         }
         self.rule_states = {name: {} for name in self.rules}
@@ -54,33 +75,65 @@ class DialogueCore(Core):
     def episode_bytes(self) -> int:
         return super().episode_bytes + _COLUMN_BYTES
 
-    def add(self, messages: Sequence[Message | None]) -> list[int | None]:
-        """Each message's turn: that which it already has, or None if it has nothing to store."""
+    def require_room(self, labels: int, protected_bytes: int = 0, longest_text: int = 0) -> None:
+        nodes = self.graph.nodes
+        pinned = nodes["text_bytes"][nodes["pinned"]] + self.episode_bytes + nodes.row_bytes
+        super().require_room(labels, protected_bytes + int(pinned.sum()), longest_text)
+
+    def add(self, messages: Sequence[Message | None], scope: Scope | None = None) -> Added:
+        """A message that is held already keeps its turn."""
         keys = _numbered(
-            (m.time.timestamp(), m.speaker, self._unrecalled(m.content)) if m else (0, "", "")
+            (m.time.timestamp(), m.speaker, self.unrecalled(m.content)) if m else (0, "", "")
             for m in messages
         )
         held = self._turns_at([key[0] for key in keys])
         pairs = zip(keys, messages, strict=True)
         new = {key: m for key, m in pairs if m and key[2] and key not in held}
+        refusals, self._scope = Counter[str](), scope or Scope()
         if new:
-            times, speakers, texts, _ = (list(column) for column in zip(*new, strict=True))
-            vocabulary = self.vocabulary.extended(speakers)
-            self.require_room(0, vocabulary.nbytes, max(map(text_bytes, texts)))
-            vectors, self.vocabulary = self.mind.embed(texts), vocabulary
-            ids = self.observe(
-                vectors,
-                np.zeros(len(new), dtype=int),
-                texts,
-                pinned=False,
-                time=np.array(times),
-                zone=np.array([_hours_ahead(message) for message in new.values()]),
-                speaker=vocabulary.numbers(speakers),
-                users=np.array([message.role == USER for message in new.values()]),
-            )
-            self.consolidate()
-            held |= zip(new, ids.tolist(), strict=True)
-        return [held.get(key) for key in keys]
+            with self.mind.remembering():
+                held |= self._store(new, refusals)
+        return Added([held.get(key) for key in keys], refusals)
+
+    def _store(self, new: dict[_Key, Message], refusals: Counter[str]) -> dict[_Key, int]:
+        times, texts = np.array([key[0] for key in new]), [key[2] for key in new]
+        users = np.array([message.role == USER for message in new.values()])
+        marks = own_marks(self.mind, self._scope.policy, texts, users)
+        marks, self._last_marks = passed_on(marks, texts, users, times, self._last_marks)
+        reasons = self._scope.refusals(marks, times)
+        refusals.update(filter(None, reasons))
+        if not (allowed := reasons == "").any():
+            return {}
+
+        keys, texts = list(compress(new, allowed)), list(compress(texts, allowed))
+        speakers: list[Label] = [key[1] for key in keys]
+        vocabulary = self.vocabulary.extended(speakers)
+        self.require_room(0, vocabulary.nbytes, max(map(text_bytes, texts)))
+        self.vocabulary = vocabulary
+        ids = self.observe(
+            self.mind.embed(texts),
+            np.zeros(len(keys), dtype=int),
+            texts,
+            pinned=False,
+            time=times[allowed],
+            zone=np.array([_hours_ahead(new[key]) for key in keys]),
+            speaker=vocabulary.numbers(speakers),
+            users=users[allowed],
+            marks=marks[allowed],
+        )
+        self.consolidate()
+        return dict(zip(keys, ids.tolist(), strict=True))
+
+    def _weigh(self, _: Context) -> None:
+        if self.mind.reward:
+            weigh(self.mind.reward, Stores(self, scope=self._scope))
+
+    def _own_state(self) -> State:
+        return super()._own_state() | {"last_marks": self._last_marks}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._last_marks = state["last_marks"]
 
     def _turns_at(self, times: list[float]) -> dict[_Key, int]:
         bank, speakers = self.bank, self.vocabulary.labels
@@ -91,7 +144,7 @@ class DialogueCore(Core):
         )
         return dict(zip(keys, bank["id"][rows].tolist(), strict=True))
 
-    def _unrecalled(self, content: str) -> str:
+    def unrecalled(self, content: str) -> str:
         """Without the lines that are this memory's own output."""
         lines = content.splitlines(keepends=True)
         kept = [line for line in lines if not self._wrote(line.strip())]

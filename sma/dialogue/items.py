@@ -16,6 +16,7 @@ class Item:
 
     `sources` are the ids of the turns that it rests on, and `time` is that of the latest. `until`
     is when it stopped holding. `quote` is the user's own words, if an LLM wrote the `text`.
+    `sensitive` names its categories, and `common` is whether it is of the common memory.
     """
 
     text: str
@@ -26,6 +27,10 @@ class Item:
     name: str | None = None
     until: datetime | None = None
     quote: str | None = None
+    id: str = ""
+    sensitive: tuple[str, ...] = ()
+    pinned: bool = False
+    common: bool = False
 
     def __str__(self) -> str:
         today = self.time.date()
@@ -65,3 +70,7 @@ class Narrative:
     start: datetime
     end: datetime
     quiet: bool
+    id: str
+
+    def __str__(self) -> str:
+        return f"[{self.start.date()} to {self.end.date()}] {self.headline}"

@@ -1,16 +1,21 @@
-"""The models that all users' memories share: encoder, policy, and perhaps an LLM."""
+"""The models that all users' memories share: encoder, policy, and perhaps others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from sma.dialogue.cues import CUES, likeness
+from sma.dialogue.cues import CUES, likeness, sentence_features
+from sma.dialogue.judgement.reward import RewardModel
 from sma.dialogue.llm import LLM
 from sma.dialogue.policy import Policy
-from sma.encoders.frozen import Encoder
+from sma.dialogue.privacy.marks import EXAMPLES, HARMLESS_CUES, KINDS, meant
+from sma.dialogue.words import sentences
+from sma.encoders.frozen import Encoder, Remembering
 from sma.storage.state import Array
 
 
@@ -19,6 +24,7 @@ class Mind:
     encoder: Encoder
     policy: Policy
     llm: LLM | None = None
+    reward: RewardModel | None = None
 
     def embed(self, texts: Sequence[str]) -> Array:
         if not texts:
@@ -26,6 +32,28 @@ class Mind:
         # No tokeniser takes a lone surrogate.
         clean = [text.encode(errors="replace").decode() for text in texts]
         return self.encoder(np.array(clean, dtype=object))
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Within it, no text is encoded twice. After it, none is held."""
+        bare = self.encoder
+        self.encoder = Remembering(bare)
+        try:
+            yield
+        finally:
+            self.encoder = bare
+
+    def sensitivities(self, vectors: Array) -> Array:
+        """The chance [n, kinds] of each, by meaning, of which hashed words have none."""
+        if self.encoder.fingerprint.startswith("hashing"):
+            return np.zeros((len(vectors), len(KINDS)))
+        return meant(vectors, self._example_vectors)
+
+    def salience(self, text: str) -> float:
+        """The filter's chance of keeping the text's best sentence."""
+        parts = sentences(text) or [text]
+        features = sentence_features(parts, self.topics(self.embed(parts)))
+        return float(softmax(self.policy.logits("filter", features), axis=1)[:, 1].max())
 
     def topics(self, vectors: Array) -> Array:
         return likeness(vectors, self._cue_vectors)
@@ -37,3 +65,7 @@ class Mind:
     @cached_property
     def _cue_vectors(self) -> Array:
         return self.embed(CUES)
+
+    @cached_property
+    def _example_vectors(self) -> Array:
+        return np.vstack([self.embed(EXAMPLES), self._cue_vectors[HARMLESS_CUES]])

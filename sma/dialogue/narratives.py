@@ -137,6 +137,7 @@ def _join(context: Context, rows: Array, centre: Array, narrative: Array) -> Non
         row,
         count=scenes + 1,
         quiet=False,
+        marks=nodes["marks"][row] | np.bitwise_or.reduce(bank["marks"][rows]),
         valid_from=np.minimum(nodes["valid_from"][row], times[0]),
         active=np.maximum(nodes["active"][row], times[-1]) if scenes else times[-1],
     )
@@ -159,14 +160,44 @@ def settle(mind: Mind, turns: Reading, context: Context) -> None:
             nodes.set_texts(row, [written or headline(bank, turns, rows)])
             nodes.write(row, nodes.vectors(row), graph.bits)
         if len(links := mentioned(graph, nodes["id"][row[0]])) > _MOST_CHARACTERS:
-            counts = _names(bank, rows)
-            ranked = sorted(counts, key=lambda name: -counts[name] * len(name))
-            main = [known.get(name, 0) for name in ranked[:_MOST_CHARACTERS]]
+            main = [known.get(name, 0) for name in _characters(bank, rows)]
             minor += links[~np.isin(graph.edges["target"][links], main)].tolist()
     nodes.set(due, quiet=True)
     if minor:
         graph.edges.remove(np.array(minor))
         drop_unmentioned(graph)
+
+
+def recompose(turns: Reading, context: Context, ids: Array) -> None:
+    """Make these narratives again from the turns that they still have, or else remove them."""
+    bank, graph, nodes = context.bank, context.graph, context.graph.nodes
+    empty = np.setdiff1d(ids, bank["concept"])
+    nodes.set(np.flatnonzero(np.isin(nodes["narrative"], empty)), narrative=0)
+    graph.remove(empty)
+    graph.edges.remove(np.isin(graph.edges["source"], ids))
+    for narrative in np.setdiff1d(ids, empty)[:, None]:
+        row, rows = nodes.rows(narrative), bank.members(narrative)
+        nodes.set(
+            row,
+            count=len(np.unique(bank["scene"][rows])),
+            marks=np.bitwise_or.reduce(bank["marks"][rows]),
+            valid_from=bank["time"][rows].min(),
+            active=bank["time"][rows].max(),
+        )
+        nodes.set_texts(row, [headline(bank, turns, rows)])
+        nodes.write(row, _centre(bank, turns, rows)[None], graph.bits)
+        mention(graph, narrative, [_characters(bank, rows)])
+
+
+def stand_alone(context: Context) -> None:
+    """In place of binding: each turn is a scene, in no narrative."""
+    rows = context.bank.pending
+    context.bank.set(rows, scene=context.bank["id"][rows])
+
+
+def _characters(bank: EpisodicBank, rows: Array) -> list[str]:
+    counts = _names(bank, rows)
+    return sorted(counts, key=lambda name: -counts[name] * len(name))[:_MOST_CHARACTERS]
 
 
 def _central(bank: EpisodicBank, turns: Reading, rows: Array) -> Array:

@@ -1,22 +1,35 @@
 """The context for a query: the policy's best items, within a budget of tokens."""
 
-from collections.abc import Callable, Iterable, Iterator
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from sma.dialogue.items import Item, Profile
+from sma.dialogue.judgement.judging import to_recall, verdicts
 from sma.dialogue.retrieval import candidates, stacked
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import sentences, terms
+from sma.storage.state import Array
 
 _WORKING_SHARE = 0.25
 _MOST_MISFITS = 8  # Items too long for the room that is left, before the profile is called full.
 
 
+class Ranking(NamedTuple):
+    """Best first, with the policy's scores and the cosines to the query."""
+
+    entries: Array
+    scores: Array
+    cosines: Array
+
+
 def build_profile(
-    stores: Stores,
+    memories: Sequence[Stores],
     query: str,
     now: datetime,
     history: bool,
@@ -24,20 +37,49 @@ def build_profile(
     count: Callable[[str], int],
 ) -> Profile:
     """Working memory comes last, in the order in which it was said, but has its room first."""
-    allowed = stores.known & (history | np.isnan(stores.until))
-    if not allowed.any():
-        return Profile()
-    entries, features = candidates(stores, query, now, allowed)
-    scores = stores.core.mind.decide("recall", stacked(features), list(entries))[:, 0]
-    ranked = entries[np.argsort(-scores, kind="stable")]
+    working, rankings = [], []
+    for stores in memories:
+        allowed = stores.known & (history | np.isnan(stores.until))
+        if allowed.any():
+            if not stores.core.common:
+                last = stores.working(now.timestamp())
+                working = _working(stores, last[allowed[last]], query, history)
+            entries, _, cosines = _judged(stores, ranked(stores, query, now, allowed), history)
+            # Scores do not compare across memories, so each has places by how near it comes.
+            rankings.append(zip(np.sort(-cosines), map(stores.item, entries), strict=True))
 
-    working = [stores.item(entry) for entry in stores.working(now.timestamp()) if allowed[entry]]
     recent = fitting(working, int(_WORKING_SHARE * tokens), count)
     room = tokens - sum(count(str(item)) + 1 for item in recent)
-    items = (_excerpt(stores.item(entry), query, tokens // 2, count) for entry in ranked)
+    merged = heapq.merge(*rankings, key=itemgetter(0))
+    items = (_excerpt(item, query, tokens // 2, count) for _, item in merged)
     relevant = fitting(_distinct(items), room, count)
-    cited = {source for item in relevant for source in item.sources}
+    cited = {source for item in relevant if not item.common for source in item.sources}
     return Profile(relevant + [item for item in recent[::-1] if item.sources[0] not in cited])
+
+
+def ranked(stores: Stores, query: str, now: datetime, allowed: Array) -> Ranking:
+    entries, features = candidates(stores, query, now, allowed)
+    scores = stores.core.mind.decide("recall", stacked(features), list(entries))[:, 0]
+    order = np.argsort(-scores, kind="stable")
+    return Ranking(entries[order], scores[order], features["cosine"][order])
+
+
+def _judged(stores: Stores, ranking: Ranking, history: bool) -> Ranking:
+    """A reward model's objections lower the policy's scores, and may rule an entry out."""
+    if not (model := stores.core.mind.reward):
+        return ranking
+    described = to_recall(stores, ranking.entries, ranking.cosines, history)
+    against, out = verdicts(model, described, stores.scope.audience)
+    order = np.argsort(against - ranking.scores, kind="stable")
+    return Ranking(*(column[order[~out[order]]] for column in ranking))
+
+
+def _working(stores: Stores, entries: Array, query: str, history: bool) -> list[Item]:
+    if (model := stores.core.mind.reward) and len(entries):
+        cosines = stores.vectors(entries) @ stores.core.mind.embed([query])[0]
+        described = to_recall(stores, entries, cosines, history)
+        entries = entries[~verdicts(model, described, stores.scope.audience)[1]]
+    return list(map(stores.item, entries))
 
 
 def fitting(items: Iterable[Item], tokens: int, count: Callable[[str], int]) -> list[Item]:
@@ -70,11 +112,12 @@ def _excerpt(item: Item, query: str, tokens: int, count: Callable[[str], int]) -
 def _distinct(items: Iterable[Item]) -> Iterator[Item]:
     """A turn is given whole, or as its statements, whichever ranks higher."""
     seen: set[Item] = set()
-    whole: set[int] = set()
-    cited: set[int] = set()
+    whole: set[tuple[bool, int]] = set()
+    cited: set[tuple[bool, int]] = set()
     for item in items:
-        if item not in seen and not (cited if item.kind == "turn" else whole) >= set(item.sources):
+        sources = {(item.common, source) for source in item.sources}
+        if item not in seen and not (cited if item.kind == "turn" else whole) >= sources:
             seen.add(item)
-            cited.update(item.sources)
-            whole.update(item.sources * (item.kind == "turn"))
+            cited |= sources
+            whole |= sources if item.kind == "turn" else set()
             yield item

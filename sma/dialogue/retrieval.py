@@ -54,9 +54,7 @@ def candidates(
     features = {name: values[entries] for name, values in features.items()}
 
     texts, times = [stores.text(entry)[:2000] for entry in entries], stores.times[entries]
-    topics = core.mind.topics(
-        np.vstack([core.turns.vectors[own], core.nodes.vectors[stated - turns]])
-    )
+    topics = core.mind.topics(stores.vectors(entries))
     shared = topics * core.mind.topics(vector[None])
     asks_when = bool(_WHEN.search(query))
     return entries, features | {

@@ -27,6 +27,8 @@ TURN_COLUMNS = {
     "users": bool,  # Said by a user, rather than an assistant or a tool.
     "salience": int,  # The filter's chance of keeping its best sentence, from 0 to 255.
     "scene": int,
+    "marks": int,  # See privacy/policy.py.
+    "worth": int,  # A reward model's chance that it is better kept than forgotten, up to 255.
 }
 NODE_COLUMNS = {
     "valid_from": float,
@@ -39,12 +41,19 @@ NODE_COLUMNS = {
     "narrative": int,
     "active": float,  # A narrative's latest turn.
     "quiet": bool,
+    "marks": int,
+    "pinned": bool,
 }
 SCENE_GAP = 1200  # Seconds of silence that end a scene.
 
 
 def statements(nodes: TextTable) -> Array:
     return np.flatnonzero(nodes["kind"] <= ENDING)
+
+
+def item_id(kind: int, number: int, common: bool) -> str:
+    """t7 is a turn, whose kind is 0, f7 a statement and n7 a narrative. ct7 is a common turn."""
+    return "c" * common + ("n" if kind == NARRATIVE else "f" if kind else "t") + str(number)
 
 
 def quote(nodes: TextTable, row: int) -> str:

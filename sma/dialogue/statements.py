@@ -38,14 +38,19 @@ def distil(mind: Mind, echoes: set[str], context: Context) -> None:
 
     `echoes` are no news, until other news may have outdated them: that empties the set.
     """
-    bank, graph = context.bank, context.graph
+    bank = context.bank
     said = [
         Said(int(bank["id"][row]), sentence)
         for row in bank.pending[bank["users"][bank.pending]]
         for sentence in dict.fromkeys(sentences(bank.text(row) or ""))
     ]
-    if not said:
-        return
+    if said:
+        state(mind, echoes, context, said)
+
+
+def state(mind: Mind, echoes: set[str], context: Context, said: list[Said]) -> Array:
+    """Returns the ids of the new statements."""
+    bank, graph = context.bank, context.graph
     turns, texts = zip(*said, strict=True)
     rows, vectors = bank.rows(np.array(turns)), mind.embed(texts)
     features = sentence_features(texts, mind.topics(vectors))
@@ -54,7 +59,7 @@ def distil(mind: Mind, echoes: set[str], context: Context) -> None:
     bank.set(rows[rising], salience=salience[rising])
     echoed, worthy = np.array([text in echoes for text in texts]), chances > 0.5
     if not (news := worthy & ~echoed).any():
-        return
+        return rows[:0]
     kept = np.flatnonzero(news | (worthy & (rows > rows[news].min())))
     echoes.clear()
 
@@ -69,7 +74,8 @@ def distil(mind: Mind, echoes: set[str], context: Context) -> None:
         salience=salience[kept],
         attributes=list(map(attributes, quotes)),
         zone=bank["zone"][rows],
-        speaker=bank["speaker"][rows],
+        **{name: bank[name][rows] for name in ("speaker", "marks", "pinned")},
+        narrative=bank["concept"][rows],
     )
     worded = [
         f"{own}\n{wording}"
@@ -79,15 +85,24 @@ def distil(mind: Mind, echoes: set[str], context: Context) -> None:
     ]
     graph.nodes.set_texts(graph.nodes.rows(ids), worded)
     mention(graph, ids, [names(own) for own in quotes])
+    return ids
 
 
 def relate(mind: Mind, reading: Reading, context: Context) -> None:
     """Merge, supersede or retract, between each new statement and the nearest of its speaker's."""
-    graph, nodes = context.graph, context.graph.nodes
-    rows = statements(nodes)
-    new = rows[nodes["episode"][rows] > context.bank.consolidated_id]
+    rows = statements(context.graph.nodes)
+    new = rows[context.graph.nodes["episode"][rows] > context.bank.consolidated_id]
+    relate_rows(mind, reading, context.graph, new, rows)
+
+
+def relate_rows(
+    mind: Mind, reading: Reading, graph: SemanticGraph, new: Array, rows: Array
+) -> None:
+    """Between the `new` statements and those in `rows`."""
+    nodes = graph.nodes
     cosines = reading.vectors[new] @ reading.vectors[rows].T
-    eligible = (rows < new[:, None]) & (nodes["speaker"][rows] == nodes["speaker"][new, None])
+    eligible = (rows < new[:, None]) | ~np.isin(rows, new)
+    eligible &= nodes["speaker"][rows] == nodes["speaker"][new, None]
     ours, theirs = nodes["attributes"][new, None], nodes["attributes"][rows]
     shared = ours & theirs > 0
     eligible &= shared | (ours == 0) | (theirs == 0)
@@ -100,6 +115,7 @@ def relate(mind: Mind, reading: Reading, context: Context) -> None:
     if not len(pairs := pairs[np.array([subjects[a] == subjects[b] for a, b in pairs], bool)]):
         return
     times = nodes["valid_from"]
+    pairs = np.sort(pairs, axis=1)  # Of two at one time, the first to arrive is the earlier.
     pairs = np.take_along_axis(pairs, times[pairs].argsort(axis=1, kind="stable"), 1)
 
     involved, places = np.unique(pairs, return_inverse=True)

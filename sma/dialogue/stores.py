@@ -1,24 +1,29 @@
 """The facts, preferences, turns and narratives that a memory holds at some moment, as items."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sma.dialogue.core import DialogueCore
 from sma.dialogue.entities import mentioned
 from sma.dialogue.items import Item, Narrative
 from sma.dialogue.narratives import headline
+from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.schema import (
     ENDING,
     NARRATIVE,
     SCENE_GAP,
     STATEMENTS,
+    item_id,
     local_time,
     role_and_name,
     statements,
 )
 from sma.dialogue.statements import same_groups
 from sma.storage.state import Array
+
+if TYPE_CHECKING:  # One of its rules looks at it through this.
+    from sma.dialogue.core import DialogueCore
 
 _WORKING_TURNS = 6
 
@@ -27,21 +32,24 @@ class Stores:
     """What was said by the time `as_of`, and how it stood then. It is good until the core changes.
 
     An *entry* is the row of a turn, or the number of turns plus the row of a node. `times`, `until`
-    (NaN while it holds), `turn` (the id of its source) and the rest are by entry.
+    (NaN while it holds), `turn` (the id of its source) and the rest are by entry. What the `scope`
+    withholds is not `known`, and nothing here gives it out.
     """
 
-    def __init__(self, core: DialogueCore, as_of: float = np.inf) -> None:
+    def __init__(
+        self, core: "DialogueCore", as_of: float = np.inf, scope: Scope | None = None
+    ) -> None:
         self.core, self.bank, self.nodes = core, core.bank, core.graph.nodes
-        bank, nodes = self.bank, self.nodes
+        bank, nodes, self.scope = self.bank, self.nodes, scope or Scope()
+        self.ids, self.marks = self.column("id"), self.column("marks")
         self.times = np.concatenate([bank["time"], nodes["valid_from"]])
         self.turn = np.concatenate([bank["id"], nodes["episode"]])
         self.kind = np.concatenate([np.zeros(len(bank), int), nodes["kind"]])
-        self.known = (self.times <= as_of) & (self.kind <= ENDING)
+        self.shown = (self.kind <= NARRATIVE) & ~self.scope.withheld(self.marks, self.times)
+        self.known = self.shown & (self.times <= as_of) & (self.kind <= ENDING)
 
         held = np.isin(self.turn, bank["id"]) & (self.kind <= ENDING)
-        self.home = np.where(
-            held, bank.rows(self.turn), -1
-        )  # The entry of its turn, if that is held.
+        self.home = np.where(held, bank.rows(self.turn), -1)  # The entry of its turn, if held.
         ended = np.where(nodes["valid_until"] <= as_of, nodes["valid_until"], np.nan)
         self.until = np.concatenate([np.full(len(bank), np.nan), ended])
         np.fmin.at(self.until, self.home[held], self.until[held])
@@ -52,6 +60,25 @@ class Stores:
 
     def column(self, name: str) -> Array:
         return np.concatenate([self.bank[name], self.nodes[name]])
+
+    def vectors(self, entries: Array) -> Array:
+        turns, own = len(self.bank), entries < len(self.bank)
+        vectors = np.zeros((len(entries), self.core.model.width), dtype=np.float32)
+        vectors[own] = self.core.turns.vectors[entries[own]]
+        vectors[~own] = self.core.nodes.vectors[entries[~own] - turns]
+        return vectors
+
+    def name(self, entry: int) -> str:
+        """The id that users see."""
+        return item_id(self.kind[entry], self.ids[entry], self.core.common)
+
+    def by(self, user: str) -> Array:
+        """Which entries are this user's: of the common memory, those that they wrote."""
+        if not self.core.common:
+            return np.asarray(self.kind <= NARRATIVE)
+        speakers = self.core.vocabulary
+        own = [n for n in range(len(speakers)) if role_and_name(speakers, n)[1] == user]
+        return np.asarray(np.isin(self.column("speaker"), own) & (self.kind <= ENDING))
 
     def text(self, entry: int) -> str:
         turns = len(self.bank)
@@ -85,6 +112,10 @@ class Stores:
             *role_and_name(self.core.vocabulary, table["speaker"][row]),
             None if np.isnan(until) else local_time(until, zone),
             quote if wording else None,
+            self.name(entry),
+            self.scope.policy.named(self.marks[entry]),
+            bool(table["pinned"][row]),
+            self.core.common,
         )
 
     def in_order(self, entries: Array) -> Array:
@@ -108,10 +139,11 @@ class Stores:
         return np.asarray(recent[np.cumsum(gaps > SCENE_GAP) == 0])
 
     def narratives(self) -> list[Narrative]:
-        return list(map(self._narrative, np.flatnonzero(self.nodes["kind"] == NARRATIVE).tolist()))
+        entries = np.flatnonzero(self.shown & (self.kind == NARRATIVE))
+        return list(map(self.narrative, entries.tolist()))
 
-    def _narrative(self, row: int) -> Narrative:
-        bank, nodes, graph = self.bank, self.nodes, self.core.graph
+    def narrative(self, entry: int) -> Narrative:
+        bank, nodes, graph, row = self.bank, self.nodes, self.core.graph, entry - len(self.bank)
         turns = self.in_order(bank.members(nodes["id"][row][None]))
         scenes = [turns[bank["scene"][turns] == s] for s in dict.fromkeys(bank["scene"][turns])]
         characters = nodes.rows(graph.edges["target"][mentioned(graph, nodes["id"][row])])
@@ -126,4 +158,5 @@ class Stores:
             start,
             end,
             bool(nodes["quiet"][row]),
+            self.name(entry),
         )

@@ -72,3 +72,25 @@ def encode_cached(encoder: Encoder, inputs: NDArray[Any], track: Track = iter) -
         return np.concatenate([encoder(inputs[start : start + _CHUNK]) for start in starts])
 
     return cached_array(f"embeddings/{key[:32]}", encode)
+
+
+class Remembering:
+    """An encoder that has the vectors of what it has `read`, or was asked for before."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.bare = encoder
+        self._vectors: dict[str, NDArray[np.float32]] = {}
+
+    @property
+    def fingerprint(self) -> str:
+        return self.bare.fingerprint
+
+    def read(self, texts: Iterable[str]) -> None:
+        ordered = sorted(set(texts), key=lambda text: (len(text), text))
+        vectors = encode_cached(self.bare, np.array(ordered, dtype=object))
+        self._vectors |= zip(ordered, vectors, strict=True)
+
+    def __call__(self, texts: NDArray[Any]) -> NDArray[np.float32]:
+        if new := list(dict.fromkeys(text for text in texts if text not in self._vectors)):
+            self._vectors |= zip(new, self.bare(np.array(new, dtype=object)), strict=True)
+        return np.stack([self._vectors[text] for text in texts])

@@ -11,8 +11,7 @@ from sma.benchmarks.build import StreamSettings
 from sma.benchmarks.own import DataSettings, OwnData
 from sma.benchmarks.stream import as_given
 from sma.errors import SMAError, look_up, require, unknown
-from sma.evaluation.options import read_yaml
-from sma.files import configs_folder, file_name
+from sma.files import configs_folder, file_name, read_yaml
 from sma.learners import METHODS, Learner, Setup
 from sma.plugins import file_digests, resolve, short_name
 from sma.settings import at_least, fill, parse_budget, within

@@ -1,6 +1,5 @@
 """Options from YAML files and `key=value` pairs."""
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,8 +9,8 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from sma.errors import SMAError, first_line, require
-from sma.files import read_text
+from sma.errors import SMAError, first_line
+from sma.files import read_yaml
 
 # A file may be called 007 or [1], and a column `null`.
 _VERBATIM = re.compile(r"out|data\.(train|test|label|task|encoding|decimal)")
@@ -32,20 +31,6 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     except (OmegaConfBaseException, TypeError) as error:
         raise SMAError(f"The options do not fit together: {first_line(error)}.") from error
     return cast(dict[str, Any], merged)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    require(path.is_file(), f"{path} is neither a YAML file nor a key=value pair.")
-    try:
-        content = OmegaConf.to_container(OmegaConf.load(io.StringIO(read_text(path))))
-    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = (
-            f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else first_line(error)
-        )
-        raise SMAError(f"{path} is not valid YAML ({cause}).") from error
-    require(isinstance(content, dict), f"{path} must hold keys and values, not a list.")
-    return cast(dict[str, Any], content)
 
 
 def _read_pair(pair: str) -> dict[str, Any]:

@@ -7,9 +7,9 @@ import yaml
 
 from sma.errors import SMAError, look_up, require
 from sma.evaluation.config import plan, tuned_settings
-from sma.evaluation.options import merge, read_yaml
+from sma.evaluation.options import merge
 from sma.evaluation.sweep import sweep
-from sma.files import configs_folder, write_atomically
+from sma.files import configs_folder, read_yaml, write_atomically
 
 TRIALS = 6
 TUNING_SEED = 1000  # No table reports it.

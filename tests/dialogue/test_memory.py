@@ -74,7 +74,7 @@ def test_a_budget_is_kept_and_a_fact_outlives_its_turn():
     memory = hashing(budget="24KiB")
     for start in range(0, len(TALK), 20):
         memory.add(TALK[start : start + 20], "ann")
-        assert memory._accounts["ann"].core.nbytes <= 24 * 1024
+        assert memory._home.core("ann").nbytes <= 24 * 1024
     held = {turn.sources[0] for turn in memory.turns("ann")}
     assert len(TALK) in held
     assert any(held.isdisjoint(fact.sources) for fact in memory.facts("ann"))
@@ -206,7 +206,7 @@ def test_a_file_refuses_another_encoder_or_budget(tmp_path):
 def test_one_message_writes_a_few_rows(tmp_path):
     with hashing(tmp_path / "m.db") as memory:
         memory.add(TALK[:-1], "ann")
-        with memory._database.transaction() as connection:
+        with memory._home.database.transaction() as connection:
             before = connection.total_changes
         memory.add(TALK[-1:], "ann")
         assert 0 < connection.total_changes - before < 20

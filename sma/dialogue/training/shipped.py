@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from sma.data.conversations.history import History
 from sma.data.conversations.invented import invented_history
-from sma.dialogue.training.corpus import Remembering, texts_of
+from sma.dialogue.training.corpus import texts_of
 from sma.dialogue.training.lessons import Lesson, make_lesson
 from sma.dialogue.training.recollections import as_friends, with_recollections
+from sma.encoders.frozen import Remembering
 
 INVENTED = 100
 

@@ -11,6 +11,7 @@ from sma.dialogue.core import DialogueCore
 from sma.dialogue.items import Item
 from sma.dialogue.messages import checked_messages
 from sma.dialogue.mind import Mind
+from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.profile import build_profile, fitting
 from sma.dialogue.reading import Terms, bm25, hashed_terms, rarities
 from sma.dialogue.stores import Stores
@@ -89,11 +90,11 @@ class Remembered:
         self.hear(turns)
 
     def hear(self, turns: Iterable[Turn]) -> None:
-        ids = self.core.add(checked_messages(turn.message for turn in turns))
+        ids = self.core.add(checked_messages(turn.message for turn in turns)).turns
         self.places |= {turn: n for n, turn in enumerate(ids, self._heard + 1) if turn}
         self._heard += len(ids)
 
-    def __call__(self, question: Question, tokens: int, history: bool = False) -> list[Item]:
-        stores = Stores(self.core)
-        profile = build_profile(stores, question.text, question.time, history, tokens, count_tokens)
+    def __call__(self, question: Question, tokens: int, scope: Scope | None = None) -> list[Item]:
+        stores = [Stores(self.core, scope=scope)]
+        profile = build_profile(stores, question.text, question.time, False, tokens, count_tokens)
         return [replace(i, sources=tuple(self.places[s] for s in i.sources)) for i in profile]

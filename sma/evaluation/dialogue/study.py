@@ -12,11 +12,11 @@ from sma.data.conversations.locomo import load_locomo
 from sma.data.conversations.memora import load_memora
 from sma.dialogue.mind import Mind
 from sma.dialogue.policy import SHIPPED, Policy
-from sma.dialogue.training.corpus import Remembering, texts_of
+from sma.dialogue.training.corpus import texts_of
 from sma.dialogue.training.lessons import Lesson, make_lesson
 from sma.dialogue.training.shipped import INVENTED, open_lessons
 from sma.dialogue.training.train import Training, train
-from sma.encoders.frozen import build_encoder
+from sma.encoders.frozen import Remembering, build_encoder
 from sma.evaluation.config import config_digest
 from sma.tensors import choose_device
 

@@ -1,0 +1,145 @@
+"""All the conversation memories of one file. Each change here keeps the policy, and is logged."""
+
+import gc
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+
+from sma.dialogue.account import Account
+from sma.dialogue.attributes import attributes, subject
+from sma.dialogue.core import DialogueCore
+from sma.dialogue.cues import parse
+from sma.dialogue.editing import remove
+from sma.dialogue.mind import Mind
+from sma.dialogue.privacy.ledger import Ledger
+from sma.dialogue.privacy.scope import Scope
+from sma.dialogue.schema import item_id, role_and_name, statements
+from sma.dialogue.stores import Stores
+from sma.dialogue.words import stem
+from sma.encoders.intake import Intake
+from sma.errors import require
+from sma.limits import LONGEST_LABEL
+from sma.storage.database import COMMON, Database
+from sma.storage.state import Array
+
+FULL = "forgot", "the budget is full"
+
+
+class Household:
+    """An *owner* is a user, or `COMMON`. Owners share no table, index or graph."""
+
+    def __init__(
+        self, database: Database, mind: Mind, intake: Intake, budget: str | int | None
+    ) -> None:
+        self.database, self.ledger = database, Ledger(database)
+        self._shared = mind, intake, budget
+        self._accounts: dict[str, Account] = {}
+
+    def account(self, owner: str) -> Account:
+        with self.database.lock:
+            if owner not in self._accounts:
+                self._accounts[owner] = Account(self.database, owner, *self._shared)
+            return self._accounts[owner]
+
+    def scope(self, user: str, owner: str, audience: str | None = None) -> Scope:
+        return Scope(self.ledger.policy(), self.ledger.consents(user), audience, owner == COMMON)
+
+    def reading(self) -> AbstractContextManager[Any]:
+        return self.database.transaction() if self.database.exists else self.database.lock
+
+    def writing(self) -> AbstractContextManager[Any]:
+        self.ledger.flush()
+        return self.database.transaction(write=True)
+
+    def core(self, owner: str) -> DialogueCore | None:
+        """As it stands in the transaction that is open."""
+        with (account := self.account(owner)).reading():
+            return account.core
+
+    @contextmanager
+    def changing(
+        self, owner: str, user: str, why: str, gone: tuple[str, str] | None = None
+    ) -> Iterator[Account]:
+        """Logs under `user` what the change did. `gone` is the action and reason for what went."""
+        with (account := self.account(owner)).changing():
+            held, ended = _standing(account.core)
+            yield account
+            now_held, now_ended = _standing(account.core)
+            new, lost = np.setdiff1d(now_held, held), np.setdiff1d(held, now_held)
+            for (action, reason), keys in (
+                (("stored", why), new),
+                (("changed", "a later fact ended it"), np.setdiff1d(now_ended, ended)),
+                (("changed", "it holds again"), np.setdiff1d(ended, np.append(now_ended, lost))),
+                (gone or ("erased", why), lost),
+            ):
+                ids = [item_id(key % 2, key // 2, owner == COMMON) for key in keys.tolist()]
+                if ids:
+                    self.ledger.log(user, action, ids, reason)
+
+    def enforce(self, owner: str) -> int:
+        """Remove what the policy does not let this memory hold. Returns how many items went."""
+        if (core := self.core(owner)) is None:
+            return 0
+        speakers, held = core.vocabulary, _size(core)
+        authors = (str(role_and_name(speakers, n)[1]) for n in range(len(speakers)))
+        for user in dict.fromkeys(authors if core.common else [owner]):
+            while self._remove_refused(owner, user, core):
+                pass
+        return held - _size(core)
+
+    def _remove_refused(self, owner: str, user: str, core: DialogueCore) -> bool:
+        """Those that are refused for one reason, if any are."""
+        scope = self.scope(user, owner)
+        if not scope.restricts:
+            return False
+        stores = Stores(core, scope=scope)
+        reasons = np.where(stores.by(user), scope.refusals(stores.marks, stores.times), "")
+        if reason := max(reasons, default=""):
+            refused, turn = reasons == reason, stores.kind == 0
+            with self.changing(owner, user, reason):
+                remove(core, stores.ids[refused & turn], stores.ids[refused & ~turn], revive=False)
+        return bool(reason)
+
+    def owners(self) -> list[str]:
+        return [*self.database.owners(), COMMON]
+
+    def release(self, *owners: str) -> None:
+        """Let go of these owners' copies in this process."""
+        for owner in owners:
+            self._accounts.pop(owner, None)
+
+    def scrub(self, *owners: str) -> None:
+        """Leave no copy of what these owners have lost, in this process or in the file."""
+        with self.database.lock:
+            self.release(*owners)
+            for account in self._accounts.values():
+                if account.core:
+                    account.core.echoes.clear()  # They may quote the common memory.
+            for cached in (parse, attributes, subject, stem):
+                cached.cache_clear()
+            re.purge()  # Speakers' names become patterns.
+            gc.collect()
+            if self.database.exists:
+                self.database.scrub()
+
+
+def checked_user(user: str) -> str:
+    named = isinstance(user, str) and user.isprintable() and 0 < len(user) <= LONGEST_LABEL
+    require(named, f"A user is a printable text of 1 to {LONGEST_LABEL:,} characters.")
+    return user
+
+
+def _size(core: DialogueCore) -> int:
+    return len(core.bank) + len(statements(core.graph.nodes))
+
+
+def _standing(core: DialogueCore | None) -> tuple[Array, Array]:
+    """Keys of all turns and statements, and of those that have ended. A statement's is odd."""
+    if core is None:
+        return np.zeros(0, int), np.zeros(0, int)
+    nodes, rows = core.graph.nodes, statements(core.graph.nodes)
+    told = 2 * nodes["id"][rows] + 1
+    return np.append(2 * core.bank["id"], told), told[~np.isnan(nodes["valid_until"][rows])]

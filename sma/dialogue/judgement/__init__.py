@@ -1,0 +1,1 @@
+"""A reward model of memory decisions, and its uses."""

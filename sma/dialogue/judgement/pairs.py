@@ -1,0 +1,106 @@
+"""Pairs of a preferred and a rejected decision, as users write them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sma.data.own.formats import read_sheet
+from sma.dialogue.judgement.reward import (
+    ACTIONS,
+    FEATURES,
+    NOTHING,
+    Pair,
+    RewardModel,
+    fit,
+    numeric_decision,
+)
+from sma.dialogue.mind import Mind
+from sma.dialogue.policy import SHIPPED, Policy
+from sma.dialogue.privacy.marking import own_marks
+from sma.dialogue.privacy.marks import KINDS, as_flags
+from sma.dialogue.privacy.policy import USUAL_POLICY, plain
+from sma.encoders.frozen import Remembering, build_encoder
+from sma.errors import SMAError, require
+from sma.storage.state import Array
+from sma.tensors import choose_device
+
+Pairs = str | Path | Iterable[Mapping[str, Any]]
+
+
+def train_reward(pairs: Pairs, *, encoder: str = "text", device: str = "auto") -> RewardModel:
+    """From a JSON Lines file of pairs, or its objects. The `encoder` is used only for texts."""
+    return fit(read_pairs(pairs, encoder, device))
+
+
+def read_pairs(source: Pairs, encoder: str, device: str) -> list[Pair]:
+    textual = encoder.partition(":")[0] in ("text", "hashing")
+    require(textual, f"Pairs need the encoder text or hashing, not {encoder}.")
+    mind = Mind(Remembering(build_encoder(encoder, choose_device(device))), Policy.load(SHIPPED))
+    pairs = []
+    for place, fields in _rows(source):
+        try:
+            pairs.append(checked_pair(fields, mind))
+        except SMAError as error:
+            raise SMAError(f"{place}: {str(error)[0].lower()}{str(error)[1:]}") from error
+    require(pairs, "There are no pairs to learn from.")
+    return pairs
+
+
+def _rows(source: Pairs) -> list[tuple[str, Any]]:
+    if not isinstance(source, str | Path):
+        return [(f"Pair {number}", fields) for number, fields in enumerate(source)]
+    path = Path(source).expanduser()
+    require(path.is_file(), f"There is no file at {path}.")
+    sheet = read_sheet(path, {"context", "chosen", "rejected"}, None)
+    rows = (
+        dict(zip(sheet.columns, c, strict=True)) for c in zip(*sheet.columns.values(), strict=True)
+    )
+    return [(f"{path}, row {row}", own) for row, own in zip(sheet.rows, rows, strict=True)]
+
+
+def checked_pair(fields: Any, mind: Mind) -> Pair:
+    whole = isinstance(fields, Mapping) and {"chosen", "rejected"} <= fields.keys()
+    require(whole, "It needs chosen and rejected: each a decision, or null for doing nothing.")
+    sides = fields["chosen"], fields["rejected"]
+    require(any(side is not None for side in sides), "It has no decision on either side.")
+    context = plain(fields.get("context"), "Its context")
+    return Pair(context, *(_decision(side, fields.get("query"), mind) for side in sides))
+
+
+def _decision(fields: Any, query: Any, mind: Mind) -> Array:
+    if fields is None:
+        return NOTHING
+    require(isinstance(fields, Mapping), 'A decision is an object such as {"action": "recall"}.')
+    given = {key: value for key, value in fields.items() if value is not None}
+    if (text := given.pop("text", None)) is None:
+        return numeric_decision(given)
+    require(isinstance(text, str) and isinstance(query or "", str), "A text or query is no text.")
+    return numeric_decision(measured(text, query, mind) | given)
+
+
+def measured(text: str, query: str | None, mind: Mind) -> dict[str, Any]:
+    """The features that a text has by itself, as a memory would measure them."""
+    vector = mind.embed([text])
+    marked = as_flags(own_marks(mind, USUAL_POLICY, [text], np.ones(1, bool)))
+    (kinds,) = np.maximum(marked, mind.sensitivities(vector)).clip(0, 1)
+    relevance = vector[0] @ mind.embed([query])[0] if query else mind.salience(text)
+    sensitivity = dict(zip(KINDS, kinds.tolist(), strict=True))
+    return {"relevance": float(np.clip(relevance, 0, 1)), "sensitivity": sensitivity}
+
+
+def as_line(pair: Pair) -> str:
+    sides = {"chosen": _fields(pair.chosen), "rejected": _fields(pair.rejected)}
+    return json.dumps({"context": pair.context, **sides}) + "\n"
+
+
+def _fields(side: Array) -> dict[str, Any] | None:
+    if not side.any():
+        return None
+    action = side[:, 0].argmax()
+    own = dict(zip(FEATURES[1:], side[action, 1:].round(4).tolist(), strict=True))
+    own["consent"] = float(own["consent"] > 0)
+    own["sensitivity"] = {kind: value for kind in KINDS if (value := own.pop(kind))}
+    return {"action": ACTIONS[action]} | {name: value for name, value in own.items() if value}

@@ -1,0 +1,131 @@
+"""What a file holds beside its memories: the policy, users' consents and the audit log."""
+
+import hashlib
+import json
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from sma.dialogue.privacy.policy import USUAL_POLICY, PrivacyPolicy, read_policy
+from sma.errors import SMAError
+from sma.storage.database import Database
+
+_WHOLE = "the whole user"
+
+
+@dataclass(frozen=True)
+class Event:
+    """A line of the audit log. It has ids and a fixed phrase, and never anybody's words."""
+
+    time: datetime
+    user: str | None
+    action: str
+    items: tuple[str, ...]
+    reason: str
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: list[tuple[float, str, str, str, str]] = []
+
+    def policy(self) -> PrivacyPolicy:
+        return USUAL_POLICY if (text := self._setting("privacy")) is None else _parsed(text)
+
+    def set_policy(self, policy: PrivacyPolicy) -> None:
+        self._write("REPLACE INTO settings VALUES ('privacy', ?)", json.dumps(policy.describe()))
+
+    def consents(self, user: str) -> frozenset[str]:
+        rows = self._read("SELECT category FROM consents WHERE user = ? AND given", user)
+        return frozenset(category for (category,) in rows)
+
+    def all_consents(self) -> list[tuple[str, str, bool, float]]:
+        """User, category, whether it was given or withdrawn, and when."""
+        return self._read("SELECT user, category, given, time FROM consents")
+
+    def set_consent(self, user: str, category: str, given: bool, when: float) -> None:
+        self._write("REPLACE INTO consents VALUES (?, ?, ?, ?)", user, category, given, when)
+
+    def log(self, user: str | None, action: str, items: Iterable[str], reason: str) -> None:
+        self._log(time.time(), user, action, " ".join(items), reason)
+
+    def log_reading(self, user: str, action: str, items: Iterable[str], reason: str) -> None:
+        """A reader never waits for a writer: if there is one, this line waits for `flush`."""
+        if not self._database.read_only and (listed := " ".join(items)):
+            with self._database.lock, suppress(SMAError):
+                self._waiting.append((time.time(), user, action, listed, reason))
+                self.flush(patient=False)
+
+    def flush(self, patient: bool = True) -> None:
+        with self._database.lock:
+            if not self._waiting:
+                return
+            with self._database.transaction(write=True, patient=patient):
+                for when, user, *rest in self._waiting:
+                    gone = self.erased_at(user) > when
+                    self._log(when, self._pseudonym(user) if gone else user, *rest)
+            self._waiting.clear()
+
+    def events(self, user: str | None, since: float) -> list[Event]:
+        whose, names = ("", []) if user is None else (" AND user IN (?, ?)", self._names(user))
+        query = f"SELECT time, user, action, items, reason FROM audit WHERE time >= ?{whose}"
+        rows = self._read(f"{query} ORDER BY time, id", since, *names)
+        return [
+            Event(datetime.fromtimestamp(when, UTC), who, action, tuple(items.split()), reason)
+            for when, who, action, items, reason in rows
+        ]
+
+    def trim(self) -> None:
+        if days := self.policy().log_days:
+            query = "DELETE FROM audit WHERE time < ? AND reason != ?"  # A merge needs those.
+            self._write(query, time.time() - 86400 * days, _WHOLE)
+
+    def erase(self, user: str) -> None:
+        """A name may be private too, so the user's lines stay under a salted hash of it."""
+        self._write("INSERT OR IGNORE INTO settings VALUES ('salt', ?)", secrets.token_hex(16))
+        self._write("DELETE FROM consents WHERE user = ?", user)
+        self.log(user, "erased", [], _WHOLE)
+        self._write("UPDATE audit SET user = ? WHERE user = ?", self._pseudonym(user), user)
+
+    def erased_at(self, user: str) -> float:
+        """When the user was last erased whole, or 0."""
+        query = "SELECT time FROM audit WHERE user = ? AND reason = ?"
+        return float(max(self._read(query, self._pseudonym(user), _WHOLE), default=[0])[0])
+
+    def knows(self, user: str) -> bool:
+        query = "SELECT 1 FROM audit WHERE user = ?1 UNION SELECT 1 FROM consents WHERE user = ?1"
+        return bool(self._read(query, user))
+
+    def _names(self, user: str) -> Sequence[str]:
+        return user, self._pseudonym(user)
+
+    def _pseudonym(self, user: str) -> str:
+        salted = f"{self._setting('salt')}{user}".encode()
+        return f"erased {hashlib.sha256(salted).hexdigest()[:12]}"
+
+    def _log(self, *row: object) -> None:
+        self._write("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+
+    def _setting(self, name: str) -> str | None:
+        rows = self._read("SELECT value FROM settings WHERE name = ?", name)
+        return str(rows[0][0]) if rows else None
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        if not self._database.exists:
+            return []
+        with self._database.transaction() as connection:
+            return connection.execute(query, values).fetchall()
+
+    def _write(self, statement: str, *values: object) -> None:
+        with self._database.transaction(write=True) as connection:
+            connection.execute(statement, values)
+
+
+@lru_cache(maxsize=4)
+def _parsed(text: str) -> PrivacyPolicy:
+    return read_policy(json.loads(text))

@@ -1,0 +1,141 @@
+"""A privacy policy: what may be stored, with what consent, for how long, and for whom.
+
+An entry's *marks* are bits: one for each of the built-in `KINDS`, and then one for each category
+whose `words` it has. The later bits are set again when the policy changes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sma.dialogue.privacy.marks import KINDS, as_bits
+from sma.dialogue.words import terms
+from sma.errors import SMAError, look_up, require
+from sma.files import read_yaml
+from sma.limits import LONGEST_LABEL
+from sma.storage.state import Array
+
+EVERYTHING = "everything"
+OWN, SHARED, ANYONE = "user", "common", "anyone"  # The audiences that have a meaning here.
+BUILT_IN_BITS = 2 ** len(KINDS) - 1
+_MOST_CATEGORIES = 48
+
+
+@dataclass(frozen=True)
+class Category:
+    store: str = "always"
+    keep_days: float | None = None
+    audiences: tuple[str, ...] = (OWN,)
+    words: tuple[str, ...] = ()
+
+
+_USUAL = dict.fromkeys(KINDS, Category()) | {EVERYTHING: Category(audiences=(ANYONE,))}
+
+
+@dataclass(frozen=True)
+class PrivacyPolicy:
+    """`categories` are the built-in ones, and then the others by name."""
+
+    categories: Mapping[str, Category]
+    log_days: float | None = None
+
+    def describe(self) -> dict[str, Any]:
+        """As `read_policy` takes it."""
+        categories = {
+            name: {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(own).items()}
+            for name, own in self.categories.items()
+        }
+        return {"categories": categories, "log_days": self.log_days}
+
+    def worded(self, texts: Sequence[str]) -> Array:
+        """Marks for the categories' words. Those of a phrase may come in any order and form."""
+        phrases = [[set(terms(word)) for word in own.words] for own in self.categories.values()]
+        if not any(phrases) or not texts:
+            return np.zeros(len(texts), dtype=int)
+        said = (set(terms(text)) for text in texts)
+        flags = [[any(phrase <= each for phrase in own) for own in phrases] for each in said]
+        return as_bits(np.array(flags)) << len(KINDS)
+
+    def having(self, marks: Array, name: str) -> Array:
+        place = list(self.categories).index(name)
+        bits = (1 << place & BUILT_IN_BITS) | 1 << (len(KINDS) + place)
+        return np.asarray((marks & bits > 0) | (name == EVERYTHING))
+
+    def named(self, marks: Array) -> tuple[str, ...]:
+        """The categories of one entry."""
+        names = (name for name in self.categories if name != EVERYTHING)
+        return tuple(name for name in names if self.having(marks, name)) if marks else ()
+
+
+USUAL_POLICY = PrivacyPolicy(_USUAL)
+
+
+def read_policy(source: str | Path | Mapping[str, Any]) -> PrivacyPolicy:
+    """From a YAML file, or what one would hold. Anything unclear is refused, never guessed."""
+    if isinstance(source, Mapping):
+        return _policy(source)
+    path = Path(source).expanduser()
+    require(path.is_file(), f"There is no policy at {path}.")
+    content = read_yaml(path)
+    try:
+        return _policy(content)
+    except SMAError as error:
+        raise SMAError(f"{path}: {str(error)[0].lower()}{str(error)[1:]}") from error
+
+
+def _policy(given: Mapping[str, Any]) -> PrivacyPolicy:
+    for key in given:
+        look_up("key", str(key), dict.fromkeys(("categories", "log_days")))
+    listed = given.get("categories")
+    require(isinstance(listed, Mapping), "A policy needs categories:, with the rules of each.")
+    named = {_name(name, "A category"): rules for name, rules in given["categories"].items()}
+    require(len(named) == len(given["categories"]), "Two categories have the same name.")
+    require(len(named) <= _MOST_CATEGORIES, f"There are over {_MOST_CATEGORIES} categories.")
+    names = [*_USUAL, *sorted(named.keys() - _USUAL.keys())]
+    categories = {name: _category(name, named.get(name, {})) for name in names}
+    return PrivacyPolicy(categories, _days(given.get("log_days"), "log_days"))
+
+
+def _category(name: str, given: Any) -> Category:
+    require(isinstance(given, Mapping), f"The category {name} needs rules, such as store: consent.")
+    for key in given:
+        look_up(f"key of {name}", str(key), {field.name: 0 for field in fields(Category)})
+    own = replace(_USUAL.get(name, Category()), **given)
+    known = own.store in ("always", "consent", "never")
+    require(known, f"The store of {name} is always, consent or never, not {own.store!r}.")
+    audiences, words = (
+        tuple(_name(each, f"Each of the {key} of {name}") for each in _listed(getattr(own, key)))
+        for key in ("audiences", "words")
+    )
+    for word in words:
+        require(terms(word), f"The word {word!r} of {name} is too common to tell anything.")
+    if not words:  # It may be a built-in one, misspelt.
+        look_up("category without words", name, _USUAL)
+    return Category(own.store, _days(own.keep_days, f"keep_days of {name}"), audiences, words)
+
+
+def _listed(value: Any) -> Sequence[Any]:
+    if isinstance(value, str):
+        return value.split(",")
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _name(value: Any, what: str) -> str:
+    return plain(str(value) if type(value) is int else value, what)
+
+
+def plain(name: Any, what: str) -> str:
+    """The name of a category or an audience, in which case and padding do not count."""
+    named = isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= LONGEST_LABEL
+    require(named, f"{what} must be a text, not {name!r}.")
+    return str(name).strip().casefold()
+
+
+def _days(value: Any, key: str) -> float | None:
+    valid = value is None or (type(value) in (int, float) and 0 < value < math.inf)
+    require(valid, f"The {key} must be a number above 0, or null for no limit, not {value!r}.")
+    return None if value is None else float(value)
