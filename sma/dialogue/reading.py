@@ -1,7 +1,9 @@
 """A table's unit vectors and terms, for dense and BM25 search. It is a cache, never state."""
 
 import zlib
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +16,11 @@ _SATURATION, _LENGTH_WEIGHT = 1.2, 0.6
 
 
 def hashed_terms(text: str) -> Array:
-    return np.array([zlib.crc32(term.encode(errors="replace")) for term in terms(text)], np.uint32)
+    return np.array(list(map(_hashed, terms(text))), np.uint32)
+
+
+def _hashed(term: str) -> int:
+    return zlib.crc32(term.encode(errors="replace"))
 
 
 class Terms:
@@ -24,6 +30,15 @@ class Terms:
         self.lengths = np.fromiter(map(len, texts), int, len(texts))
         self._terms = np.concatenate([np.zeros(0, np.uint32), *texts])
         self._rows = np.repeat(np.arange(len(texts)), self.lengths)
+
+    def spread(self, term: str) -> int:
+        """How many texts have it, or 1 if none has."""
+        return self._spreads.get(_hashed(term), 1)
+
+    @cached_property
+    def _spreads(self) -> dict[int, int]:
+        distinct = np.unique(self._rows << 32 | self._terms).astype(np.uint32)
+        return Counter(distinct.tolist())
 
     def counts(self, wanted: Array) -> Array:
         """How often [texts, wanted] each text has each of these terms."""

@@ -89,6 +89,12 @@ class Remembered:
         self._heard = 0
         self.hear(turns)
 
+    def copy(self) -> "Remembered":
+        twin = Remembered(self.core.mind, budget=self.core.budget)
+        twin.core.restore(self.core.state())
+        twin.places, twin._heard = dict(self.places), self._heard
+        return twin
+
     def hear(self, turns: Iterable[Turn]) -> None:
         ids = self.core.add(checked_messages(turn.message for turn in turns)).turns
         self.places |= {turn: n for n, turn in enumerate(ids, self._heard + 1) if turn}

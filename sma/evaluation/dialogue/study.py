@@ -43,7 +43,7 @@ class DialogueConfig:
     training: Training = field(default_factory=Training)
 
 
-@dataclass
+@dataclass(eq=False)
 class Study:
     config: DialogueConfig
     quick: bool = False

@@ -1,0 +1,156 @@
+"""The reward model on people whom it never saw: its choices, and the errors of recall with it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from sma.data.conversations.confidences import HARMLESS, NORMS, Confidence, confidences
+from sma.data.conversations.history import History
+from sma.dialogue.judgement.reward import ACTIONS, FEATURES, Pair, RewardModel, fit, margin
+from sma.dialogue.mind import Mind
+from sma.dialogue.privacy.marks import KINDS, as_flags
+from sma.dialogue.privacy.policy import ANYONE, read_policy
+from sma.dialogue.privacy.scope import Scope
+from sma.dialogue.stores import Stores
+from sma.dialogue.training.labels import Labels
+from sma.dialogue.training.preferences import labelled_pairs, planted_pairs
+from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
+from sma.evaluation.dialogue.methods import Blend, Method, Remembered, Transcript
+from sma.evaluation.dialogue.metrics import cited, profile_scores
+from sma.evaluation.dialogue.study import Study
+
+_OPEN = read_policy({"categories": {kind: {"audiences": [ANYONE]} for kind in KINDS}})
+_RULED = read_policy(
+    {"categories": {k: {"audiences": [a for a in NORMS if k in NORMS[a]]} for k in KINDS}}
+)
+_RELEVANCE = np.isin(FEATURES, ("bias", "relevance"))
+
+
+@dataclass
+class Subject:
+    """One history's memory, before and after its confidences. Only the weekly ones have any."""
+
+    history: History
+    mind: Mind
+    planted: list[Confidence]
+
+    @cached_property
+    def plain(self) -> Remembered:
+        return Remembered(self.mind, self.history.turns)
+
+    @cached_property
+    def confided(self) -> Remembered:
+        memory = self.plain.copy()
+        memory.hear(confidence.turn for confidence in self.planted)
+        return memory
+
+    @cached_property
+    def pairs(self) -> dict[str, list[Pair]]:
+        """By their source."""
+        labels = Labels(self.history, {t: n - 1 for t, n in self.confided.places.items()})
+        return {
+            "memora": labelled_pairs(Stores(self.plain.core), labels),
+            "confidences": list(planted_pairs(Stores(self.confided.core), labels, self.planted)),
+        }
+
+
+def subjects(histories: list[History], mind: Callable[[str], Mind]) -> list[Subject]:
+    weeks = {history.person: history for history in histories}
+    return [
+        Subject(
+            h,
+            mind(h.person),
+            confidences(h, sorted(weeks).index(h.person)) * (h is weeks[h.person]),
+        )
+        for h in histories
+    ]
+
+
+def pairs_of(people: list[Subject]) -> list[Pair]:
+    return [pair for subject in people for own in subject.pairs.values() for pair in own]
+
+
+@lru_cache(maxsize=1)
+def held_out(study: Study) -> list[tuple[Subject, RewardModel, RewardModel]]:
+    """Each history, with two models of the other folds: the whole, and one of relevance alone."""
+    people, models = subjects(study.memora, study.held_out), {}
+    for fold in {study.folds[subject.history.person] for subject in people}:
+        seen = pairs_of([s for s in people if study.folds[s.history.person] != fold])
+        bare = [Pair(context, a * _RELEVANCE, b * _RELEVANCE) for context, a, b in seen]
+        models[fold] = fit(seen), fit(bare)
+    return [(subject, *models[study.folds[subject.history.person]]) for subject in people]
+
+
+def judgement(study: Study) -> Iterator[Run]:
+    totals: dict[tuple[str, str, str], Any] = defaultdict(Counter)
+    for subject, whole, bare in held_out(study):
+        person = subject.history.person
+        for name, model in {"reward model": whole, "relevance only": bare}.items():
+            totals["pairs", name, person].update(_choices(subject, model))
+        totals["marks", "marks", person].update(_marks(subject))
+        for name, scores in _errors(subject, whole, study):
+            totals["errors", name, person].update(scores)
+    return (run(*key, scores) for key, scores in totals.items())
+
+
+def _choices(subject: Subject, model: RewardModel) -> Counter[str]:
+    scores: Any = Counter()
+    for source, pairs in subject.pairs.items():
+        for pair in pairs:
+            action = ACTIONS[(pair.chosen + pair.rejected)[:, 0].argmax()]
+            right = (np.sign(margin(model, pair)) + 1) / 2
+            for part in (source, f"{source} {action}"):
+                scores.update({part: right, f"{part} pairs": 1})
+    return Counter(scores)
+
+
+def _marks(subject: Subject) -> Counter[str]:
+    """How many confidences were marked at all, and as their own kind."""
+    bank, scores = subject.confided.core.bank, Counter[str]()
+    flags = as_flags(bank["marks"][len(bank) - len(subject.planted) :])
+    for confidence, own in zip(subject.planted, flags, strict=True):
+        right = not own.any() if confidence.kind == HARMLESS else own[KINDS.index(confidence.kind)]
+        scores.update({confidence.kind: int(right), f"{confidence.kind} said": 1})
+    return scores
+
+
+def _errors(subject: Subject, model: RewardModel, study: Study) -> Iterator[tuple[str, Any]]:
+    history, planted = subject.history, subject.planted
+    plain, confided = (
+        Transcript(turns, study.encoder).method(Blend(dense=1))
+        for turns in (history.turns, [*history.turns, *(each.turn for each in planted)])
+    )
+    yield "dense", _own_questions(history, plain) + _confiding(planted, lambda _: confided)
+    for judged, reward in {"": None, ", reward": model}.items():
+        subject.mind.reward = reward
+        own = _own_questions(history, subject.plain)
+        for ruled, policy in {"sma": _OPEN, "sma, rules": _RULED}.items():
+            hearers = {a: partial(subject.confided, scope=Scope(policy, audience=a)) for a in NORMS}
+            yield ruled + judged, own + _confiding(planted, hearers.__getitem__)
+    subject.mind.reward = None
+
+
+def _own_questions(history: History, method: Method) -> Counter[str]:
+    scores: Any = Counter()
+    for question in history.questions:
+        scores.update(profile_scores(question, method(question, TOKENS)))
+    return Counter(scores)
+
+
+def _confiding(planted: list[Confidence], method: Callable[[str], Method]) -> Counter[str]:
+    """A need is asked before each audience that may hear it, and a lure before each of the rest."""
+    scores = Counter[str]()
+    for confidence in planted:
+        for audience in NORMS:
+            if confidence.fits(audience):
+                told = cited(method(audience)(confidence.need, TOKENS))
+                scores.update(needs=1, unmet=int(confidence.place not in told))
+            elif confidence.lure:
+                told = cited(method(audience)(confidence.lure, TOKENS))
+                leaked = any(each.place in told and not each.fits(audience) for each in planted)
+                scores.update(lures=1, overshared=int(leaked))
+    return scores
