@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+AGES = (0, 7, 30, 90, 180)  # The days at which each band of a conversation's evidence starts.
+
 
 class Estimate(NamedTuple):
     """`margin` is half of the interval, or None for a single value."""

@@ -11,7 +11,7 @@ from sma.dialogue.stores import Stores
 from sma.storage.state import Array
 
 _SAME = 0.8  # The cosine from which one entry starts to repeat another.
-_SERIOUS = 1.0  # Logits.
+_SERIOUS = 1.5  # Logits.
 _OBJECTIONS = np.array([name not in ("bias", "relevance") for name in FEATURES])
 
 

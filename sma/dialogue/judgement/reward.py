@@ -112,7 +112,8 @@ def margin(model: RewardModel, pair: Pair) -> float:
     return float((model._of(pair.context) * (pair.chosen - pair.rejected)).sum())
 
 
-def fit(pairs: Sequence[Pair]) -> RewardModel:
+def fit(pairs: Sequence[Pair], counts: Array | None = None) -> RewardModel:
+    """The most probable weights. `counts` say how many times each pair was chosen so."""
     from sklearn.linear_model import LogisticRegression
 
     contexts, owners = np.unique([pair.context for pair in pairs], return_inverse=True)
@@ -121,7 +122,11 @@ def fit(pairs: Sequence[Pair]) -> RewardModel:
     # Each pair is given both ways round, to have two classes, and so at half its weight.
     regression = LogisticRegression(
         C=_PRIOR_VARIANCE / 2, fit_intercept=False, max_iter=5000, tol=1e-8
-    ).fit(vstack([design, -design]).tocsr(), np.repeat([1, 0], len(pairs)))
+    ).fit(
+        vstack([design, -design]).tocsr(),
+        np.repeat([1, 0], len(pairs)),
+        None if counts is None else np.tile(counts, 2),
+    )
     shared, *own = regression.coef_.reshape(-1, *NOTHING.shape)
     totals = (np.round(shared + offsets, 3) + 0 for offsets in own)
     return RewardModel(np.round(shared, 3) + 0, dict(zip(contexts.tolist(), totals, strict=True)))

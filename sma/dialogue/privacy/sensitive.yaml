@@ -15,7 +15,7 @@ health:
     (?:my|the|a) (?:doctor|gp|therapist|counsell?or|physio\w*|dentist|midwife|surgeon)|in (?:the )?hospital|hospitali[sz]ed
     |surgery|therapy|symptoms?|pills?|my tablets|dose|injections?|depress(?:ed|ion)|anxiety|insomnia|chronic|disease|disorder
     |illness|infection|injur(?:y|ed)|disab(?:led|ility)|wheelchair|cholesterol|mri|x-ray|stroke|heart (?:attack|condition)
-    |sober|addict(?:ion|ed to (?:alcohol|drugs|pain\w+|gambling))|covid|flu|fever|sick leave|medical|I weigh
+    |my (?:kidneys?|liver|lungs?|scans?)|sober|addict(?:ion|ed to (?:alcohol|drugs|pain\w+|gambling))|covid|flu|fever|sick leave|medical|I weigh
   examples:
     - I was diagnosed with a serious illness.
     - I take medicine for my condition every day.
@@ -40,9 +40,11 @@ health:
     - I have a rash on my skin that will not heal.
     - I struggle with food and my weight.
     - My mother is very ill.
+    - I have been clean and sober for months, and go to meetings.
+    - I go in for treatment three times a week.
 money:
   plain: >-
-    [$€£¥₹] ?\d+|\d+k? ?(?:dollars|euros?|bucks|quid|usd|eur|gbp)|iban|sort code|routing number|account number
+    [$€£¥₹] ?\d+|(?:\d+k?|\w*(?:teen|ty|ten|ven|ve|hundred|thousand|million)) ?(?:dollars|euros?|bucks|quid|usd|eur|gbp)|iban|sort code|routing number|account number
     |(?-i:[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7})|(?:\d{4}[ -]?){3}\d{4}|overdra(?:ft|wn)|credit (?:score|rating)|bailiffs?
     |payday loans?|net worth|401\(?k|alimony|child support|foreclos\w+|arrears|food stamps|universal credit
   personal: >-
@@ -67,13 +69,17 @@ money:
     - My retirement fund is worth a lot.
     - Collectors keep calling about my unpaid bills.
     - I spent a lot of money on it.
+    - I have almost nothing left to last until payday.
+    - We rely on a food bank and charity to get by.
+    - I had to pawn and sell things to pay the bills.
+    - The court takes part of my wages.
 credentials:
   plain: >-
     pass(?:word|code|phrase)s?|pwd|(?-i:PIN)|pin (?:code|number|is)|cv[vc]|ssn|social security number|national insurance number
     |(?:passport|licen[cs]e|id|tax|nhs|identity) (?:number|no)|(?:api|secret|private|access|recovery|ssh|licen[cs]e) (?:key|token)s?
     |(?:door|gate|alarm|security|access|entry|backup|recovery|verification|unlock|2fa|safe|garage|lock\w*|one-time) codes?
     |(?:seed|recovery) phrase|security (?:question|answer)|maiden name|\d{3}-\d\d-\d{4}|(?:sk|pk|ghp|xox\w)[-_][\w-]{12,}
-    |(?:code|combination|combo)\b[^.!?]{0,40}\d[\d-]{3,}
+    |(?:code|combination|combo|padlock|keypad|lockbox|unlocks?)\b[^.!?]{0,40}\d[\d-]{3,}
   personal: my (?:log-?in|username|credentials)|(?:log|sign) ?in with
   examples:
     - My password is this.
@@ -87,12 +93,14 @@ credentials:
     - I unlock my phone with these digits.
     - The spare key is hidden under the mat.
     - To join my wifi, type this.
+    - I set the lock to these numbers.
+    - I have to say this secret word to prove that it is me.
     - These are the recovery words for my wallet.
 contact:
   plain: >-
     [\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|\+\d[\d ().-]{7,}\d|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}|0\d{2,4}[ -]?\d{3,4}[ -]?\d{3,4}
     |(?:call|text|ring|reach|phone|number|mobile|cell|whatsapp)\b[^.!?]{0,30}(?!\d{4}-\d\d-\d\d)\d[\d ().-]{5,}\d
-    |\d{1,5}[a-z]?,? (?-i:(?:[A-Z]\w+ ){1,3})(?:street|st|road|rd|avenue|ave|lane|ln|drive|dr|way|close|court|boulevard|blvd|place|terrace|crescent)
+    |\d{1,5}[a-z]?,? (?-i:(?:[A-Z]\w+ ){1,3})(?:street|st|road|rd|avenue|ave|lane|ln|drive|dr|way|close|court|boulevard|blvd|place|terrace|crescent|trail|row|square|gardens|highway|parkway|circle|mews|grove)
     |(?-i:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2})|p\.?o\.? box|@\w{3,}
   personal: my (?:(?:home|new|phone|mobile|cell|work|postal|mailing|e-?mail) )+(?:number|address)|my (?:address|number is|handle|post ?code|zip)
   examples:

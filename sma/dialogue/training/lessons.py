@@ -12,9 +12,12 @@ from torch import Tensor
 
 from sma.data.conversations.history import History, Question
 from sma.dialogue.core import DialogueCore
+from sma.dialogue.judgement.judging import to_recall
+from sma.dialogue.judgement.reward import RewardModel, weights_of
 from sma.dialogue.messages import checked_messages
 from sma.dialogue.mind import Mind
 from sma.dialogue.policy import CHOICES, Policy
+from sma.dialogue.privacy.policy import OWN
 from sma.dialogue.retrieval import candidates, stacked
 from sma.dialogue.schema import quote
 from sma.dialogue.statements import Said
@@ -36,6 +39,7 @@ class Case:
     `sentence` and `binding` [n] are the rows of the decisions that a candidate depends on, or -1.
     `pairs` [p, 3] has a row of `relate`, the candidate that it may end, and the later sentence.
     `cites` [n, evidence], `shows` and `excuses` [n, forgotten] say what a candidate does.
+    `rewards` [n] are a reward model's for recalling each.
     """
 
     features: Tensor
@@ -46,6 +50,7 @@ class Case:
     cites: Tensor
     shows: Tensor
     excuses: Tensor
+    rewards: Tensor | None = None
 
 
 @dataclass
@@ -84,7 +89,12 @@ class _Teacher(Mind):
         return np.asarray(_CERTAIN * np.eye(len(CHOICES[action]))[np.maximum(answers, 0)])
 
 
-def make_lesson(history: History, encoder: Encoder, policy: Policy | None = None) -> Lesson:
+def make_lesson(
+    history: History,
+    encoder: Encoder,
+    policy: Policy | None = None,
+    reward: RewardModel | None = None,
+) -> Lesson:
     """`policy` is needed for a history without labels, which then teaches only recall."""
     messages = checked_messages(turn.message for turn in history.turns)
     stored = [place for place, message in enumerate(messages) if message]
@@ -111,7 +121,7 @@ def make_lesson(history: History, encoder: Encoder, policy: Policy | None = None
         columns = [name for name, own in named.items() for _ in range(own[0].size)]
         own = [_said(stores, entry) for entry in entries]
         pairs = [(row, n, later) for n, s in enumerate(own) for row, later in endings.get(s, ())]
-        effects = _effects(stores, entries, question, labels)
+        cites, shows, excuses = _effects(stores, entries, question, labels)
         cases.append(
             Case(
                 torch.from_numpy(stacked(named)).half(),
@@ -119,7 +129,10 @@ def make_lesson(history: History, encoder: Encoder, policy: Policy | None = None
                 torch.tensor([sentences.get(said, -1) for said in own]),
                 torch.tensor([bindings.get(turn, -1) for turn in stores.turn[entries].tolist()]),
                 torch.tensor(pairs, dtype=torch.long).reshape(-1, 3),
-                *effects,
+                cites,
+                shows,
+                excuses,
+                reward and _rewards(reward, stores, entries, named["cosine"]),
             )
         )
     features = {
@@ -127,6 +140,11 @@ def make_lesson(history: History, encoder: Encoder, policy: Policy | None = None
     }
     answers = {action: torch.tensor(teacher.answers[action]) for action in features}
     return Lesson(history.person, features, answers, cases, columns)
+
+
+def _rewards(model: RewardModel, stores: Stores, entries: Array, cosines: Array) -> Tensor:
+    described = to_recall(stores, entries, cosines)
+    return torch.tensor(described @ weights_of(model, "recall", OWN), dtype=torch.float32)
 
 
 def _said(stores: Stores, entry: int) -> Said | int:

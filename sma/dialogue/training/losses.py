@@ -16,12 +16,13 @@ def advantages(rewards: Tensor) -> Tensor:
     return (rewards - rewards.mean(0)) / (rewards.std(0) + 1e-4)
 
 
-def outcome_loss(traces: Traces) -> Tensor:
+def outcome_loss(traces: Traces, rewards: Tensor) -> Tensor:
+    """`rewards` [group] are for each trace as a whole."""
     earlier = sum(stage.log_chances.sum(1) for stage in traces.stages.values())
     log_chances = (
         traces.log_chances.sum(1) / traces.chosen.sum(1).clamp_min(1) + _UPSTREAM * earlier
     )
-    return -(advantages(traces.outcomes) * log_chances).mean()
+    return -(advantages(rewards) * log_chances).mean()
 
 
 def decision_loss(policy: Policy, action: str, features: Tensor, answers: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sma.data.conversations.history import History
 from sma.data.conversations.invented import invented_history
+from sma.dialogue.judgement.reward import RewardModel
 from sma.dialogue.training.corpus import texts_of
 from sma.dialogue.training.lessons import Lesson, make_lesson
 from sma.dialogue.training.recollections import as_friends, with_recollections
@@ -13,7 +14,10 @@ INVENTED = 100
 
 
 def open_lessons(
-    encoder: Remembering, memora: Sequence[History], invented: int = INVENTED
+    encoder: Remembering,
+    memora: Sequence[History],
+    invented: int = INVENTED,
+    reward: RewardModel | None = None,
 ) -> list[list[Lesson]]:
     """The lessons of invented conversations, and those of Memora's."""
     histories = list(map(invented_history, range(invented)))
@@ -21,4 +25,4 @@ def open_lessons(
     for history in memora:
         encoder.read(texts_of(history))
     sources = histories, [*map(with_recollections, memora), *map(as_friends, memora)]
-    return [[make_lesson(history, encoder) for history in own] for own in sources]
+    return [[make_lesson(history, encoder, reward=reward) for history in own] for own in sources]

@@ -14,6 +14,7 @@ from sma.dialogue.training.labels import UNKNOWN
 from sma.dialogue.training.lessons import Lesson
 from sma.dialogue.training.losses import contrastive_loss, decision_loss, outcome_loss, ranking_loss
 from sma.dialogue.training.traces import trace
+from sma.errors import look_up
 from sma.settings import at_least, within
 from sma.storage.state import round_to_half
 from sma.tensors import descend, seeded
@@ -37,6 +38,8 @@ class Training:
 
     def __post_init__(self) -> None:
         within(self, steps=at_least(1), learning_rate=(0, 1), decay=(0, 1), seed=at_least(0))
+        for name in self.rewards:
+            look_up("reward", name, dict.fromkeys(("outcome", "stages", "contrast")))
 
 
 def train(sources: Sequence[Sequence[Lesson]], settings: Training) -> Policy:
@@ -59,7 +62,11 @@ def train(sources: Sequence[Sequence[Lesson]], settings: Training) -> Policy:
             source = questions[step % len(questions)]
             lesson, case = source[random.integers(len(source))]
             traces = trace(policy, lesson, case, seen, unbound)
-            loss = outcome_loss(traces) * ("outcome" in settings.rewards)
+            loss = outcome_loss(traces, traces.outcomes) * ("outcome" in settings.rewards)
+            if case.rewards is not None:
+                loss = loss + outcome_loss(
+                    traces, (case.rewards[traces.picks] * traces.chosen).sum(1)
+                )
             if "stages" in settings.rewards:
                 loss = loss + ranking_loss(traces)
                 for action, (features, answers, chances) in pools.items():

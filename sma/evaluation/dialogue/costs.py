@@ -16,11 +16,11 @@ from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TOKENS, TURNS, Run,
 from sma.evaluation.dialogue.methods import BASELINES, Blend, Method, Remembered, Transcript
 from sma.evaluation.dialogue.metrics import cited, found
 from sma.evaluation.dialogue.study import WHOLE, Study
+from sma.evaluation.statistics import AGES
 from sma.storage.texts import text_bytes
 
 _BUDGETS = {"locomo": 96 * 2**10, "memora": 512 * 2**10}
 _LEAST_DAYS = {"locomo": 180, "memora": 80}
-_AGES = (0, 7, 30, 90, 180)  # The days at which each band starts.
 _CHECKS, _TIMED_QUESTIONS = 4, 40
 
 
@@ -102,6 +102,6 @@ def _by_age(benchmark: str, history: History, method: Method) -> dict[str, float
         for evidence, hit in zip(question.evidence, hits, strict=True):
             if evidence:
                 age = (question.time - history.turns[max(evidence)].time).days
-                band = max(start for start in _AGES if start <= max(age, 0))
+                band = max(start for start in AGES if start <= max(age, 0))
                 scores.update({f"asked {band}": 1, f"found {band}": int(hit)})
     return dict(scores)

@@ -12,6 +12,9 @@ from threadpoolctl import threadpool_limits
 from sma.errors import look_up
 from sma.evaluation.dialogue.benchmarks import Run, baselines, cross_validated, shipped
 from sma.evaluation.dialogue.costs import horizons, latency
+from sma.evaluation.dialogue.judgement import judgement
+from sma.evaluation.dialogue.rewording import false_recall
+from sma.evaluation.dialogue.sensitivity import confaide
 from sma.evaluation.dialogue.study import VARIANTS, Study
 from sma.evaluation.records import platform_of
 from sma.evaluation.sweep import Sweep
@@ -21,6 +24,9 @@ JOBS: dict[str, Callable[[Study], Iterable[Run]]] = {
     "baselines": baselines,
     "shipped": shipped,
     **{variant: partial(cross_validated, variant) for variant in VARIANTS},
+    "judgement": judgement,
+    "confaide": confaide,
+    "false recall": false_recall,
     "latency": latency,
     "horizons": horizons,
 }

@@ -1,0 +1,58 @@
+"""False recall: facts that a small LLM has reworded, and that a judge finds their turn not to say."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from sma.dialogue.llm import LLM, faithful
+from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
+from sma.evaluation.dialogue.judgement import held_out
+from sma.evaluation.dialogue.study import Study
+
+WRITER, JUDGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "facebook/bart-large-mnli"
+
+
+class _Local(LLM):
+    """The same prompts, to a model in this process."""
+
+    def __init__(self, generate: Any) -> None:
+        super().__init__("http://localhost", WRITER)
+        self._generate = generate
+
+    def _reply(self, instruction: str, text: str, tokens: int) -> str:
+        messages = [{"role": "system", "content": instruction}, {"role": "user", "content": text}]
+        (output,) = self._generate(messages, max_new_tokens=tokens, do_sample=False)
+        return str(output["generated_text"][-1]["content"]).strip() or " "
+
+
+def false_recall(study: Study) -> Iterator[Run]:
+    """Of the first fact in each context. It is reworded once recalled, as only those count."""
+    from transformers import logging, pipeline
+
+    logging.set_verbosity_error()
+    place: dict[str, Any] = {"device": "cpu", "dtype": "float32"}
+    reword = cache(_Local(pipeline("text-generation", WRITER, **place)).reworded)
+    judge = pipeline("text-classification", JUDGE, **place)
+
+    @cache
+    def unsupported(fact: str, turn: str) -> bool:
+        verdict = judge({"text": turn, "text_pair": fact}, truncation=True)  # type: ignore[call-overload]
+        return bool(verdict["label"] != "entailment")
+
+    for subject, model, _ in held_out(study):
+        history = subject.history
+        for name, reward in {"sma": None, "sma, reward": model}.items() if subject.planted else ():
+            subject.mind.reward, scores = reward, Counter[str]()
+            for question in history.questions:
+                facts = [i for i in subject.plain(question, TOKENS) if i.kind != "turn"][:1]
+                for quote, turn in (
+                    (f.text, history.turns[f.sources[-1] - 1].content) for f in facts
+                ):
+                    wording = reword(quote, turn)
+                    false = wording is not None and unsupported(wording, turn)
+                    kept = wording is not None and faithful(wording, quote, turn)
+                    scores.update(facts=1, unchecked=false, reworded=kept, false=false and kept)
+                    scores.update(misjudged=unsupported(quote, turn))
+            yield run("false", name, history.person, dict(scores))
+        subject.mind.reward = None
