@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sma.cli import dialogue
+from sma.cli import dialogue, reward
 from sma.cli.arguments import File, Json, Memory, Options
 from sma.errors import SMAError, first_line, printable
 
@@ -20,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(dialogue.app, name="dialogue")
+app.add_typer(reward.app, name="reward")
 
 
 @app.command()
@@ -142,6 +143,25 @@ def erase(
     from sma.cli import memories
 
     memories.erase(memory, options or [], ids or [], labels or [])
+
+
+@app.command()
+def merge(
+    paths: Annotated[list[str], typer.Argument(metavar="MEMORY... [KEY=VALUE]...")],
+    out: Annotated[Path, typer.Option(help="A new file.")],
+    semantic_only: Annotated[
+        bool, typer.Option("--semantic-only", help="Take concepts, and no episode or text.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Join stored memories, of labels or of conversations, and report their conflicts.
+
+    \b
+    budget=auto          the largest of theirs
+    """  # fmt: skip
+    from sma.cli import memories
+
+    memories.merge(paths, out, semantic_only, as_json)
 
 
 @app.command("list")

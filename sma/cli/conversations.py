@@ -4,19 +4,20 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from sma.data.conversations.memora import load_memora
-from sma.dialogue import LLM, ConversationMemory
+from sma.dialogue import LLM, ConversationMemory, RewardModel
 from sma.dialogue.messages import read_messages
 from sma.dialogue.training.shipped import open_lessons
 from sma.dialogue.training.train import Training, train
 from sma.encoders.frozen import Remembering, build_encoder
 from sma.errors import printable, require
-from sma.evaluation.options import read_options
+from sma.evaluation.options import read_options, read_settings
 from sma.reporting.console import say
 from sma.settings import fill
 from sma.tensors import choose_device
@@ -40,6 +41,7 @@ class _Opening:
     encoder: str = "auto"
     device: str = "auto"
     policy: str | None = None
+    reward: str | None = None
     wait: float = 60
     llm: _Endpoint = field(default_factory=_Endpoint)
     data: _Data = field(default_factory=_Data)
@@ -49,58 +51,72 @@ class _Opening:
 class _Recipe:
     encoder: str = "text"
     device: str = "auto"
+    reward: str | None = None
     training: Training = field(default_factory=Training)
 
 
-def add(path: Path, file: Path, user: str, arguments: Sequence[str]) -> None:
-    opening = fill(_Opening, read_options(arguments))
-    messages = read_messages(file, opening.data.encoding, say)
-    with _open(path, opening) as memory:
-        ids = memory.add(messages, user)
-        facts = memory.facts(user)
-    turns = set(filter(None, ids))
+def add(path: Path, file: Path, user: str, arguments: Sequence[str], common: bool) -> None:
+    messages = read_messages(file, fill(_Opening, read_settings(arguments)).data.encoding, say)
+    with opened(path, arguments, creating=True) as memory:
+        started = datetime.now(UTC)
+        ids = memory.add(messages, user, common=common)
+        facts, events = memory.facts(user, common=common), memory.audit(user, since=started)
+    turns, refusals = set(filter(None, ids)), [e.reason for e in events if e.action == "refused"]
     if skipped := ids.count(None):
-        say(f"{file}: left out {skipped:,} that are instructions, empty, or recalled context.")
+        causes = "instructions, empty, recalled context" + ", or refused" * bool(refusals)
+        say(f"{file}: left out {skipped:,} that are {causes}.")
+    for reason in refusals:
+        say(f"Refused, as {reason}.")
     numbers = f", as turns {min(turns)} to {max(turns)}" if turns else ""
     print(f"The memory has {len(turns):,} of the {len(ids):,} messages{numbers}.")
-    print(printable(f"Facts and preferences that hold for {user}: {len(facts):,}."))
+    whose = "in common" if common else f"for {user}"
+    print(printable(f"Facts and preferences that hold {whose}: {len(facts):,}."))
 
 
 def recall(
-    path: Path,
-    query: str,
-    user: str,
-    arguments: Sequence[str],
-    tokens: int,
-    as_of: str | None,
-    history: bool,
-    as_json: bool,
+    path: Path, query: str, user: str, arguments: Sequence[str], as_json: bool, **how: Any
 ) -> None:
-    with _open(path, fill(_Opening, read_options(arguments)), read_only=True) as memory:
-        if user not in memory.users():
-            say(f"{path} holds nothing for the user {user!r}.")
-        profile = memory.recall(query, user, tokens, as_of=as_of, history=history)
+    with opened(path, arguments, reading=True) as memory:
+        warn_if_unknown(memory, path, user)
+        profile = memory.recall(query, user, **how)
     if as_json:
-        print(json.dumps(list(map(asdict, profile)), indent=1, default=datetime.isoformat))
+        print_json(list(map(asdict, profile)))
         return
     for item in profile:
         print(printable(str(item)))
 
 
-def _open(path: Path, opening: _Opening, read_only: bool = False) -> ConversationMemory:
+def print_json(content: object) -> None:
+    print(json.dumps(content, indent=1, default=datetime.isoformat))
+
+
+def warn_if_unknown(memory: ConversationMemory, path: Path, user: str) -> None:
+    if user not in memory.users():
+        say(f"{path} holds nothing for the user {user!r}.")
+
+
+def opened(
+    path: Path, arguments: Sequence[str], reading: bool = False, creating: bool = False
+) -> ConversationMemory:
+    """Even `reading` writes to the audit log, if the file can be written."""
+    require(creating or path.exists(), f"{path} does not exist: `sma dialogue add` makes it.")
+    opening = fill(_Opening, read_settings(arguments))
     asked, llm = opening.llm, None
     require(bool(asked.url) == bool(asked.model), "An LLM needs both llm.url= and llm.model=.")
     if asked.url and asked.model:
         llm = LLM(asked.url, asked.model, os.environ.get("SMA_LLM_KEY"), asked.timeout)
+    writable = all(os.access(each, os.W_OK) for each in (path, path.resolve().parent))
     return ConversationMemory(
         path,
         opening.budget,
         encoder=opening.encoder,
         policy=opening.policy,
+        reward=opening.reward,
         llm=llm,
         device=opening.device,
-        read_only=read_only,
+        read_only=reading and not writable,
         wait=opening.wait,
+        key=os.environ.get("SMA_KEY"),
     )
 
 
@@ -108,10 +124,11 @@ def train_policy(path: Path, arguments: Sequence[str]) -> None:
     recipe = fill(_Recipe, read_options(arguments))
     named = path.suffix == ".safetensors"
     require(named, f"A policy's file must end in .safetensors, and {path} does not.")
+    reward = RewardModel.load(recipe.reward) if recipe.reward else None
     encoder = Remembering(build_encoder(recipe.encoder, choose_device(recipe.device)))
     torch.set_num_threads(1)  # Sums depend on it in their last digit, and the policy with them.
     say("Encoding the conversations, which the first time takes a quarter of an hour on a CPU.")
-    lessons = open_lessons(encoder, load_memora())
+    lessons = open_lessons(encoder, load_memora(), reward=reward)
     say("Training.")
     train(lessons, recipe.training).save(path)
     print(printable(f"Wrote {path}."))

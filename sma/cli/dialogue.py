@@ -14,31 +14,45 @@ app = typer.Typer(
 )
 
 _User = Annotated[str, typer.Option("--user", help="Whose memory.")]
+_Id = Annotated[str, typer.Argument(metavar="ID")]
+_Ids = Annotated[
+    list[str] | None,
+    typer.Option("--id", help="An item, as list shows; may be repeated. By default, all."),
+]
+_Common = Annotated[bool, typer.Option("--common", help="The memory that all users share.")]
+_ANY_TEXT = {"ignore_unknown_options": True}  # It may start with a minus.
 
 
 @app.command()
-def add(memory: Memory, file: File, user: _User, options: Options = None) -> None:
+def add(
+    memory: Memory, file: File, user: _User, options: Options = None, common: _Common = False
+) -> None:
     """Store messages: JSON Lines of role, content, and optionally time and name.
 
     \b
     encoder=text         or text:MODEL; hashing works offline
     budget=256MiB        for each user
     policy=FILE          from `sma dialogue train`
+    reward=FILE          from `sma reward train`, or shipped
     llm.url=URL llm.model=NAME   with any key in SMA_LLM_KEY
     wait=60              seconds to wait for another writer
     """  # fmt: skip
     from sma.cli import conversations
 
-    conversations.add(memory, file, user, options or [])
+    conversations.add(memory, file, user, options or [], common)
 
 
-@app.command(context_settings={"ignore_unknown_options": True})  # A query may start with a minus.
+@app.command(context_settings=_ANY_TEXT)
 def recall(
     memory: Memory,
     query: Annotated[str, typer.Argument(metavar="QUERY")],
     user: _User,
     options: Options = None,
     tokens: Annotated[int, typer.Option(min=0, help="The most for the whole context.")] = 512,
+    audience: Annotated[str, typer.Option(help="Who will see it.")] = "user",
+    private: Annotated[
+        bool, typer.Option("--private", help="Leave out the common memory.")
+    ] = False,
     as_of: Annotated[str | None, typer.Option(help="What held at this date or time.")] = None,
     history: Annotated[bool, typer.Option("--history", help="Also what has ended.")] = False,
     as_json: Json = False,
@@ -46,7 +60,129 @@ def recall(
     """Print the context for a query: facts, preferences and turns, with their dates."""
     from sma.cli import conversations
 
-    conversations.recall(memory, query, user, options or [], tokens, as_of, history, as_json)
+    how = {"audience": audience, "common": not private, "as_of": as_of, "history": history}
+    conversations.recall(memory, query, user, options or [], as_json, tokens=tokens, **how)
+
+
+@app.command("list")
+def list_items(
+    memory: Memory,
+    user: _User,
+    options: Options = None,
+    common: _Common = False,
+    as_json: Json = False,
+) -> None:
+    """Print a user's facts, turns and narratives, with their ids."""
+    from sma.cli import controls
+
+    controls.list_items(memory, user, options or [], common, as_json)
+
+
+@app.command()
+def view(memory: Memory, item: _Id, user: _User, options: Options = None) -> None:
+    """Print all that is held of one item, as JSON."""
+    from sma.cli import controls
+
+    controls.view(memory, item, user, options or [])
+
+
+@app.command(context_settings=_ANY_TEXT)
+def edit(
+    memory: Memory,
+    item: _Id,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    user: _User,
+    options: Options = None,
+) -> None:
+    """Give a fact or a turn a new text."""
+    from sma.cli import controls
+
+    controls.edit(memory, item, text, user, options or [])
+
+
+@app.command()
+def pin(
+    memory: Memory,
+    user: _User,
+    options: Options = None,
+    ids: _Ids = None,
+    off: Annotated[bool, typer.Option("--off", help="Unpin.")] = False,
+) -> None:
+    """Keep items from being forgotten for want of room."""
+    from sma.cli import controls
+
+    controls.pin(memory, user, ids, not off, options or [])
+
+
+@app.command()
+def export(
+    memory: Memory,
+    user: _User,
+    options: Options = None,
+    ids: _Ids = None,
+    out: Annotated[Path | None, typer.Option(help="A new file, instead of printing.")] = None,
+) -> None:
+    """Give all that is held of a user, as JSON."""
+    from sma.cli import controls
+
+    controls.export(memory, user, ids, out, options or [])
+
+
+@app.command()
+def erase(memory: Memory, user: _User, options: Options = None, ids: _Ids = None) -> None:
+    """Erase a whole user, or with --id some of their items, for good."""
+    from sma.cli import controls
+
+    controls.erase(memory, user, ids, options or [])
+
+
+@app.command()
+def consent(
+    memory: Memory,
+    user: _User,
+    options: Options = None,
+    give: Annotated[list[str] | None, typer.Option(help="A category, such as health.")] = None,
+    withdraw: Annotated[list[str] | None, typer.Option(help="Erases what needed it.")] = None,
+) -> None:
+    """Show or record what a user consents to have stored."""
+    from sma.cli import controls
+
+    controls.consent(memory, user, give or [], withdraw or [], options or [])
+
+
+@app.command()
+def privacy(
+    memory: Memory,
+    options: Options = None,
+    policy: Annotated[Path | None, typer.Option("--set", help="A policy in YAML.")] = None,
+    erase: Annotated[bool, typer.Option("--erase", help="Let it erase what it forbids.")] = False,
+) -> None:
+    """Show or replace the file's privacy policy."""
+    from sma.cli import controls
+
+    controls.privacy(memory, policy, erase, options or [])
+
+
+@app.command()
+def expire(memory: Memory, options: Options = None) -> None:
+    """Erase what is older than the privacy policy allows."""
+    from sma.cli import controls
+
+    controls.expire(memory, options or [])
+
+
+@app.command()
+def audit(
+    memory: Memory,
+    options: Options = None,
+    user: Annotated[str | None, typer.Option("--user", help="By default, everyone.")] = None,
+    since: Annotated[str | None, typer.Option(help="A date or time.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print what was stored, changed, recalled and erased, and why."""
+    from sma.cli import controls
+
+    controls.audit(memory, user, since, options or [], as_json)
 
 
 @app.command()
@@ -57,6 +193,7 @@ def train(
 
     \b
     encoder=text device=auto
+    reward=FILE          a reward model, or shipped, as a further reward
     training.steps=2000  also training.seed=, training.rewards=[outcome,stages,contrast]
     """  # fmt: skip
     from sma.cli import conversations

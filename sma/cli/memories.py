@@ -3,10 +3,11 @@
 import csv
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from sma.data.own import FileOptions, read_records
 from sma.data.own.records import as_known, in_task_order
 from sma.data.own.sheet import counted
 from sma.errors import SMAError, printable, require, unknown
-from sma.evaluation.options import read_options
+from sma.evaluation.options import read_settings
 from sma.reporting.console import print_table, say
 from sma.reporting.formats import inert
 from sma.reporting.table import Table, size
@@ -35,8 +36,15 @@ _OPENING = {
 }
 
 
+@dataclass
+class _Merging:
+    budget: str | None = "auto"
+    device: str = "auto"
+    plugins: list[str] = field(default_factory=list)
+
+
 def learn(path: Path, file: Path, arguments: Sequence[str], skip: int) -> None:
-    options = _options(arguments)
+    options = read_settings(arguments)
     reading = fill(FileOptions, options.pop("data", {}), prefix="data.")
     with _open(path, options) as memory:
         intake = memory._intake
@@ -58,7 +66,7 @@ def learn(path: Path, file: Path, arguments: Sequence[str], skip: int) -> None:
 
 
 def predict(path: Path, file: Path, arguments: Sequence[str]) -> None:
-    options = _options(arguments)
+    options = read_settings(arguments)
     reading = fill(FileOptions, options.pop("data", {}), prefix="data.")
     with _open(path, options, read_only=True) as memory, memory._transaction():
         labels, intake = memory.labels, memory._intake
@@ -83,7 +91,7 @@ def predict(path: Path, file: Path, arguments: Sequence[str]) -> None:
 
 
 def recall(path: Path, query: str, arguments: Sequence[str], k: int, as_json: bool) -> None:
-    with _open(path, _options(arguments), read_only=True) as memory, memory._transaction():
+    with _open(path, read_settings(arguments), read_only=True) as memory, memory._transaction():
         found = []
         for episode in memory.recall(_query(memory, query), k)[0] if memory.nbytes else []:
             source, time = memory.provenance(episode.id)
@@ -124,7 +132,7 @@ def _query(memory: StoredMemory, query: str) -> Any:
 
 
 def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
-    with _open(path, _options(arguments), read_only=True) as memory, memory._transaction():
+    with _open(path, read_settings(arguments), read_only=True) as memory, memory._transaction():
         summary = memory._summary()
     if as_json:
         print(json.dumps(summary, indent=1))
@@ -150,7 +158,7 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
 def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]) -> None:
     require(ids or names, "Say what to erase, with --id or --label.")
     require(path.exists() and path.stat().st_size, f"There is no memory at {path}.")
-    with _open(path, _options(arguments)) as memory:
+    with _open(path, read_settings(arguments)) as memory:
         # As they are, or as `sma predict` marks those that look like formulas.
         known = {mark(str(label)): label for mark in (inert, str) for label in memory.labels}
         if strange := [name for name in names if name not in known]:
@@ -162,13 +170,23 @@ def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]
     require(not absent, f"{path} has no episode with the id {' or '.join(absent)}.")
 
 
-def _options(arguments: Sequence[str]) -> dict[str, Any]:
-    for argument in arguments:
-        expected = "=" in argument or argument.endswith((".yaml", ".yml"))
-        require(
-            expected, f"{argument!r} is no KEY=VALUE: give one file, and quotes around a query."
-        )
-    return read_options(arguments)
+def merge(paths: list[str], out: Path, semantic_only: bool, as_json: bool) -> None:
+    from sma import merging
+
+    pairs = [argument for argument in paths if "=" in argument and not Path(argument).exists()]
+    options = fill(_Merging, read_settings(pairs))
+    files, key = [path for path in paths if path not in pairs], os.environ.get("SMA_KEY")
+    report = merging.merge(files, out, semantic_only=semantic_only, key=key, **asdict(options))
+    if as_json:
+        print(json.dumps(asdict(report), indent=1))
+        return
+    if rows := [list(astuple(conflict)) for conflict in report.conflicts]:
+        header = ["About", "Kept", "From", "Over", "From", "Why"]
+        print_table(Table("conflicts", "Conflicts", header, rows, text_columns=len(header)))
+    count = len(report.conflicts)
+    print(printable(f"Wrote {out}, and settled {count:,} conflict{'s' * (count != 1)}."))
+    for note in report.notes:
+        print(printable(note))
 
 
 def _open(path: Path, options: dict[str, Any], read_only: bool = False) -> StoredMemory:
@@ -179,7 +197,9 @@ def _open(path: Path, options: dict[str, Any], read_only: bool = False) -> Store
             raise unknown("key", key, [*_OPENING, "data.label", "sma.period"])
         require(isinstance(value, _OPENING[key] or object), f"Bad value for {key}: {value!r}.")
     fill(MemorySettings, settings, prefix="sma.")
-    memory = StoredMemory(path, read_only=read_only, **options, **settings)
+    memory = StoredMemory(
+        path, read_only=read_only, key=os.environ.get("SMA_KEY"), **options, **settings
+    )
     if users := memory._database.owners():
         whose = counted(users, "user")
         say(f"{path} has conversations of {whose}, which only `sma dialogue` reads.")

@@ -35,8 +35,7 @@ class Abstract:
             homes[labels == label] = self._find_homes(graph, label, points[labels == label])
         _absorb(context, points, homes)
         context.assign(rows, homes)
-        while len(graph.concept_rows) > graph.capacity and _merge_closest(context):
-            pass
+        fit_capacity(context)
 
     def _find_homes(self, graph: SemanticGraph, label: int, points: Array) -> Array:
         """The id of each point's concept. New concepts are left with a count of 0."""
@@ -83,6 +82,25 @@ def _absorb(context: Context, points: Array, homes: Array) -> None:
         graph.covariance = graph.covariance.updated(stacked, len(points) - int((counts == 0).sum()))
 
 
+def fit_capacity(context: Context) -> None:
+    while len(context.graph.concept_rows) > context.graph.capacity and _merge_closest(context):
+        pass
+
+
+def join_alike(context: Context, last_id: int) -> None:
+    """Fold each concept after this id into its label's nearest one up to it, unless they differ."""
+    graph, nodes = context.graph, context.graph.nodes
+    ids = nodes["id"][graph.concept_rows]
+    for concept in ids[ids > last_id]:
+        row, rows = int(nodes.rows(concept)), graph.concept_rows
+        rows = rows[(nodes["id"][rows] <= last_id) & (nodes["label"][rows] == nodes["label"][row])]
+        if len(rows):
+            own = _cluster(graph, row)
+            nearest = rows[np.square(nodes.vectors(rows) - own.centre).sum(axis=1).argmin()]
+            if not own.apart(_cluster(graph, nearest), NOVELTY):
+                _join(context, nearest, row)
+
+
 def _merge_closest(context: Context) -> bool:
     """Merge the two concepts of one label whose union adds least scatter (Ward), if any exist."""
     graph, nodes = context.graph, context.graph.nodes
@@ -96,7 +114,12 @@ def _merge_closest(context: Context) -> bool:
         pairs.append((costs.min(), *rows[list(np.unravel_index(costs.argmin(), costs.shape))]))
     if not pairs:
         return False
-    _, first, second = min(pairs)
+    _join(context, *min(pairs)[1:])
+    return True
+
+
+def _join(context: Context, first: int, second: int) -> None:
+    graph, nodes = context.graph, context.graph.nodes
     union = _cluster(graph, first).joined(_cluster(graph, second))
     kept, gone = nodes["id"][[first]], nodes["id"][[second]]
     nodes.set(np.array([first]), count=union.size, spread=union.spread)
@@ -104,4 +127,3 @@ def _merge_closest(context: Context) -> bool:
     context.assign(np.flatnonzero(context.bank["concept"] == gone), kept)
     context.model.drop_residuals(np.concatenate([kept, gone]))
     graph.remove(gone)
-    return True

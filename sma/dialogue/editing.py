@@ -170,8 +170,8 @@ def _replies(core: DialogueCore, turn: int) -> list[int]:
 def _revive(core: DialogueCore, rows: Array) -> Array:
     """Undo the endings that these statements may have caused. Returns the ids of those revived."""
     nodes = core.graph.nodes
-    ended = np.isin(nodes["valid_until"], nodes["valid_from"][rows])
-    ended = np.flatnonzero(ended & np.isin(nodes["speaker"], nodes["speaker"][rows]))
+    then = np.isin(nodes["valid_until"], nodes["valid_from"][rows])
+    ended = np.flatnonzero(then & np.isin(nodes["speaker"], nodes["speaker"][rows]))
     nodes.set(ended, valid_until=np.nan)
     return nodes["id"][ended]
 

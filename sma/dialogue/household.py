@@ -61,7 +61,7 @@ class Household:
 
     @contextmanager
     def changing(
-        self, owner: str, user: str, why: str, gone: tuple[str, str] | None = None
+        self, owner: str, user: str | None, why: str, gone: tuple[str, str] | None = None
     ) -> Iterator[Account]:
         """Logs under `user` what the change did. `gone` is the action and reason for what went."""
         with (account := self.account(owner)).changing():

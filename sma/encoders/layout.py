@@ -73,13 +73,17 @@ class Layout:
         return replace(self, scaling=Scaling(centres, [s for part in parts for s in part.scales]))
 
     def scaled(self, features: Array) -> Array:
-        """Weighted to a length of about 1, as an embedding has. A category counts as one number."""
-        if self.scaling is None:
-            return features
-        shares = (np.array(self.scaling.scales) > 0).astype(float)
+        return self.scaling(features, self._weights(self.scaling)) if self.scaling else features
+
+    def unscaled(self, scores: Array) -> Array:
+        return self.scaling.inverse(scores, self._weights(self.scaling)) if self.scaling else scores
+
+    def _weights(self, scaling: Scaling) -> Array:
+        """For a length of about 1, as an embedding has. A category counts as one number."""
+        shares = (np.array(scaling.scales) > 0).astype(float)
         beside = self.embeds_texts or not shares.all()
         shares[len(self.numbers) :][: CATEGORY_WIDTH * len(self.categories)] /= CATEGORY_WIDTH
-        return self.scaling(features, np.sqrt(shares / max(shares.sum(), _TEXT_WEIGHT * beside)))
+        return np.asarray(np.sqrt(shares / max(shares.sum(), _TEXT_WEIGHT * beside)))
 
 
 @dataclass(frozen=True)

@@ -48,3 +48,10 @@ class Scaling:
                 np.broadcast_to(weight, len(scales))[scaled] * _SOFT_LIMIT * np.arcsinh(scores)
             )
         return np.asarray(result, dtype=np.float32)
+
+    def inverse(self, scores: Array, weight: Array) -> Array:
+        scales, features = np.array(self.scales), scores.astype(np.float64)
+        own = scales > 0
+        plain = _SOFT_LIMIT * np.sinh(features[:, own] / (_SOFT_LIMIT * weight[own]))
+        features[:, own] = np.array(self.centres)[own] + scales[own] * plain
+        return features

@@ -9,7 +9,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from sma.errors import SMAError, first_line
+from sma.errors import SMAError, first_line, require
 from sma.files import read_yaml
 
 # A file may be called 007 or [1], and a column `null`.
@@ -23,6 +23,16 @@ def read_options(arguments: Sequence[str]) -> dict[str, Any]:
         for argument in arguments
     ]
     return merge(*layers)
+
+
+def read_settings(arguments: Sequence[str]) -> dict[str, Any]:
+    """As `read_options`, for a command whose other arguments may have spilled into them."""
+    for argument in arguments:
+        expected = "=" in argument or argument.endswith((".yaml", ".yml"))
+        require(
+            expected, f"{argument!r} is no KEY=VALUE: give one file, and quotes around a query."
+        )
+    return read_options(arguments)
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

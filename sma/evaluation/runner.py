@@ -57,7 +57,7 @@ def run_stream(
             first = done - 1 if done % eval_every else 0
         tests = [task.test for task in tasks[first:done]]
         right = _right(learner, tests)
-        history.matrix.append([None] * first + list(map(_share, right)))
+        history.matrix.append([*[None] * first, *map(_share, right)])
         hits = [test.labels[own] for test, own in zip(tests, right, strict=True)]
         if eval_every and learner.feeding != "stream":
             history.learned = _counted(hits[-1], stream, history.learned)

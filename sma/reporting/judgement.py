@@ -59,7 +59,7 @@ def _errors(methods: Methods, false: Methods) -> Table:
         )
         notes.append(
             f"False is with a 135M-parameter LLM, of {own['facts'][0]:.0f} facts, model-labelled; "
-            f"with no LLM, facts are quotes. The check of rewordings keeps {reworded}% of them, and "
+            f"with no LLM, facts are quotes. The check of rewordings keeps {reworded}%, and "
             f"without it {unchecked}% are false. The judge rejects {misjudged}% of exact quotes."
         )
     header = ["Method", "Missed", "Stale", "False", "Overshared", "Missed, planted"]

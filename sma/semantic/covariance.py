@@ -27,8 +27,15 @@ class Covariance:
 
     def updated(self, deviations: Tensor, freedom: float) -> "Covariance":
         """With deviations [n, d] added that have this many degrees of freedom."""
+        return self._with(deviations, float(deviations.double().square().sum()), freedom)
+
+    def joined(self, other: "Covariance") -> "Covariance":
+        scatter = other.spread * other.freedom
+        return self._with(other.factor * scatter**0.5, scatter, other.freedom)
+
+    def _with(self, deviations: Tensor, their_scatter: float, freedom: float) -> "Covariance":
         earlier = self.spread * self.freedom
-        scatter = earlier + float(deviations.double().square().sum())
+        scatter = earlier + their_scatter
         if freedom <= 0 or scatter < 1e-25:
             return self
         rows = torch.cat([self.factor * (earlier / scatter) ** 0.5, deviations / scatter**0.5])

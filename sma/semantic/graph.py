@@ -92,6 +92,12 @@ class SemanticGraph:
         rows = np.concatenate([self.links(kind, ids) for kind in kinds])
         return np.unique(self.edges["source"][rows])
 
+    def extend(self, other: "SemanticGraph", /, **values: ArrayLike) -> None:
+        """Add its nodes, but for these `values`, and its edges. Ids rise by this one's last."""
+        ends = {end: other.edges[end] + self.nodes.last_id for end in ("source", "target")}
+        self.edges.extend(other.edges, **ends)
+        self.nodes.extend(other.nodes, **values)
+
     def remove(self, ids: Array) -> None:
         """Remove nodes and their edges. No episode may still belong to one of them."""
         self.edges.remove(np.isin(self.edges["source"], ids) | np.isin(self.edges["target"], ids))

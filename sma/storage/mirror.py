@@ -102,6 +102,12 @@ class Mirror:
             ],
         )
 
+    def sources(self, connection: Connection) -> dict[int, Provenance]:
+        query = "SELECT id, source, learned_at FROM episodes WHERE memory = ?"
+        return {
+            episode: (source, at) for episode, source, at in connection.execute(query, [self._id])
+        }
+
     def source_of(self, connection: Connection, episode: int) -> Provenance:
         query = "SELECT source, learned_at FROM episodes WHERE memory = ? AND id = ?"
         source, learned_at = connection.execute(query, [self._id, episode]).fetchone() or (

@@ -86,6 +86,16 @@ class Table:
         self.last_id = max(self.last_id, int(self[self.key][rows].max(initial=0)))
         return rows
 
+    def extend(self, other: "Table", /, **values: ArrayLike) -> Array:
+        """Append a copy of its rows, but for these `values`, with keys that follow this table's."""
+        for name, column in other._columns.items():
+            self.declare(name, column.dtype, column.shape[1:])
+        copied = {name: other[name] for name in other._columns}
+        shift = self.last_id
+        rows = self.append(len(other), **copied | {self.key: other[self.key] + shift} | values)
+        self.last_id = shift + other.last_id
+        return rows
+
     def remove(self, rows: Array | slice) -> None:
         """Later rows move up, keeping their order."""
         keep = np.ones(self._size, dtype=bool)

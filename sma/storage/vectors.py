@@ -32,6 +32,11 @@ class VectorTable(Table):
         self.write(rows, vectors, bits)
         return self["id"][rows]
 
+    def extend(self, other: Table, /, **values: ArrayLike) -> Array:
+        rows = super().extend(other, **values)
+        self._set_levels(rows, other["_levels"], other["bits"])
+        return rows
+
     def rows(self, ids: Array) -> Array:
         """Where the rows with these ids, all of which must exist, now stand."""
         return np.searchsorted(self["id"], ids)

@@ -132,7 +132,7 @@ def make_lesson(
                 cites,
                 shows,
                 excuses,
-                reward and _rewards(reward, stores, entries, named["cosine"]),
+                _rewards(reward, stores, entries, named["cosine"]) if reward else None,
             )
         )
     features = {

@@ -1,4 +1,4 @@
-"""False recall: facts that a small LLM has reworded, and that a judge finds their turn not to say."""
+"""False recall: facts reworded by a small LLM, which a judge finds their turn not to say."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -33,11 +33,11 @@ def false_recall(study: Study) -> Iterator[Run]:
     logging.set_verbosity_error()
     place: dict[str, Any] = {"device": "cpu", "dtype": "float32"}
     reword = cache(_Local(pipeline("text-generation", WRITER, **place)).reworded)
-    judge = pipeline("text-classification", JUDGE, **place)
+    judge: Any = pipeline("text-classification", JUDGE, **place)
 
     @cache
     def unsupported(fact: str, turn: str) -> bool:
-        verdict = judge({"text": turn, "text_pair": fact}, truncation=True)  # type: ignore[call-overload]
+        verdict = judge({"text": turn, "text_pair": fact}, truncation=True)
         return bool(verdict["label"] != "entailment")
 
     for subject, model, _ in held_out(study):

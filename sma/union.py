@@ -1,0 +1,73 @@
+"""Joining cores that learned to classify apart."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sma.consolidation.abstract import fit_capacity, join_alike
+from sma.core import Core
+from sma.erasure import erase
+from sma.storage.codec import MAX_BITS
+from sma.storage.state import Array
+
+_AT_ONCE = 8  # Concepts in one consolidation, about as many as new episodes touch.
+
+
+def strip(core: Core) -> int:
+    """Drop all episodes, and the concepts of one, which would give it away. Returns their count."""
+    nodes = core.graph.nodes
+    lone = nodes["id"][nodes["count"] < 2]
+    core.bank.remove(slice(None))
+    core.graph.remove(lone)
+    core.model.drop_residuals(lone)
+    nodes.set_texts(np.arange(len(nodes)), [""] * len(nodes))  # A plug-in may have written some.
+    core.rule_states = {name: {} for name in core.rules}
+    everyone = np.arange(1, len(core.vocabulary) + 1)
+    erase(core, np.zeros(0, int), np.setdiff1d(everyone, nodes["label"]))
+    return len(lone)
+
+
+def absorb(core: Core, other: Core, convert: Callable[[Array], Array] | None) -> int:
+    """Add all that `other` holds, and return by how much its episodes' ids have risen.
+
+    `convert` maps its vectors into this core's space, if that is another.
+    """
+    bank, graph, theirs = core.bank, core.graph, other.graph
+    core.vocabulary = core.vocabulary.extended(other.vocabulary.labels)
+    labels = np.append(0, core.vocabulary.numbers(other.vocabulary.labels) + 1)
+    shift, first_id, nodes, rows = graph.nodes.last_id, bank.last_id, len(graph.nodes), len(bank)
+    graph.extend(theirs, label=labels[theirs.nodes["label"]])
+    homes = other.bank["concept"]
+    bank.extend(other.bank, label=labels[other.bank["label"]], concept=homes + shift * (homes > 0))
+    bank.consolidated_id = bank.last_id
+
+    if convert:
+        graph.nodes.write(
+            np.arange(nodes, len(graph.nodes)), convert(theirs.nodes.vectors()), MAX_BITS
+        )
+    else:
+        residuals = other.model.residuals
+        core.model.residuals.extend(residuals, concept=residuals["concept"] + shift)
+        graph.covariance = graph.covariance.joined(theirs.covariance)
+    if convert or (bank.anchors is None) != (other.bank.anchors is None):
+        vectors = other.bank.vectors()
+        bank.write(np.arange(rows, len(bank)), convert(vectors) if convert else vectors, MAX_BITS)
+    join_alike(core.context(), shift)
+    return first_id
+
+
+def reconcile(core: Core) -> None:
+    """Have the rules link and train concepts that never met, before any episode is evicted."""
+    budget, core.budget = core.budget, max(core.budget, 2 * core.nbytes + 2**24)
+    ids = core.graph.nodes["id"][core.graph.labelled_rows]
+    core.consolidate(ids)
+    order = np.random.default_rng(core.seed).permutation(ids)
+    for start in range(0, len(ids), _AT_ONCE):
+        core.consolidate(np.intersect1d(order[start : start + _AT_ONCE], core.graph.nodes["id"]))
+    core.budget = budget
+
+
+def fit(core: Core) -> None:
+    core.require_room(len(core.vocabulary), core.vocabulary.nbytes)
+    fit_capacity(core.context())
+    core.fit_graph()
