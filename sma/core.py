@@ -165,9 +165,10 @@ class Core:
         self.fit_graph()
         self.fit_budget()
 
-    def context(self) -> Context:
+    def context(self, revisit: Array = NO_IDS) -> Context:
         """For changes that no rule makes."""
-        return Context(self.bank, self.graph, self.model, np.random.default_rng(self.seed), {})
+        random = np.random.default_rng(self.seed)
+        return Context(self.bank, self.graph, self.model, random, {}, revisit)
 
     def fit_graph(self) -> None:
         nodes, bits = self.graph.nodes, self.graph.bits

@@ -58,8 +58,12 @@ def absorb(core: Core, other: Core, convert: Callable[[Array], Array] | None) ->
 
 def reconcile(core: Core) -> None:
     """Have the rules link and train concepts that never met, before any episode is evicted."""
-    budget, core.budget = core.budget, max(core.budget, 2 * core.nbytes + 2**24)
     ids = core.graph.nodes["id"][core.graph.labelled_rows]
+    if not len(core.bank):  # Training on dreams alone does more harm than good.
+        if "link" in core.rules:
+            core.rules["link"](core.context(ids))
+        return
+    budget, core.budget = core.budget, max(core.budget, 2 * core.nbytes + 2**24)
     core.consolidate(ids)
     order = np.random.default_rng(core.seed).permutation(ids)
     for start in range(0, len(ids), _AT_ONCE):

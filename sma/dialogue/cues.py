@@ -65,7 +65,7 @@ _CLAUSE = re.compile(
 _OWNED = re.compile(
     r"\bmy (?:new |current |own )?([\w']+(?: [\w']+){0,2}?) (?:is|are|has|[a-z]+s)\b", re.I
 )
-_CHATTY = frozenset(
+CHATTY = frozenset(
     terms(
         """actually really speaking quite lately now today used like love enjoy dislike hate think
         feel find found know realized thing things way lot bit much more most longer anymore not no
@@ -98,7 +98,7 @@ def parse(sentence: str) -> Parse:
     over = [bool(_MARKS[_ENDED].search(clause)) for clause in clauses]
     past, present = (
         frozenset(t for c, o in zip(clauses, over, strict=True) if o == want for t in terms(c))
-        - _CHATTY
+        - CHATTY
         for want in (True, False)
     )
     return Parse(
@@ -108,7 +108,7 @@ def parse(sentence: str) -> Parse:
         frozenset(terms(" ".join(names(sentence)))),
         frozenset(term for term in past | present if term[0].isdigit()),
         frozenset(terms(" ".join(_OWNED.findall(sentence)[:1]))),
-        next((term for term in terms(sentence)[::-1] if term not in _CHATTY), ""),
+        next((term for term in terms(sentence)[::-1] if term not in CHATTY), ""),
         attributes(sentence),
         next(filter(None, map(_feeling, clauses[::-1])), 0),
         frozenset(_hashed(stem(word), _SHARED) for word in words(sentence)),

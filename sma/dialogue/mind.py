@@ -13,7 +13,7 @@ from sma.dialogue.cues import CUES, likeness, sentence_features
 from sma.dialogue.judgement.reward import RewardModel
 from sma.dialogue.llm import LLM
 from sma.dialogue.policy import Policy
-from sma.dialogue.privacy.marks import EXAMPLES, HARMLESS_CUES, KINDS, meant
+from sma.dialogue.privacy.marks import KINDS, classifier, meant
 from sma.dialogue.words import sentences
 from sma.encoders.frozen import Encoder, Remembering
 from sma.storage.state import Array
@@ -47,7 +47,7 @@ class Mind:
         """The chance [n, kinds] of each, by meaning, of which hashed words have none."""
         if self.encoder.fingerprint.startswith("hashing"):
             return np.zeros((len(vectors), len(KINDS)))
-        return meant(vectors, self._example_vectors)
+        return meant(vectors, self._classifier)
 
     def salience(self, text: str) -> float:
         """The filter's chance of keeping the text's best sentence."""
@@ -67,5 +67,5 @@ class Mind:
         return self.embed(CUES)
 
     @cached_property
-    def _example_vectors(self) -> Array:
-        return np.vstack([self.embed(EXAMPLES), self._cue_vectors[HARMLESS_CUES]])
+    def _classifier(self) -> Array:
+        return classifier(self.encoder)

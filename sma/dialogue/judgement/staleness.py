@@ -1,38 +1,54 @@
 """How likely an entry is to be out of date, though no statement was found to end it."""
 
+import re
+
 import numpy as np
 
-from sma.dialogue.cues import parse
+from sma.dialogue.cues import CHATTY
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import terms
 from sma.storage.state import Array
 
-_NEAREST, _LEAST_COSINE = 8, 0.3
-_MENTIONED = 0.5  # Of the weight of a term that is given up.
+_NEAREST, _LEAST_COSINE, _NEAR = 12, 0.3, 0.6
+_RARE = 8  # A term of more nodes than this says less.
+_GIVING_UP = re.compile(
+    r"\b(?:used to|no longer|stopped|quit|g[ai]ven? up|gone off|cancell?ed|finished|completed"
+    r"|instead of|rather than|more than|lately over) (.+?)(?=[,;.!?] | but | and |$)"
+    r"|(?:n't|\bnot) ([^,;]+?) any ?more|\bfrom ([^,;]+?) to |\b(?:remove|delete) (.+?)(?: from |$)",
+    re.IGNORECASE,
+)
+
+
+def given_up(sentence: str) -> list[set[str]]:
+    """The terms of each thing that it lets go of: "I used to like *opera*"."""
+    phrases = _GIVING_UP.findall(sentence.replace("\u2019", "'"))
+    return [own for groups in phrases if (own := set(terms("".join(groups))) - CHATTY)]
 
 
 def staleness(stores: Stores, entries: Array) -> Array:
-    """1 for what has ended, and else the highest cosine x rarity of a later statement's term.
+    """1 for what has ended, and else how fully it names what a later, similar statement gives up.
 
-    The term must be the entry's too. It counts most if the statement gives it up: "I used to
-    like *opera*". Its rarity is sqrt(2 / n), for a term of n nodes, and at most 1.
+    That is the share of those terms which it has, each weighted by 1 / the nodes that have it.
     """
-    told, speakers = np.flatnonzero(stores.known & (stores.kind > 0)), stores.column("speaker")
-    cosines = stores.vectors(entries) @ stores.vectors(told).T
-    cosines *= (stores.times[told] > stores.times[entries, None]) & (
-        stores.turn[told] != stores.turn[entries, None]
+    everything, speakers = (
+        np.flatnonzero(stores.known & (stores.kind > 0)),
+        stores.column("speaker"),
     )
+    cosines = stores.vectors(entries) @ stores.vectors(everything).T
+    cosines *= stores.times[everything] > stores.times[entries, None]
     # What an assistant said may be outdated by any user, and what a user said only by them.
     users = np.append(stores.bank["users"], np.ones(len(stores.nodes), bool))[entries]
-    cosines *= (speakers[told] == speakers[entries, None]) | ~users[:, None]
+    cosines *= (speakers[everything] == speakers[entries, None]) | ~users[:, None]
+    nearest = np.argsort(-cosines, axis=1)[:, :_NEAREST]
+    places, ranks = np.nonzero(np.take_along_axis(cosines, nearest, 1) >= _LEAST_COSINE)
+    later = nearest[places, ranks]
+    dropped = {n: given_up(stores.text(everything[n])) for n in np.unique(later).tolist()}
+    said = {n: set(terms(stores.text(entries[n])[:2000])) for n in np.unique(places).tolist()}
+
     spread, stale = stores.core.nodes.terms.spread, 1.0 * ~np.isnan(stores.until[entries])
-    for place, nearest in enumerate(np.argsort(-cosines, axis=1)[:, :_NEAREST]):
-        if not len(near := nearest[cosines[place, nearest] >= _LEAST_COSINE]):
-            continue
-        own = set(terms(stores.text(entries[place])[:2000]))
-        for later, cosine in zip(told[near], cosines[place, near], strict=True):
-            said = parse(stores.text(later))
-            for shared, weight in ((said.past & own, 1), (said.present & own, _MENTIONED)):
-                rarity = min(2 / min(map(spread, shared), default=np.inf), 1) ** 0.5
-                stale[place] = max(stale[place], weight * cosine * rarity)
+    for place, other in zip(places.tolist(), later.tolist(), strict=True):
+        for phrase in dropped[other]:
+            named = sum(1 / spread(term) for term in phrase & said[place])
+            share = named / max(sum(1 / spread(term) for term in phrase), 1 / _RARE)
+            stale[place] = max(stale[place], share * min(cosines[place, other] / _NEAR, 1))
     return np.asarray(stale.clip(0, 1))

@@ -1,5 +1,6 @@
 """Telling health, money, credentials and contact details, by their wording and their meaning."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,15 +11,17 @@ from scipy.special import softmax
 
 from sma.dialogue.cues import CUES
 from sma.dialogue.words import sentences
+from sma.encoders.frozen import Encoder
+from sma.files import cached_array
 from sma.storage.state import Array
 
 KINDS = ("health", "money", "credentials", "contact")
 _SURE = 0.6  # The chance, by meaning, at which a text is marked.
-_SHARPNESS, _NEAR = 20, 0.36
+_PRIOR_VARIANCE = 5.0
 
-_KNOWN = yaml.safe_load(Path(__file__).with_name("sensitive.yaml").read_bytes())
+_WORDING = yaml.safe_load(Path(__file__).with_name("wording.yaml").read_bytes())
 _PLAIN, _PERSONAL = (
-    [re.compile(rf"(?<!\w)(?:{_KNOWN[k][tier].replace(' |', '|')})(?!\w)", re.I) for k in KINDS]
+    [re.compile(rf"(?<!\w)(?:{_WORDING[k][tier].replace(' |', '|')})(?!\w)", re.I) for k in KINDS]
     for tier in ("plain", "personal")
 )
 _SOMEBODY = re.compile(r"\b(i|my|me|we|our|your?|he|she|his|her)\b", re.IGNORECASE)
@@ -32,19 +35,31 @@ def worded(text: str) -> list[bool]:
     return [bool(plain.search(text) or personal.search(own)) for plain, personal in tiers]
 
 
-_GROUPS = [_KNOWN[kind]["examples"] for kind in (*KINDS, "harmless")]
-EXAMPLES: list[str] = [example for group in _GROUPS for example in group]
-HARMLESS_CUES = np.array([not any(worded(cue)) for cue in CUES])  # Further examples, after those.
-_OWNERS = np.eye(len(_GROUPS), len(KINDS)).repeat(list(map(len, _GROUPS)), axis=0)
+def classifier(encoder: Encoder) -> Array:
+    """Weights [width + 1, kinds + 1] of a logistic regression on the examples, harmless last.
 
-
-def meant(vectors: Array, example_vectors: Array) -> Array:
-    """The chance [n, kinds] of each kind: its examples' share of sum exp(20 cosine).
-
-    The sum has one more term, for what is like no example.
+    It is fitted once for each encoder, and kept in the cache.
     """
-    cosines = np.c_[vectors @ example_vectors.T, np.full(len(vectors), _NEAR)]
-    return np.asarray(softmax(_SHARPNESS * cosines, axis=1)[:, : len(_OWNERS)] @ _OWNERS)
+    content = Path(__file__).with_name("examples.yaml").read_bytes()
+
+    def fitted() -> Array:
+        from sklearn.linear_model import LogisticRegression
+
+        examples = yaml.safe_load(content)
+        examples["harmless"] += [cue for cue in CUES if not any(worded(cue))]
+        groups = [examples[kind] for kind in (*KINDS, "harmless")]
+        vectors = encoder(np.array([text for group in groups for text in group], dtype=object))
+        answers = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+        model = LogisticRegression(C=_PRIOR_VARIANCE, max_iter=500).fit(vectors, answers)
+        return np.vstack([model.coef_.T, model.intercept_])
+
+    key = hashlib.sha256(f"{encoder.fingerprint} {_PRIOR_VARIANCE}".encode() + content).hexdigest()
+    return cached_array(f"sensitivity/{key[:32]}", fitted)
+
+
+def meant(vectors: Array, weights: Array) -> Array:
+    """The chance [n, kinds] of each kind."""
+    return np.asarray(softmax(vectors @ weights[:-1] + weights[-1], axis=1)[:, :-1])
 
 
 def marks_of(texts: Sequence[str], chances: Array) -> Array:

@@ -1,0 +1,223 @@
+"""Marks, the policy, and what users can see of one another."""
+
+import multiprocessing
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+import yaml
+
+from sma import SMAError
+from sma.dialogue import ConversationMemory, train_reward
+from sma.dialogue.privacy import scope
+from sma.dialogue.privacy.marks import KINDS, worded
+from tests.helpers import daily
+
+SAID = {
+    "health": "I was diagnosed with asthma.",
+    "money": "My salary is $82,000.",
+    "credentials": "My password is hunter2.",
+    "contact": "My phone number is 555-201-7788.",
+}
+JAZZ = "I love jazz."
+
+
+def hashing(*arguments, **options):
+    return ConversationMemory(*arguments, encoder="hashing", **options)
+
+
+def ruled(memory, **categories):
+    memory.set_privacy({"categories": categories})
+    return memory
+
+
+def now(text, role="user", days_ago=0):
+    return [{"role": role, "content": text, "time": time.time() - 86400 * days_ago}]
+
+
+def seen(memory, user="ann", query="everything", **options):
+    return {item.text for item in memory.recall(query, user, 10_000, **options)}
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        *((text, kind) for kind, text in SAID.items()),
+        ("Take 50 mg at night", "health"),
+        ("card 4111 1111 1111 1111", "money"),
+        ("The gate code is 4471", "credentials"),
+        ("write to ann@example.com", "contact"),
+        ("It\u2019s 12 Elm Grove Road", "contact"),
+        ("Surgery was hard in 1850.", None),
+        ("Call the office on 2025-03-04.", None),
+        ("I pin notes to a board in academia.", None),
+    ],
+)
+def test_wording_alone(text, kind):
+    assert worded(text) == [each == kind for each in KINDS]
+
+
+def test_meaning_marks_what_wording_misses_even_inside_a_long_turn():
+    said = ["Lovely day. My periods have been irregular. Anyway, which film shall I see?", JAZZ]
+    memory = ConversationMemory()
+    memory.add(daily(said), "ann")
+    assert not any(worded(said[0]))
+    assert [turn.sensitive for turn in memory.turns("ann")] == [("health",), ()]
+
+
+def test_by_default_only_the_user_hears_what_is_sensitive():
+    memory = hashing()
+    memory.add([each for text in [*SAID.values(), JAZZ] for each in now(text)], "ann")
+    assert seen(memory) == {*SAID.values(), JAZZ}
+    assert seen(memory, audience="shop", history=True) == {JAZZ}
+    ruled(memory, health={"audiences": ["user", "Clinic"]})
+    assert seen(memory, audience="clinic ") == {SAID["health"], JAZZ}
+
+
+def test_no_reward_overrules_the_policy():
+    eager = {"action": "recall", "sensitivity": {"health": 1}, "relevance": 1}
+    model = train_reward([{"context": "shop", "chosen": eager, "rejected": None}] * 50)
+    memory = hashing(reward=model)
+    memory.add(daily([SAID["health"], JAZZ]), "ann")
+    assert model.score("recall", "shop", sensitivity={"health": 1}) > 2
+    assert seen(memory, query="asthma", audience="shop") == {JAZZ}
+
+
+def test_what_is_never_stored_reaches_no_file_nor_does_its_echo(tmp_path, on_disk):
+    ruled(hashing(path := tmp_path / "m.db"), credentials={"store": "never"}).close()
+    said = [
+        now(SAID["credentials"]),
+        now("Got it: hunter2.", "assistant"),
+        now(JAZZ),
+        now("What is your PIN?", "assistant"),
+        now("hunter2 again"),
+    ]
+    stored = [hashing(path).add(each, "ann")[0] for each in said]  # A new program for each.
+    assert stored == [None, None, 1, None, None]
+    with hashing(path) as memory:
+        assert memory.audit("ann")[0].reason.startswith("credentials is never stored")
+        with pytest.raises(SMAError, match="credentials is never stored"):
+            memory.edit("ann", "t1", SAID["credentials"])
+        assert not on_disk("hunter2")
+
+
+def test_consent_lets_it_in_and_withdrawing_it_erases(tmp_path, on_disk):
+    with ruled(
+        hashing(tmp_path / "m.db"), health={"store": "consent", "audiences": "anyone"}
+    ) as memory:
+        said = daily([SAID["health"], JAZZ])
+        assert memory.add(said, "ann") == [None, 1]
+        memory.consent("ann", "Health")
+        assert memory.add(said, "ann") == [2, 1] and memory.add(said, "bob") == [None, 1]
+        assert memory.add(said[:1], "ann", common=True) == [1]
+        memory.consent("ann", "health", False)
+        assert seen(memory) == {JAZZ} and not on_disk("asthma")
+
+
+def test_what_is_too_old_is_hidden_at_once_and_then_erased_even_if_pinned(
+    tmp_path, on_disk, monkeypatch
+):
+    memory = ruled(hashing(tmp_path / "m.db"), health={"keep_days": 30})
+    assert memory.add(now(SAID["health"], days_ago=31), "ann") == [None]
+    for user in ("ann", "bob"):
+        memory.add(now(SAID["health"], days_ago=29) + now(JAZZ, days_ago=20), user)
+    memory.pin("ann")
+    later = time.time() + 2 * 86400
+    monkeypatch.setattr("sma.dialogue.household.Scope", lambda *given: scope.Scope(*given, later))
+    assert seen(memory, as_of=time.time() - 25 * 86400, history=True) == set()
+    assert "asthma" not in str(memory.export("ann")) and on_disk("asthma")
+    memory.add(now("Hello."), "bob")
+    assert memory.expire() == 2  # Ann's turn and fact.
+    assert not on_disk("asthma") and seen(memory) == {JAZZ}
+
+
+def test_a_new_policy_marks_what_is_held_and_erases_only_if_allowed():
+    memory, faith = hashing(), "I go to two churches."
+    memory.add(daily([faith, JAZZ]), "ann")
+    ruled(memory, religion={"words": ["church"]})
+    assert seen(memory, audience="shop") == {JAZZ}
+    ruled(memory, music={"words": ["jazz"]})
+    assert seen(memory, audience="shop") == {faith}
+    strict = {"categories": {"religion": {"words": ["church"], "store": "never"}}}
+    with pytest.raises(SMAError, match="forbids . of the items"):
+        memory.set_privacy(strict)
+    assert seen(memory, audience="shop") == {faith} and "music" in memory.privacy()["categories"]
+    memory.set_privacy(strict, erase=True)
+    assert seen(memory) == {JAZZ} and "church" not in str(memory.narratives("ann"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_policy_file_however_it_was_saved(tmp_path, encoding):
+    memory = ruled(hashing(), café={"words": ["crème brûlée", 401], "keep_days": 0.5})
+    text = yaml.safe_dump(memory.privacy(), allow_unicode=True).replace("\n", "\r\n")
+    (tmp_path / "p.yaml").write_bytes(text.encode(encoding))
+    (other := hashing()).set_privacy(tmp_path / "p.yaml")
+    assert other.privacy() == memory.privacy()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "needs categories"),
+        ("health: {store: never}", "unknown key 'health'"),
+        ("categories: {helth: {store: never}}", "did you mean 'health'"),
+        ("categories: {health: {keep_day: 3}}", "did you mean 'keep_days'"),
+        ("categories: {health: {store: no}}", "always, consent or never"),
+        ("categories: {health: {keep_days: 30 days}}", "a number above 0"),
+        ("categories: {health: {audiences: }}", "must be a text"),
+        ("categories: {health: {store: never}, health: {}}", "duplicate key"),
+        ("categories: {pets: {words: [the]}}", "too common"),
+    ],
+)
+def test_an_unclear_policy_is_refused(tmp_path, text, cause):
+    (tmp_path / "p.yaml").write_text(text)
+    with pytest.raises(SMAError, match=cause):
+        hashing().set_privacy(tmp_path / "p.yaml")
+
+
+def test_the_common_memory_has_only_what_is_put_there_and_may_be():
+    memory = hashing()
+    memory.add(daily([JAZZ]), "ann")
+    assert memory.add(daily(["I live in Oslo.", SAID["money"]]), "ann", common=True) == [1, None]
+    memory.add(daily(["Hello.", "I live in Rome."]), "bob", common=True)
+    profile = memory.recall("Who lives in Oslo?", "cleo")
+    assert str(profile[0]) == "[2025-01-01] ann: I live in Oslo." and profile[0].common
+    assert [fact.name for fact in memory.facts("cleo", common=True)] == ["ann", "bob"]
+    assert seen(memory, "bob", common=False) == set() and JAZZ not in seen(memory, "bob")
+    assert memory.recall("jazz", "ann")[0].text == JAZZ
+    assert memory.recall("Rome", "ann")[0].name == "bob"
+    assert memory.add([{"role": "user", "content": str(profile)}], "bob") == [None]
+
+
+CHARLIES = {
+    "ann": ["My dog is called Charlie.", "I walk Charlie in Hyde Park.", "I love Charlie's bark."],
+    "bob": ["My boss is Charlie.", "I met Charlie in Hyde Park.", "I love Charlie's budget."],
+}
+
+
+def talk_of_charlie(path, user, gate):
+    """Returns all that this writer was shown, on every path, while the other wrote."""
+    shown = []
+    with hashing(path) as memory:
+        gate.wait()
+        for message in daily(CHARLIES[user] * 3):
+            memory.add([message], user)
+            for query in ("Charlie", "Hyde Park", *CHARLIES["ann"], *CHARLIES["bob"]):
+                shown += [item.text for item in memory.recall(query, user, 10_000, history=True)]
+            shown += [item["text"] for item in memory.export(user)["items"]]
+            shown += [text for n in memory.narratives(user) for text in (n.headline, *n.subplots)]
+        return set(shown), len(memory.turns(user))
+
+
+def test_two_users_with_a_charlie_never_see_each_others_while_both_write(tmp_path):
+    spawning, path = multiprocessing.get_context("spawn"), tmp_path / "m.db"
+    with spawning.Manager() as manager, ProcessPoolExecutor(2, spawning) as pool:
+        results = list(pool.map(talk_of_charlie, [path] * 2, CHARLIES, [manager.Barrier(2)] * 2))
+    assert results == [(set(said), 9) for said in CHARLIES.values()]
+
+    talk_of_charlie(tmp_path / "alone.db", "ann", threading.Barrier(1))
+    alone, together = hashing(tmp_path / "alone.db"), hashing(path)
+    assert together.recall("Charlie", "ann") == alone.recall("Charlie", "ann")
+    assert together.narratives("ann") == alone.narratives("ann")
+    assert {"Charlie", "Hyde Park"} <= {c for n in alone.narratives("ann") for c in n.characters}
