@@ -11,6 +11,7 @@ import yaml
 
 from sma import limits
 from sma.core import MemorySettings
+from sma.dialogue import ConversationMemory, train_reward
 from sma.evaluation.config import RunConfig, plan
 from sma.reporting.results import by
 
@@ -22,12 +23,28 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/storage.md", "docs/dialogue.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("storage", "dialogue", "privacy", "reward"))],
+)
 def test_an_example_prints_what_it_says(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
     (example,) = blocks(page, "python")
     exec(example, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", example)
+
+
+def test_the_example_policy_and_pairs_mean_what_they_say():
+    memory = ConversationMemory()
+    memory.set_privacy(yaml.safe_load(*blocks("docs/privacy.md", "yaml")))
+    said = [{"role": "user", "content": text} for text in ("My PIN is 4471.", "I go to church.")]
+    assert memory.add(said, "ann") == [None, 1]
+    assert memory.turns("ann")[0].sensitive == ("religion",)
+    model = train_reward(map(json.loads, blocks("docs/reward.md", "json")[0].splitlines()))
+    clinic, family = (
+        model.score("recall", c, sensitivity={"health": 1}) for c in ("clinic", "family")
+    )
+    assert clinic > 0 > family
 
 
 def test_the_scikit_learn_example_learns(capsys):

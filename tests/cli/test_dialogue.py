@@ -65,10 +65,11 @@ def test_a_bad_row_is_named_and_nothing_is_stored(sma, line, cause):
     assert "m.db does not exist" in sma("dialogue recall m.db work --user ann")[0]
 
 
-@needs_data("locomo", "memora", "prefeval")
+@needs_data("locomo", "memora", "prefeval", "confaide")
 def test_reproduce_makes_each_run_once(sma):
     command = "reproduce dialogue --quick encoder=hashing"
-    assert sma(f"{command} methods=[baselines,cross-validated,horizons]")[0] == 0
+    assert sma(f"{command} methods=[baselines,cross-validated,horizons,judgement,confaide]")[0] == 0
+    assert "sma, rules, reward" in Path("runs/quick/tables/dialogue-errors.md").read_text()
     assert "failures cut by" in Path("runs/quick/tables/dialogue-memora.md").read_text()
     assert sma(f"{command} methods=[baselines,shipped]")[0] == 0
     assert sma.notes == "Dialogue: shipped.\n"

@@ -76,6 +76,23 @@ def test_a_time_out_or_a_malformed_reply_loses_no_message(server, reply, caplog)
         memory.answer("Where do I live?", "ann")
 
 
+@pytest.mark.parametrize(
+    ("wording", "kept"),
+    [
+        ("The user's sister Eva lives in Oslo.", True),
+        ("Eva lives in Bergen.", False),
+        ("Eva has lived in Oslo for 3 years.", False),
+        ("Eva no longer lives in Oslo.", False),
+        ("Oslo is a beautiful city with many museums.", False),
+        ("The user has a sister.", False),
+    ],
+)
+def test_a_rewording_that_strays_from_its_turn_is_dropped(server, wording, kept):
+    server.reply, quote = (200, completion(wording)), "She lives in Oslo."
+    fact = LLM(server.url, "small").fact(quote, f"Eva is my sister. {quote}")
+    assert fact == (wording if kept else None)
+
+
 @pytest.fixture
 def real_llm(tmp_path):
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -104,5 +121,6 @@ def test_a_real_server_with_a_small_model(real_llm):
     memory = ConversationMemory(llm=real_llm)
     memory.add(daily(["I live in Oslo."]), "ann")
     (fact,) = memory.facts("ann")
-    assert fact.quote == "I live in Oslo."
+    assert (fact.quote or fact.text) == "I live in Oslo."
+    assert real_llm.reworded("I live in Oslo.", "I live in Oslo.")
     assert "Oslo" in memory.answer("Which city do I live in?", "ann")

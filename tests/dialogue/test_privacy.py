@@ -140,7 +140,7 @@ def test_a_new_policy_marks_what_is_held_and_erases_only_if_allowed():
     ruled(memory, music={"words": ["jazz"]})
     assert seen(memory, audience="shop") == {faith}
     strict = {"categories": {"religion": {"words": ["church"], "store": "never"}}}
-    with pytest.raises(SMAError, match="forbids . of the items"):
+    with pytest.raises(SMAError, match=r"forbids \d of the items"):
         memory.set_privacy(strict)
     assert seen(memory, audience="shop") == {faith} and "music" in memory.privacy()["categories"]
     memory.set_privacy(strict, erase=True)

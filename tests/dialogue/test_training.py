@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from sma.data.conversations.invented import invented_history
+from sma.dialogue import train_reward
 from sma.dialogue.policy import Policy
 from sma.dialogue.training.labels import UNKNOWN
 from sma.dialogue.training.lessons import Case, make_lesson
@@ -41,6 +42,24 @@ def test_advantages_are_relative_to_the_group():
 def test_a_reward_alone_improves_the_outcome_on_an_unseen_history(lessons, reward):
     before, after = (train([lessons[1:]], Training(n, rewards=[reward])) for n in (1, 300))
     assert outcome(after, lessons[0]) > outcome(before, lessons[0]) + 0.05
+
+
+def test_a_reward_model_alone_teaches_the_policy_its_taste():
+    sides = [{"action": "recall", "relevance": value} for value in (0, 1)]
+    contrary = train_reward([{"context": "user", "chosen": sides[0], "rejected": sides[1]}])
+    seen, unseen = (
+        make_lesson(invented_history(n), HashingEncoder(128), reward=contrary) for n in (0, 2)
+    )
+
+    def earned(steps):
+        policy, total = train([[seen]], Training(steps, rewards=[])), 0
+        for case in unseen.cases:
+            total += case.rewards[
+                policy("recall", case.features.float())[:, 0].topk(10).indices
+            ].mean()
+        return total / len(unseen.cases)
+
+    assert earned(150) > earned(1) + 0.1
 
 
 @pytest.mark.parametrize("blocking", [["filter", "relate"], ["relate"], []])

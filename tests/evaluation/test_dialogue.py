@@ -1,11 +1,13 @@
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
+from sma.data.conversations.confaide import load_confaide
 from sma.data.conversations.history import Question
 from sma.data.conversations.locomo import load_locomo
 from sma.dialogue import Item
-from sma.evaluation.dialogue import study
+from sma.evaluation.dialogue import sensitivity, study
 from sma.evaluation.dialogue.benchmarks import run
 from sma.evaluation.dialogue.metrics import first_turns, profile_scores
 from sma.reporting.dialogue import dialogue_tables
@@ -50,6 +52,29 @@ def test_gains_are_relative_to_the_best_baseline():
     assert table.rows[0][:4] == ["sma, cross-validated", "20.0", "20.0", "20.0 (20.0 to 20.0)"]
     assert "cut by 50.0 (50.0 to 50.0)" in table.notes[1]
     assert "up by 50.0 (50.0 to 50.0)" in table.notes[1]
+
+
+def test_the_correlation_from_sums_is_pearsons():
+    random, kinds = np.random.default_rng(0), np.repeat(list("abcdefg"), 14)
+    x = random.normal(size=98)
+    y = 30 * x + random.normal(size=98) * 40
+    (table,) = dialogue_tables(list(sensitivity._runs("model", kinds, x, y)))
+    assert table.rows[0][1].startswith(f"{np.corrcoef(x, y)[0, 1]:.2f} (")
+
+
+@needs_data("confaide")
+def test_no_rating_of_a_type_enters_its_own_prediction(monkeypatch):
+    flows, hashing = load_confaide(), study.Study(study.DialogueConfig(encoder="hashing"))
+    assert (len(flows), len({flow.information for flow in flows})) == (98, 7)
+
+    def predictions():
+        runs = sensitivity.confaide(hashing)
+        return {r["person"]: r["scores"]["x"] for r in runs if r["method"] == "reward model"}
+
+    before, changed = predictions(), flows[0].information
+    flows = [f._replace(rating=100) if f.information == changed else f for f in flows]
+    monkeypatch.setattr(sensitivity, "load_confaide", lambda: flows)
+    assert [kind for kind, x in predictions().items() if x == before[kind]] == [changed]
 
 
 @needs_data("locomo")

@@ -14,7 +14,8 @@ _RARE = 8  # A term of more nodes than this says less.
 _GIVING_UP = re.compile(
     r"\b(?:used to|no longer|stopped|quit|g[ai]ven? up|gone off|cancell?ed|finished|completed"
     r"|instead of|rather than|more than|lately over) (.+?)(?=[,;.!?] | but | and |$)"
-    r"|(?:n't|\bnot) ([^,;]+?) any ?more|\bfrom ([^,;]+?) to |\b(?:remove|delete) (.+?)(?: from |$)",
+    r"|(?:n't|\bnot) ([^,;]+?) any ?more|\bfrom ([^,;]+?) to "
+    r"|\b(?:remove|delete) (.+?)(?: from |$)",
     re.IGNORECASE,
 )
 
