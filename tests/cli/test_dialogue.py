@@ -40,9 +40,10 @@ def test_add_then_recall_now_and_as_of(sma):
         LINES.replace('"time"', '"Timestamp"').encode("cp1252"),
         json.dumps(SAID, indent=2).encode(),
         json.dumps({"messages": SAID}).encode(),
+        json.dumps({"model": "any", "messages": SAID}, indent=2).encode(),
         "\n".join(["role;content;time", *(";".join(m.values()) for m in SAID)]).encode(),
     ],
-    ids=["bom", "utf-16", "cp1252", "array", "messages", "csv"],
+    ids=["bom", "utf-16", "cp1252", "array", "messages", "indented", "csv"],
 )
 def test_a_file_however_it_was_saved(sma, content):
     Path("chat").write_bytes(content)

@@ -130,7 +130,6 @@ def test_pairs_survive_their_file_however_it_was_saved(tmp_path):
     ("bad", "cause"),
     [
         (pair(None), "no decision on either side"),
-        ({"context": "user", "chosen": recall()}, "needs chosen and rejected"),
         (pair(recall(), context=None), "context must be a text"),
         (pair({"action": "recal"}), "did you mean 'recall'"),
         (pair(recall(stale=1)), "did you mean 'staleness'"),
@@ -142,6 +141,14 @@ def test_pairs_survive_their_file_however_it_was_saved(tmp_path):
 def test_a_bad_pair_is_named(tmp_path, bad, cause):
     (tmp_path / "p.jsonl").write_text(f"{json.dumps(pair(recall()))}\n{json.dumps(bad)}\n")
     with pytest.raises(SMAError, match=f"row 2: .*{cause}"):
+        train_reward(tmp_path / "p.jsonl")
+
+
+def test_a_misspelt_side_is_not_taken_for_doing_nothing(tmp_path):
+    (tmp_path / "p.jsonl").write_text(
+        json.dumps({"context": "a", "chosen": recall(), "reject": recall()})
+    )
+    with pytest.raises(SMAError, match="needs chosen and rejected"):
         train_reward(tmp_path / "p.jsonl")
 
 

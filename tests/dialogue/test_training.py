@@ -14,12 +14,13 @@ from sma.dialogue.training.train import Training, train
 from sma.encoders.hashing import HashingEncoder
 
 
+def threaded(history):  # So that binding has answers too.
+    turns = [replace(turn, thread=f"session {turn.thread[-1]}") for turn in history.turns]
+    return replace(history, turns=turns)
+
+
 @pytest.fixture(scope="module")
 def lessons():
-    def threaded(history):  # So that binding has answers too.
-        turns = [replace(turn, thread=f"session {turn.thread[-1]}") for turn in history.turns]
-        return replace(history, turns=turns)
-
     histories = map(invented_history, range(0, 10, 2))
     return [make_lesson(threaded(history), HashingEncoder(128)) for history in histories]
 
@@ -48,7 +49,8 @@ def test_a_reward_model_alone_teaches_the_policy_its_taste():
     sides = [{"action": "recall", "relevance": value} for value in (0, 1)]
     contrary = train_reward([{"context": "user", "chosen": sides[0], "rejected": sides[1]}])
     seen, unseen = (
-        make_lesson(invented_history(n), HashingEncoder(128), reward=contrary) for n in (0, 2)
+        make_lesson(threaded(invented_history(n)), HashingEncoder(128), reward=contrary)
+        for n in (0, 2)
     )
 
     def earned(steps):

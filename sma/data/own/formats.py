@@ -54,7 +54,7 @@ def read_sheet(path: Path, expected: Collection[str], encoding: str | None) -> S
 
 
 def _read_json(path: Path, text: str) -> Sheet:
-    """An object on each line, or one array of objects."""
+    """An object on each line, one array of objects, or one indented object."""
 
     def parsed(source: str, row: int) -> Any:
         try:
@@ -65,6 +65,8 @@ def _read_json(path: Path, text: str) -> Sheet:
 
     if text.lstrip().startswith("["):
         objects = dict(enumerate(parsed(text, 1), 1))
+    elif re.match(r"\s*\{\s*[\r\n]", text):
+        objects = {1: parsed(text, 1)}
     else:
         lines = enumerate(re.split("\r\n?|\n", text), 1)
         objects = {row: parsed(line, row) for row, line in lines if line.strip()}

@@ -16,10 +16,15 @@ _OBJECTIONS = np.array([name not in ("bias", "relevance") for name in FEATURES])
 
 
 def to_recall(stores: Stores, entries: Array, cosines: Array, history: bool = False) -> Array:
-    """Features [n, features] of ranked entries, each of which may repeat one above it."""
+    """Features [n, features] of ranked entries, each of which may repeat one above it.
+
+    Whoever asks for `history` wants the stale and the repeated too.
+    """
+    if history:
+        return _described(stores, entries, cosines.clip(0, 1), 0, np.zeros(len(entries)))
     vectors, turns = stores.vectors(entries), stores.turn[entries]
     alike = np.tril(vectors @ vectors.T * (turns[:, None] != turns), -1)
-    stale = 0 if history else staleness(stores, entries)
+    stale = staleness(stores, entries)
     return _described(stores, entries, cosines.clip(0, 1), stale, alike.max(axis=1, initial=0))
 
 
