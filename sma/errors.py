@@ -39,6 +39,10 @@ def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
     return table[name]
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def first_line(error: BaseException) -> str:
     """Another library's error, cut down to fit inside one of our sentences."""
     lines = str(error).strip().splitlines()

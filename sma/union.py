@@ -10,13 +10,15 @@ from sma.erasure import erase
 from sma.storage.codec import MAX_BITS
 from sma.storage.state import Array
 
+_LEAST_SPREAD = 1e-4  # Of the squared length. Less is the error of the codes.
 _AT_ONCE = 8  # Concepts in one consolidation, about as many as new episodes touch.
 
 
 def strip(core: Core) -> int:
-    """Drop all episodes, and the concepts of one, which would give it away. Returns their count."""
+    """Drop all episodes, and the concepts of one input, which give it away. Returns their count."""
     nodes = core.graph.nodes
-    lone = nodes["id"][nodes["count"] < 2]
+    varied = nodes["spread"] > _LEAST_SPREAD * np.square(nodes.vectors()).sum(axis=1)
+    lone = nodes["id"][(nodes["count"] < 2) | ~varied]
     core.bank.remove(slice(None))
     core.graph.remove(lone)
     core.model.drop_residuals(lone)

@@ -38,7 +38,7 @@ def test_the_example_policy_and_pairs_mean_what_they_say():
     memory = ConversationMemory()
     memory.set_privacy(yaml.safe_load(*blocks("docs/privacy.md", "yaml")))
     said = [{"role": "user", "content": text} for text in ("My PIN is 4471.", "I go to church.")]
-    assert memory.add(said, "ann") == [None, 1]
+    assert memory.add(said, "ann") == [None, "t1"]
     assert memory.turns("ann")[0].sensitive == ("religion",)
     model = train_reward(map(json.loads, blocks("docs/reward.md", "json")[0].splitlines()))
     clinic, family = (

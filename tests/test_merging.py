@@ -106,7 +106,10 @@ def test_a_conflict_is_settled_by_pin_time_and_source(monkeypatch, pinned, times
 
 def test_with_semantic_only_no_text_and_no_lone_example_leaves(tmp_path):
     taught(
-        "a.db", ["quixblat one", "quixblat two", "alone"], ["x", "x", "lonely"], encoder="hashing"
+        "a.db",
+        ["quixblat one", "quixblat two", "alone", "alone"],
+        ["x", "x", "lonely", "lonely"],
+        encoder="hashing",
     )
     taught("b.db", ["rain today", "rain tomorrow"], ["y", "y"], encoder="hashing")
     told("b.db", daily(["I live in quixblat."]), encoder="hashing")
@@ -127,9 +130,26 @@ def test_what_cannot_merge_is_refused_and_leaves_no_file(tmp_path, other, cause)
     taught("a.db", ["one"], ["x"], encoder="hashing")
     with pytest.raises(SMAError, match=cause):
         merged("a.db", taught("b.db", ["two"], ["y"], **other))
+    with pytest.raises(SMAError, match="does not exist"):
+        merged("a.db", "typo.db")
     with pytest.raises(SMAError, match="never overwrites"):
         merge(["a.db"], "b.db")
     assert sorted(file.name for file in tmp_path.iterdir()) == ["a.db", "b.db"]
+
+
+def test_what_two_files_both_learned_counts_once_whatever_the_labels_type():
+    for name, labels in {"a.db": [0, 0], "b.db": ["0", "0"]}.items():
+        taught(taught(name, ["one card", "two cards"], labels, encoder="hashing"), ["a note"], None)
+    report, memory = merged("a.db", "b.db")
+    assert (report.conflicts, memory.labels, memory.sizes()["episodes"]) == ([], [0], 3)
+
+
+def test_a_file_that_both_learned_counts_once_on_different_scales():
+    points, labels = blobs(4, 40, width=4, noise=0.15)
+    records = Records(Layout(numbers=list("wxyz")), np.arange(160), numbers=points, file="t.csv")
+    taught("a.db", records[:100], labels[:100])
+    taught("b.db", records[60:], labels[60:])
+    assert merged("a.db", "b.db")[1].sizes()["episodes"] == 160
 
 
 def held(memory):
@@ -156,7 +176,7 @@ def test_conversations_merge_into_what_one_memory_would_hold():
         ("ann", "I live in Rome.", "a.db", "I live in Oslo.", "b.db"),
     ]
     assert [turn.text for turn in memory.turns("ann")] == [each["content"] for each in said]
-    assert memory.users() == ["ann", "bob"] and memory.add(said[:1], "bob") == [1]
+    assert memory.users() == ["ann", "bob"] and memory.add(said[:1], "bob") == ["t1"]
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -184,12 +204,17 @@ def test_a_merge_undoes_no_erasure_and_no_withdrawal(tmp_path):
                 memory.add(daily(["I live in Quixblat."]), "zorro", common=common)
     with ConversationMemory("a.db") as memory:
         memory.erase("zorro")
-        memory.consent("ann", "health", False)
+        memory.consent("ann", "health", given=False)
     (conflict,) = merge(["a.db", "b.db"], "c.db").conflicts
     assert conflict.kept == "no consent to health"
     assert [turn.text for turn in ConversationMemory("c.db").turns("ann")] == ["I love jazz."]
     assert not any(
         w in (tmp_path / "c.db").read_bytes() for w in (b"Quixblat", b"zorro", b"asthma")
     )
+    merge(["c.db", "b.db"], "again.db")
+    assert ConversationMemory("again.db").users() == ["ann"]
+    told("b.db", daily(["I am back."]), "zorro")
+    merge(["c.db", "b.db"], "back.db")
+    assert [turn.text for turn in ConversationMemory("back.db").turns("zorro")] == ["I am back."]
     with pytest.raises(SMAError, match="different privacy policies"):
         merge(["a.db", told("lax.db", TALK[:1], encoder="hashing")], "d.db")

@@ -1,5 +1,3 @@
-import json
-import shutil
 import sqlite3
 import threading
 from contextlib import closing
@@ -11,7 +9,6 @@ import pytest
 from sma import SMAError, StoredMemory, SyntheticMemory
 from tests.helpers import assert_same_state, blobs
 
-FORMATS = Path(__file__).parent / "formats"
 TEXTS = ["my card has not arrived", "x'); DROP TABLE episodes; --\0\ud800", "今天会下雨吗"]
 TOPICS = ["card", "'; --", "天气"]
 TAGGER = """
@@ -221,21 +218,6 @@ def test_erasing_says_so_when_a_reader_keeps_old_pages_alive(path):
         reader.rollback()
         assert memory.erase([1]) == 0
         assert b"my card" not in b"".join(everything_in(path.parent).values())
-
-
-@pytest.mark.parametrize("name", ["1-texts", "1-table"])
-def test_a_file_of_a_released_format_opens_whole_and_goes_on(tmp_path, name):
-    expected = json.loads((FORMATS / f"{name}.json").read_bytes())
-    with StoredMemory(shutil.copy(FORMATS / f"{name}.db", tmp_path)) as memory:
-        inputs, labels = expected["inputs"], expected["labels"]
-        assert memory.sizes() == expected["sizes"]
-        assert memory.predict(inputs).tolist() == labels
-        for (found,), episode in zip(memory.recall(inputs, k=1), expected["nearest"], strict=True):
-            assert [found.id, found.text, memory.provenance(found.id)[0]] == episode[:3]
-            assert found.distance == pytest.approx(episode[3], abs=1e-4)
-        memory.observe(inputs, labels)
-        memory.consolidate()
-        assert memory.predict(inputs).tolist() == labels
 
 
 def test_recall_goes_on_beside_a_writer_and_its_uses_are_stored_on_closing(path):

@@ -9,9 +9,9 @@ import yaml
 
 from sma.cli.conversations import opened, print_json, warn_if_unknown
 from sma.dialogue import Item, Narrative
-from sma.errors import printable, require
+from sma.errors import look_up, plural, printable, require
 from sma.files import write_atomically
-from sma.reporting.console import print_table
+from sma.reporting.console import print_table, say
 from sma.reporting.table import Table
 
 _MOST_IDS = 6
@@ -19,7 +19,8 @@ _MOST_IDS = 6
 
 def list_items(path: Path, user: str, options: Sequence[str], common: bool, as_json: bool) -> None:
     with opened(path, options, reading=True) as memory:
-        warn_if_unknown(memory, path, user)
+        if not common:
+            warn_if_unknown(memory, path, user)
         facts, turns = (
             memory.facts(user, history=True, common=common),
             memory.turns(user, common=common),
@@ -76,7 +77,7 @@ def export(
 def erase(path: Path, user: str, ids: list[str] | None, options: Sequence[str]) -> None:
     with opened(path, options) as memory:
         known = user in memory.users() or memory.audit(user)
-        memory.erase(user, ids)
+        memory.erase(user, ids or ...)
     require(known, f"{path} holds nothing for the user {user!r}.")
     print(printable(f"Erased {_what(user, ids)}."))
 
@@ -85,14 +86,22 @@ def consent(
     path: Path, user: str, given: list[str], withdrawn: list[str], options: Sequence[str]
 ) -> None:
     with opened(path, options, reading=not (given or withdrawn), creating=bool(given)) as memory:
+        rules = memory.privacy()["categories"]
         for category in [*given, *withdrawn]:
-            memory.consent(user, category, category not in withdrawn)
+            look_up("category", category.strip().casefold(), rules)
+        if not given:
+            warn_if_unknown(memory, path, user)
+        for category in [*given, *withdrawn]:
+            memory.consent(user, category, given=category not in withdrawn)
+            if (store := rules[category.strip().casefold()]["store"]) != "consent":
+                say(f"This changes nothing that is stored: the policy has {category} as {store}.")
         print(printable(f"{user} consents to: {', '.join(memory.consents(user)) or 'nothing'}."))
 
 
 def privacy(path: Path, policy: Path | None, erase: bool, options: Sequence[str]) -> None:
     stray = next((option for option in options if "=" not in option), None)
     require(stray is None, f"To make {stray} the policy, give --set {stray}.")
+    require(policy or not erase, "--erase goes with --set POLICY.")
     with opened(path, options, reading=not policy, creating=bool(policy)) as memory:
         if policy:
             memory.set_privacy(policy, erase=erase)
@@ -102,7 +111,7 @@ def privacy(path: Path, policy: Path | None, erase: bool, options: Sequence[str]
 def expire(path: Path, options: Sequence[str]) -> None:
     with opened(path, options) as memory:
         count = memory.expire()
-    print(f"Erased {count:,} expired item{'s' * (count != 1)}.")
+    print(f"Erased {plural(count, 'expired item')}.")
 
 
 def audit(

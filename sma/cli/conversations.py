@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ import torch
 from sma.data.conversations.memora import load_memora
 from sma.dialogue import LLM, ConversationMemory, RewardModel
 from sma.dialogue.messages import read_messages
+from sma.dialogue.schema import turn_number
 from sma.dialogue.training.shipped import open_lessons
 from sma.dialogue.training.train import Training, train
 from sma.encoders.frozen import Remembering, build_encoder
@@ -61,13 +63,16 @@ def add(path: Path, file: Path, user: str, arguments: Sequence[str], common: boo
         started = datetime.now(UTC)
         ids = memory.add(messages, user, common=common)
         facts, events = memory.facts(user, common=common), memory.audit(user, since=started)
-    turns, refusals = set(filter(None, ids)), [e.reason for e in events if e.action == "refused"]
+    turns, refusals = (
+        sorted(set(filter(None, ids)), key=turn_number),
+        [e.reason for e in events if e.action == "refused"],
+    )
     if skipped := ids.count(None):
         causes = "instructions, empty, recalled context" + ", or refused" * bool(refusals)
         say(f"{file}: left out {skipped:,} that are {causes}.")
     for reason in refusals:
         say(f"Refused, as {reason}.")
-    numbers = f", as turns {min(turns)} to {max(turns)}" if turns else ""
+    numbers = f", as turns {turns[0]} to {turns[-1]}" if turns else ""
     print(f"The memory has {len(turns):,} of the {len(ids):,} messages{numbers}.")
     whose = "in common" if common else f"for {user}"
     print(printable(f"Facts and preferences that hold {whose}: {len(facts):,}."))
@@ -100,6 +105,8 @@ def opened(
 ) -> ConversationMemory:
     """Even `reading` writes to the audit log, if the file can be written."""
     require(creating or path.exists(), f"{path} does not exist: `sma dialogue add` makes it.")
+    for argument in arguments:
+        require(not re.fullmatch(r"c?[tfn]\d+", argument), f"Name an item as --id {argument}.")
     opening = fill(_Opening, read_settings(arguments))
     asked, llm = opening.llm, None
     require(bool(asked.url) == bool(asked.model), "An LLM needs both llm.url= and llm.model=.")

@@ -60,7 +60,7 @@ def recall(
     """Print the context for a query: facts, preferences and turns, with their dates."""
     from sma.cli import conversations
 
-    how = {"audience": audience, "common": not private, "as_of": as_of, "history": history}
+    how = {"audience": audience, "private": private, "as_of": as_of, "history": history}
     conversations.recall(memory, query, user, options or [], as_json, tokens=tokens, **how)
 
 

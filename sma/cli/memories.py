@@ -17,7 +17,7 @@ from sma.core import MemorySettings
 from sma.data.own import FileOptions, read_records
 from sma.data.own.records import as_known, in_task_order
 from sma.data.own.sheet import counted
-from sma.errors import SMAError, printable, require, unknown
+from sma.errors import SMAError, plural, printable, require, unknown
 from sma.evaluation.options import read_settings
 from sma.reporting.console import print_table, say
 from sma.reporting.formats import inert
@@ -166,7 +166,7 @@ def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]
             raise unknown("label", strange[0], map(str, known.values()))
         absent = [str(episode) for episode in ids if memory.provenance(episode) == (None, None)]
         count = memory.erase(ids, labels=[known[name] for name in names])
-    print(f"Erased {count:,} episode{'s' * (count != 1)}.")
+    print(f"Erased {plural(count, 'episode')}.")
     require(not absent, f"{path} has no episode with the id {' or '.join(absent)}.")
 
 
@@ -183,8 +183,7 @@ def merge(paths: list[str], out: Path, semantic_only: bool, as_json: bool) -> No
     if rows := [list(astuple(conflict)) for conflict in report.conflicts]:
         header = ["About", "Kept", "From", "Over", "From", "Why"]
         print_table(Table("conflicts", "Conflicts", header, rows, text_columns=len(header)))
-    count = len(report.conflicts)
-    print(printable(f"Wrote {out}, and settled {count:,} conflict{'s' * (count != 1)}."))
+    print(printable(f"Wrote {out}, and settled {plural(len(report.conflicts), 'conflict')}."))
     for note in report.notes:
         print(printable(note))
 

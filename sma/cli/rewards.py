@@ -28,6 +28,8 @@ def train(file: Path, out: Path, arguments: Sequence[str]) -> None:
     own = fill(_Encoding, read_options(arguments))
     named = out.suffix == ".json" and out.resolve() != file.resolve()
     require(named, f"A model needs a file of its own that ends in .json, and {out} is not one.")
+    if out.exists():  # Nothing but an earlier model is overwritten.
+        RewardModel.load(out)
     pairs = read_pairs(file, own.encoder, own.device)
     (model := fit(pairs)).save(out)
     _print_weights(model)

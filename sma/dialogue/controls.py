@@ -2,10 +2,12 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,6 @@ from sma.dialogue.household import FULL, Household, checked_user
 from sma.dialogue.items import Item, Narrative
 from sma.dialogue.messages import Time, as_time
 from sma.dialogue.privacy.ledger import Event
-from sma.dialogue.privacy.marking import mark_again
 from sma.dialogue.privacy.policy import plain, read_policy
 from sma.dialogue.schema import NARRATIVE
 from sma.dialogue.stores import Stores
@@ -28,7 +29,7 @@ _ASKED = "the user asked"
 
 
 class Controls:
-    """`ids` are those of items and narratives, and None stands for all that are the user's.
+    """`ids` are those of items and narratives, and by default all that are the user's.
 
     Each call is one transaction. One that removes anything then rewrites the file.
     """
@@ -72,6 +73,7 @@ class Controls:
             with self._home.changing(owner, user, f"{_ASKED} for an edit"):
                 editing.edit(stores, entry, text)
             with self._home.changing(owner, user, _ASKED, FULL):
+                stores.core.require_room(0, stores.core.vocabulary.nbytes)
                 stores.core.fit_budget()
         del stores
         self._home.scrub(owner)
@@ -89,31 +91,30 @@ class Controls:
                     self._home.ledger.log(user, action, map(stores.name, own), _ASKED)
                     editing.pin(stores, own, pinned)
 
-    def erase(self, user: str, ids: Ids = None) -> None:
-        """Erase items, or the whole user with what they wrote to the common memory."""
+    def erase(self, user: str, ids: str | Iterable[str] | EllipsisType = ...) -> None:
+        """Erase items, or with no `ids` the whole user, and what they wrote in common."""
         checked_user(user)
+        require(ids is not None, "To erase a whole user, leave out the ids: None is not enough.")
         if not self._home.database.exists:
-            self._chosen(user, ids)
+            self._chosen(user, None if ids is ... else ids)
             return
-        try:
-            with self._home.writing():
-                if ids is None:
-                    self._erase_user(user)
-                else:
-                    self._erase_items(user, ids)
-        finally:  # Whatever happened, an earlier call may have left the file to be cleared.
-            if not self._home.database.read_only:
-                self._home.scrub(user, COMMON)
+        with self._home.writing():
+            if ids is ...:
+                self._erase_user(user)
+            else:
+                self._erase_items(user, ids)
+        self._home.scrub(user, COMMON)
 
     def consents(self, user: str) -> list[str]:
         return sorted(self._home.ledger.consents(checked_user(user)))
 
-    def consent(self, user: str, category: str, given: bool = True) -> None:
+    def consent(self, user: str, category: str, *, given: bool = True) -> None:
         """Withdrawing it erases what was stored only on the strength of it."""
+        require(isinstance(given, bool), f"Consent is given=True or given=False, not {given!r}.")
         name, ledger = plain(category, "A category"), self._home.ledger
         look_up("category", name, ledger.policy().categories)
         with self._home.writing():
-            ledger.set_consent(checked_user(user), name, bool(given), time.time())
+            ledger.set_consent(checked_user(user), name, given, time.time())
             ledger.log(user, "consented" if given else "withdrew", [], name)
             if not given:
                 self._home.enforce(user)
@@ -133,19 +134,20 @@ class Controls:
         new, home = read_policy(policy), self._home
         with home.writing():
             self._enforce_everywhere()
+            old = home.ledger.policy()
             home.ledger.set_policy(new)
             home.ledger.log(None, "policy", [], "it was replaced")
             for owner in home.owners():
                 with (account := home.account(owner)).changing():
                     if account.core:
-                        mark_again(new, account.core.bank, account.core.graph.nodes)
-                        account.core.fit_budget()
+                        account.core.mark_again(old, new)
                 home.release(owner)
             forbidden = self._enforce_everywhere()
+            causes = "; ".join(list(forbidden)[:5]) + "; ..." * (len(forbidden) > 5)
             require(
                 erase or not forbidden,
-                f"The policy forbids {forbidden:,} of the items held: record any consents first, "
-                "or let it erase them (erase=True, or --erase).",
+                f"The policy forbids {forbidden.total():,} of the items held ({causes}): record "
+                "any consents first, or let it erase them (erase=True, or --erase).",
             )
         home.scrub()
 
@@ -154,7 +156,7 @@ class Controls:
         if not self._home.database.exists:
             return 0
         with self._home.writing():
-            count = self._enforce_everywhere()
+            count = self._enforce_everywhere().total()
             self._home.ledger.trim()
         self._home.scrub()
         return count
@@ -164,8 +166,8 @@ class Controls:
         start = 0 if since is None else as_time(since).timestamp()
         return self._home.ledger.events(None if user is None else checked_user(user), start)
 
-    def _enforce_everywhere(self) -> int:
-        count = 0
+    def _enforce_everywhere(self) -> Counter[str]:
+        count = Counter[str]()
         for owner in self._home.owners():
             count += self._home.enforce(owner)
             self._home.release(owner)  # So that a file of many users is never held whole.
@@ -180,15 +182,16 @@ class Controls:
         home = self._home
         known = user in home.database.owners() or home.ledger.knows(user)
         home.account(user).delete()
-        if (core := home.core(COMMON)) and (own := (stores := Stores(core)).by(user)).any():
+        if (core := home.core(COMMON)) and user in core.speakers:
             with home.changing(COMMON, user, _ASKED):
-                editing.remove(core, stores.turn[own], [], revive=False)
+                stores = Stores(core)
+                editing.remove(core, stores.turn[stores.by(user)], [], revive=False)
         if known:
             home.ledger.erase(user)
 
     def _chosen(self, user: str, ids: Ids) -> dict[str, tuple[Stores, list[int]]]:
         """The entries, by owner."""
-        listed = [ids] if isinstance(ids, str | int) else ids
+        listed = ids if isinstance(ids, Iterable | None) and not isinstance(ids, str) else [ids]
         wanted = None if listed is None else dict.fromkeys(str(i).strip().lower() for i in listed)
         chosen, found = {}, set()
         for owner in (checked_user(user), COMMON):

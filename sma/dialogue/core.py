@@ -17,7 +17,8 @@ from sma.dialogue.judgement.judging import weigh
 from sma.dialogue.messages import USER, Message
 from sma.dialogue.mind import Mind
 from sma.dialogue.narratives import bind, settle, stand_alone
-from sma.dialogue.privacy.marking import own_marks, passed_on
+from sma.dialogue.privacy.marking import Thread, carried, mark_again, own_marks, passed_on
+from sma.dialogue.privacy.policy import PrivacyPolicy
 from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.reading import Reading
 from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, local_days, role_and_name
@@ -27,9 +28,10 @@ from sma.forgetting.eviction import ForgettingSettings
 from sma.semantic.covariance import Covariance
 from sma.semantic.graph import GraphSettings
 from sma.storage.labels import Label
-from sma.storage.state import State
+from sma.storage.state import Array, State
 from sma.storage.texts import text_bytes
 
+_CONTEXT = 6  # Messages before a new one whose marks may pass to it, if they are sent again.
 _COLUMN_BYTES = 26  # Beyond those of any episode.
 
 _Key = tuple[float, str, str, int]
@@ -59,7 +61,7 @@ class DialogueCore(Core):
                 table.declare(name, kind)
         self.mind, self.turns, self.nodes = mind, Reading(self.bank), Reading(self.graph.nodes)
         self.echoes: set[str] = set()  # The sentences of the last profile.
-        self.common, self._last_marks = common, np.zeros(3, dtype=np.int64)
+        self.common, self._thread = common, Thread()
         self._scope = Scope()  # Of the last messages.
         self.rules = {
             "distil": partial(distil, mind, self.echoes),
@@ -75,6 +77,12 @@ class DialogueCore(Core):
     def episode_bytes(self) -> int:
         return super().episode_bytes + _COLUMN_BYTES
 
+    @property
+    def speakers(self) -> list[str]:
+        """Their names, which in the common memory are users'."""
+        named = (role_and_name(self.vocabulary, n)[1] for n in range(len(self.vocabulary)))
+        return list(dict.fromkeys(filter(None, named)))
+
     def require_room(self, labels: int, protected_bytes: int = 0, longest_text: int = 0) -> None:
         nodes = self.graph.nodes
         pinned = nodes["text_bytes"][nodes["pinned"]] + self.episode_bytes + nodes.row_bytes
@@ -88,24 +96,39 @@ class DialogueCore(Core):
         )
         held = self._turns_at([key[0] for key in keys])
         pairs = zip(keys, messages, strict=True)
-        new = {key: m for key, m in pairs if m and key[2] and key not in held}
+        batch = {key: m for key, m in pairs if m and key[2]}
         refusals, self._scope = Counter[str](), scope or Scope()
-        if new:
+        if (new := np.array([key not in held for key in batch])).any():
             with self.mind.remembering():
-                held |= self._store(new, refusals)
+                times, marks = np.array([key[0] for key in batch]), self._marks(batch, new)
+                reasons = self._scope.refusals(marks, times)
+                refusals.update(filter(None, reasons[new]))
+                if (allowed := new & (reasons == "")).any():
+                    held |= self._store(dict(compress(batch.items(), allowed)), marks[allowed])
         return Added([held.get(key) for key in keys], refusals)
 
-    def _store(self, new: dict[_Key, Message], refusals: Counter[str]) -> dict[_Key, int]:
-        times, texts = np.array([key[0] for key in new]), [key[2] for key in new]
-        users = np.array([message.role == USER for message in new.values()])
-        marks = own_marks(self.mind, self._scope.policy, texts, users)
-        marks, self._last_marks = passed_on(marks, texts, users, times, self._last_marks)
-        reasons = self._scope.refusals(marks, times)
-        refusals.update(filter(None, reasons))
-        if not (allowed := reasons == "").any():
-            return {}
+    def mark_again(self, old: PrivacyPolicy, new: PrivacyPolicy) -> None:
+        mark_again(old, new, self.bank, self.graph.nodes)
+        told, asked = carried(np.array(self._thread[2:]), old, new).tolist()
+        self._thread = self._thread._replace(told=told, asked=asked)
+        self.fit_budget()
 
-        keys, texts = list(compress(new, allowed)), list(compress(texts, allowed))
+    def _marks(self, batch: dict[_Key, Message], new: Array) -> Array:
+        """They are right for the `new` messages."""
+        times, texts = np.array([key[0] for key in batch]), [key[2] for key in batch]
+        users = np.array([not message.is_reply for message in batch.values()])
+        order, near = times.argsort(kind="stable"), new.copy()
+        for step in range(1, _CONTEXT + 1):
+            near[order[:-step]] |= new[order[step:]]
+        marks = np.zeros(len(batch), dtype=int)
+        marks[near] = own_marks(
+            self.mind, self._scope.policy, list(compress(texts, near)), users[near]
+        )
+        marks, self._thread = passed_on(marks, texts, users, times, self._thread)
+        return marks
+
+    def _store(self, new: dict[_Key, Message], marks: Array) -> dict[_Key, int]:
+        keys, texts = list(new), [key[2] for key in new]
         speakers: list[Label] = [key[1] for key in keys]
         vocabulary = self.vocabulary.extended(speakers)
         self.require_room(0, vocabulary.nbytes, max(map(text_bytes, texts)))
@@ -115,11 +138,11 @@ class DialogueCore(Core):
             np.zeros(len(keys), dtype=int),
             texts,
             pinned=False,
-            time=times[allowed],
+            time=np.array([key[0] for key in keys]),
             zone=np.array([_hours_ahead(new[key]) for key in keys]),
             speaker=vocabulary.numbers(speakers),
-            users=users[allowed],
-            marks=marks[allowed],
+            users=np.array([message.role == USER for message in new.values()]),
+            marks=marks,
         )
         self.consolidate()
         return dict(zip(keys, ids.tolist(), strict=True))
@@ -129,11 +152,11 @@ class DialogueCore(Core):
             weigh(self.mind.reward, Stores(self, scope=self._scope))
 
     def _own_state(self) -> State:
-        return super()._own_state() | {"last_marks": self._last_marks}
+        return super()._own_state() | {"thread": np.array(self._thread, dtype=np.int64)}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._last_marks = state["last_marks"]
+        self._thread = Thread(*state["thread"].tolist())
 
     def _turns_at(self, times: list[float]) -> dict[_Key, int]:
         bank, speakers = self.bank, self.vocabulary.labels

@@ -1,7 +1,7 @@
 """Erasing, editing and pinning entries, with all that was made from them."""
 
 from collections.abc import Iterable
-from itertools import compress, takewhile
+from itertools import compress
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sma.dialogue.core import DialogueCore
 from sma.dialogue.entities import drop_unmentioned, mention
 from sma.dialogue.narratives import recompose
 from sma.dialogue.privacy.marking import own_marks
-from sma.dialogue.schema import ENDING, NARRATIVE, SAME, SCENE_GAP, quote, statements
+from sma.dialogue.schema import ENDING, NARRATIVE, REPLY_GAP, SAME, SCENE_GAP, quote, statements
 from sma.dialogue.statements import Said, relate_rows, state
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import names, sentences, terms
@@ -22,20 +22,29 @@ from sma.storage.texts import text_bytes
 
 def erase(stores: Stores, entries: Iterable[int]) -> None:
     """As if never said. A fact leaves its turns, and a narrative takes its turns with it."""
-    core, turns, told, stories = stores.core, [], [], []
+    core, nodes, turns, told, stories = stores.core, stores.nodes, [], [], []
     for entry in entries:
         if stores.kind[entry] == NARRATIVE:
             stories.append(stores.ids[entry])
-            members = np.append(stores.bank["concept"], stores.nodes["narrative"]) == stories[-1]
+            members = np.append(stores.bank["concept"], nodes["narrative"]) == stories[-1]
             turns += stores.turn[members].tolist()
         elif stores.kind[entry]:
-            told += stores.ids[stores.alike(entry)].tolist()
+            told += (stores.alike(entry) - len(stores.bank)).tolist()
         else:
-            turns += stores.turn[[entry, *_replies(core, stores.turn[entry])]].tolist()
-    for statement in told:
-        for row in np.flatnonzero(core.graph.nodes["id"] == statement).tolist():
-            turns += _replace(core, row, "", 0)
-    remove(core, turns, told + stories, revive=True)
+            turns += _rewrite(core, int(stores.turn[entry]), stores.text(entry), "", 0)
+    # A sentence that was said again just after a recall made no new statement.
+    said = {(nodes["speaker"][row], quote(nodes, row)) for row in told}
+    speakers, gone, changed = stores.column("speaker"), nodes["id"][told].tolist(), []
+    for speaker, sentence in said:
+        for entry in np.flatnonzero((speakers == speaker) & (stores.kind <= ENDING)).tolist():
+            own = (
+                stores.text(entry).partition("\n")[0] if stores.kind[entry] else stores.text(entry)
+            )
+            if sentence in own and sentence in (own, *sentences(own)):
+                changed.append(int(stores.turn[entry]))
+                gone += [stores.ids[entry]] * bool(stores.kind[entry])
+                turns += _replace(core, changed[-1], sentence, "", 0)
+    remove(core, turns, gone + stories, revive=True, changed=changed)
 
 
 def edit(stores: Stores, entry: int, text: str) -> None:
@@ -48,19 +57,24 @@ def edit(stores: Stores, entry: int, text: str) -> None:
     require(not refusal, f"The policy refuses that text: {refusal}.")
     core.require_room(0, core.vocabulary.nbytes, text_bytes(text))
     if not stores.kind[entry]:
-        turn, before = int(stores.turn[entry]), sentences(stores.text(entry))
-        echoing = _rewrite(core, turn, text, marks[0])
+        turn, before, after = (
+            int(stores.turn[entry]),
+            sentences(stores.text(entry)),
+            sentences(text),
+        )
+        echoing = _rewrite(core, turn, stores.text(entry), text, marks[0])
         own = np.flatnonzero(nodes["episode"] == turn).tolist()
-        lost = [nodes["id"][row] for row in own if quote(nodes, row) not in text]
+        lost = [nodes["id"][row] for row in own if quote(nodes, row) not in after]
         remove(core, echoing, lost, revive=True, changed=[turn])
-        new = [Said(turn, part) for part in dict.fromkeys(sentences(text)) if part not in before]
+        new = [Said(turn, part) for part in dict.fromkeys(after) if part not in before]
         if new and bank["users"][bank.rows(np.array(turn))]:
             _relate(core, state(core.mind, set(), core.context(), new))
         return
 
     line, ids, rows = " ".join(text.split()), stores.ids[alike], alike - len(bank)
-    echoing = [turn for row in rows.tolist() for turn in _replace(core, row, line, marks[0])]
-    revived, edges = _revive(core, rows), core.graph.edges
+    revived, edges, echoing = _revive(core, rows), core.graph.edges, []
+    for row in rows.tolist():
+        echoing += _replace(core, int(nodes["episode"][row]), quote(nodes, row), line, marks[0])
     edges.remove(
         np.isin(edges["source"], ids) | (edges["kind"] == SAME) & np.isin(edges["target"], ids)
     )
@@ -118,10 +132,9 @@ def remove(
     core.echoes.clear()
 
 
-def _replace(core: DialogueCore, row: int, text: str, marks: int) -> list[int]:
-    """Put `text` in place of a statement's sentence in its turn. Returns the turns that must go."""
-    bank, nodes = core.bank, core.graph.nodes
-    turn, old = int(nodes["episode"][row]), quote(nodes, row)
+def _replace(core: DialogueCore, turn: int, old: str, text: str, marks: int) -> list[int]:
+    """Put `text` in place of a sentence of a turn. Returns the turns that must go."""
+    bank = core.bank
     whole = next((bank.text(r) or "" for r in np.flatnonzero(bank["id"] == turn).tolist()), old)
     rest, parts = whole, []
     for sentence in sentences(whole):
@@ -129,51 +142,60 @@ def _replace(core: DialogueCore, row: int, text: str, marks: int) -> list[int]:
         parts += [gap, sentence] if sentence != old else [gap, text] * bool(text)
     # An edit may have joined the sentence to another.
     new = "".join(parts) if old in sentences(whole) else whole.replace(old, text)
-    return _rewrite(core, turn, new.strip(), marks, whole)
+    return _rewrite(core, turn, whole, new.strip(), marks)
 
 
-def _rewrite(core: DialogueCore, turn: int, text: str, marks: int, old: str = "") -> list[int]:
+def _rewrite(core: DialogueCore, turn: int, old: str, text: str, marks: int) -> list[int]:
     """Give a turn, which may be forgotten, a new text. Returns the turns that must go.
 
-    Those are replies that repeat a word which it has lost, or with no text itself and all replies.
+    Those are replies that repeat a word which it has lost, and with no text it and its own replies.
     """
-    bank, nodes, replies = core.bank, core.graph.nodes, _replies(core, turn)
-    rows = np.flatnonzero(bank["id"] == turn)
+    bank, nodes, rows = core.bank, core.graph.nodes, np.flatnonzero(core.bank["id"] == turn)
     # An LLM saw the whole turn when it worded each of its facts.
     own = np.flatnonzero(nodes["episode"] == turn)
     nodes.set_texts(own, [quote(nodes, row) for row in own.tolist()])
     nodes.write(own, nodes.vectors(own), core.graph.bits)
-    if not text:
-        return [*bank["id"][rows].tolist(), *bank["id"][replies].tolist()]
-    lost = set(terms(old or bank.text(int(rows[0])) or "")) - set(terms(text))
-    bank.set_texts(rows, [text] * len(rows))
-    bank.set(rows, marks=bank["marks"][rows] | marks)
-    bank.write(rows, core.mind.embed([text] * len(rows)), core.settings.bits)
-    return [int(bank["id"][r]) for r in replies if not lost.isdisjoint(terms(bank.text(r) or ""))]
+    lost, (replies, direct) = set(terms(old)) - set(terms(text)), _replies(core, turn)
+    echoes = [r for r in replies if (direct and not text) or lost & set(terms(bank.text(r) or ""))]
+    if text:
+        bank.set_texts(rows, [text] * len(rows))
+        bank.set(rows, marks=bank["marks"][rows] | marks)
+        bank.write(rows, core.mind.embed([text] * len(rows)), core.settings.bits)
+    return list(bank["id"][echoes + rows.tolist() * (not text)].tolist())
 
 
-def _replies(core: DialogueCore, turn: int) -> list[int]:
-    """The rows of what assistants and tools said after a user's turn, before any user spoke."""
+def _replies(core: DialogueCore, turn: int) -> tuple[list[int], bool]:
+    """The rows of what assistants and tools next said, and whether no user spoke in between."""
     bank, nodes, times = core.bank, core.graph.nodes, core.bank["time"]
-    said = [
-        *times[(bank["id"] == turn) & bank["users"]],
-        *nodes["valid_from"][nodes["episode"] == turn],
-    ]
-    if not said:
-        return []
-    after = (times > said[0]) | (times == said[0]) & (bank["id"] > turn)
-    rows = np.flatnonzero(after & (times <= said[0] + SCENE_GAP))
-    rows = rows[times[rows].argsort(kind="stable")]
-    return list(takewhile(lambda row: not bank["users"][row], rows.tolist()))
+    spoken = times[(bank["id"] == turn) & bank["users"]]
+    if not (said := [*spoken, *nodes["valid_from"][nodes["episode"] == turn]]):
+        return [], True
+    rows = np.flatnonzero((times > said[0]) | (times == said[0]) & (bank["id"] > turn))
+    replies: list[int] = []
+    last, direct = said[0], True
+    for row in rows[times[rows].argsort(kind="stable")].tolist():
+        user = bank["users"][row]
+        if (user and replies) or times[row] - last > (SCENE_GAP if user or replies else REPLY_GAP):
+            break
+        replies += [row] * (not user)
+        last, direct = times[row], direct and not user
+    return replies, direct
 
 
 def _revive(core: DialogueCore, rows: Array) -> Array:
-    """Undo the endings that these statements may have caused. Returns the ids of those revived."""
-    nodes = core.graph.nodes
-    then = np.isin(nodes["valid_until"], nodes["valid_from"][rows])
-    ended = np.flatnonzero(then & np.isin(nodes["speaker"], nodes["speaker"][rows]))
-    nodes.set(ended, valid_until=np.nan)
-    return nodes["id"][ended]
+    """Undo the endings that these statements caused. Returns the ids of those revived."""
+    nodes, until = core.graph.nodes, core.graph.nodes["valid_until"].copy()
+    then = np.setdiff1d(np.flatnonzero(np.isin(until, nodes["valid_from"][rows])), rows)
+    if not len(then):
+        return then
+    # Others may have been said at the same moment, so see which of them these would end again.
+    nodes.set(then, valid_until=np.nan)
+    relate_rows(core.mind, core.nodes, core.graph, then, rows)
+    revived = then[~np.isnan(nodes["valid_until"][then])]
+    until[revived] = np.nan
+    differing = np.flatnonzero(~np.isclose(until, nodes["valid_until"], 0, 0, equal_nan=True))
+    nodes.set(differing, valid_until=until[differing])
+    return nodes["id"][revived]
 
 
 def _relate(core: DialogueCore, ids: Array) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -16,7 +17,7 @@ from sma.dialogue.editing import remove
 from sma.dialogue.mind import Mind
 from sma.dialogue.privacy.ledger import Ledger
 from sma.dialogue.privacy.scope import Scope
-from sma.dialogue.schema import item_id, role_and_name, statements
+from sma.dialogue.schema import item_id, statements
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import stem
 from sma.encoders.intake import Intake
@@ -25,6 +26,7 @@ from sma.limits import LONGEST_LABEL
 from sma.storage.database import COMMON, Database
 from sma.storage.state import Array
 
+ADDED = "a message was added"
 FULL = "forgot", "the budget is full"
 
 
@@ -79,29 +81,28 @@ class Household:
                 if ids:
                     self.ledger.log(user, action, ids, reason)
 
-    def enforce(self, owner: str) -> int:
-        """Remove what the policy does not let this memory hold. Returns how many items went."""
-        if (core := self.core(owner)) is None:
-            return 0
-        speakers, held = core.vocabulary, _size(core)
-        authors = (str(role_and_name(speakers, n)[1]) for n in range(len(speakers)))
-        for user in dict.fromkeys(authors if core.common else [owner]):
-            while self._remove_refused(owner, user, core):
-                pass
-        return held - _size(core)
+    def enforce(self, owner: str) -> Counter[str]:
+        """Remove what the policy does not let this memory hold, and count it by user and reason."""
+        counts = Counter[str]()
+        if core := self.core(owner):
+            for user in core.speakers if core.common else [owner]:
+                held = _size(core)
+                while reason := self._remove_refused(owner, user, core):
+                    counts[f"{user}: {reason}"] += held - (held := _size(core))
+        return counts
 
-    def _remove_refused(self, owner: str, user: str, core: DialogueCore) -> bool:
-        """Those that are refused for one reason, if any are."""
+    def _remove_refused(self, owner: str, user: str, core: DialogueCore) -> str:
+        """Those that are refused for one reason, which it returns, or "" if none is."""
         scope = self.scope(user, owner)
         if not scope.restricts:
-            return False
+            return ""
         stores = Stores(core, scope=scope)
-        reasons = np.where(stores.by(user), scope.refusals(stores.marks, stores.times), "")
+        reasons = np.where(stores.by(user), stores.refusals(), "")
         if reason := max(reasons, default=""):
             refused, turn = reasons == reason, stores.kind == 0
             with self.changing(owner, user, reason):
                 remove(core, stores.ids[refused & turn], stores.ids[refused & ~turn], revive=False)
-        return bool(reason)
+        return str(reason)
 
     def owners(self) -> list[str]:
         return [*self.database.owners(), COMMON]
@@ -123,7 +124,7 @@ class Household:
             re.purge()  # Speakers' names become patterns.
             gc.collect()
             if self.database.exists:
-                self.database.scrub()
+                self.database.scrub("run `sma dialogue expire`, or expire(),")
 
 
 def checked_user(user: str) -> str:

@@ -21,7 +21,7 @@ class Item:
 
     text: str
     time: datetime
-    sources: tuple[int, ...]
+    sources: tuple[str, ...]
     kind: str
     role: str = "user"
     name: str | None = None
@@ -66,7 +66,7 @@ class Narrative:
     headline: str
     characters: tuple[str, ...]
     subplots: tuple[str, ...]
-    sources: tuple[int, ...]
+    sources: tuple[str, ...]
     start: datetime
     end: datetime
     quiet: bool

@@ -10,7 +10,7 @@ import numpy as np
 
 from sma.dialogue.controls import Controls
 from sma.dialogue.core import DialogueCore
-from sma.dialogue.household import FULL, Household, checked_user
+from sma.dialogue.household import ADDED, FULL, Household, checked_user
 from sma.dialogue.items import Item, Narrative, Profile
 from sma.dialogue.judgement.reward import RewardModel
 from sma.dialogue.llm import LLM
@@ -19,7 +19,7 @@ from sma.dialogue.mind import Mind
 from sma.dialogue.policy import SHIPPED, Policy
 from sma.dialogue.privacy.policy import OWN, plain
 from sma.dialogue.profile import build_profile
-from sma.dialogue.schema import local_time
+from sma.dialogue.schema import item_id, local_time, turn_number
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import count_tokens, sentences
 from sma.encoders.intake import Intake
@@ -73,7 +73,7 @@ class ConversationMemory(Controls):
 
     def add(
         self, messages: Iterable[Mapping[str, Any]], user: str, *, common: bool = False
-    ) -> list[int | None]:
+    ) -> list[str | None]:
         """Store messages, each with a `role`, a `content` and perhaps a `time` and a `name`.
 
         Returns their turns' ids, which items give as `sources`. An instruction, an empty message,
@@ -85,7 +85,10 @@ class ConversationMemory(Controls):
         if not any(checked):
             return [None] * len(checked)
         if common:
-            checked = [each and replace(each, role=USER, name=user) for each in checked]
+            checked = [
+                each and replace(each, role=USER, name=user, was_reply=each.is_reply)
+                for each in checked
+            ]
         with home.writing():
             home.enforce(owner)
             if other := home.core(user if common else COMMON):
@@ -93,14 +96,14 @@ class ConversationMemory(Controls):
             if common and not other:
                 with (account := home.account(user)).changing():
                     account.opened()  # Whoever writes is one of the `users`.
-            with home.changing(owner, user, "a message was added", FULL) as account:
+            with home.changing(owner, user, ADDED, FULL) as account:
                 core = account.opened()
                 core.count_uses(np.array(account.cited, dtype=int))
                 account.cited.clear()
                 turns, refusals = core.add(checked, home.scope(user, owner))
             for reason, count in refusals.items():
                 home.ledger.log(user, "refused", [], f"{reason}: {count:,} of the messages")
-        return turns
+        return [item_id(0, turn, bool(common)) if turn else None for turn in turns]
 
     def recall(
         self,
@@ -109,7 +112,7 @@ class ConversationMemory(Controls):
         tokens: int = 512,
         *,
         audience: str = OWN,
-        common: bool = True,
+        private: bool = False,
         now: Time | None = None,
         as_of: Time | None = None,
         history: bool = False,
@@ -117,8 +120,9 @@ class ConversationMemory(Controls):
     ) -> Profile:
         """The items that bear most on `query`, in at most `tokens` as `count` counts them.
 
-        `audience` is who will see them. `as_of` gives what was said and held at that time, and
-        `history` adds what no longer holds. `now` is when it is asked, by default `as_of`.
+        `audience` is who will see them, and `private` leaves out the common memory. `as_of` gives
+        what was said and held at that time, and `history` adds what no longer holds.
+        `now` is when it is asked, by default `as_of`.
         """
         require(isinstance(query, str), f"The query must be a text, not {type(query).__name__}.")
         require(len(query) <= LONGEST_ROW, f"The query is over {LONGEST_ROW:,} characters long.")
@@ -130,7 +134,7 @@ class ConversationMemory(Controls):
             as_of if now is None else now,
         )
         with home.reading():
-            owners = [checked_user(user), *[COMMON] * bool(common)]
+            owners = [checked_user(user), *[COMMON] * (not private)]
             held = {o: s for o in owners if (s := self._stores(user, o, as_of, audience))}
             if not (memories := list(held.values())):
                 return Profile()
@@ -141,7 +145,9 @@ class ConversationMemory(Controls):
                 first.echoes.clear()
                 first.echoes.update(part for item in profile for part in sentences(item.text))
             for item in profile:  # They are counted by the next `add`, so that recall never waits.
-                home.account(COMMON if item.common else user).cited.extend(item.sources)
+                home.account(COMMON if item.common else user).cited.extend(
+                    map(turn_number, item.sources)
+                )
         home.ledger.log_reading(
             user, "recalled", (i.id for i in profile), f"a query for {audience}"
         )

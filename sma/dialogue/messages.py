@@ -37,6 +37,11 @@ class Message:
     content: str
     time: datetime
     name: str | None = None
+    was_reply: bool = False  # Before it was put in a user's name.
+
+    @property
+    def is_reply(self) -> bool:
+        return self.was_reply or self.role != USER
 
     @property
     def speaker(self) -> str:

@@ -136,6 +136,7 @@ def _join(context: Context, rows: Array, centre: Array, narrative: Array) -> Non
     nodes.set(
         row,
         count=scenes + 1,
+        turns=nodes["turns"][row] + len(rows),
         quiet=False,
         marks=nodes["marks"][row] | np.bitwise_or.reduce(bank["marks"][rows]),
         valid_from=np.minimum(nodes["valid_from"][row], times[0]),
@@ -179,6 +180,7 @@ def recompose(turns: Reading, context: Context, ids: Array) -> None:
         row, rows = nodes.rows(narrative), bank.members(narrative)
         nodes.set(
             row,
+            turns=len(rows),
             count=len(np.unique(bank["scene"][rows])),
             marks=np.bitwise_or.reduce(bank["marks"][rows]),
             valid_from=bank["time"][rows].min(),

@@ -53,7 +53,7 @@ def build_profile(
     merged = heapq.merge(*rankings, key=itemgetter(0))
     items = (_excerpt(item, query, tokens // 2, count) for _, item in merged)
     relevant = fitting(_distinct(items), room, count)
-    cited = {source for item in relevant if not item.common for source in item.sources}
+    cited = {source for item in relevant for source in item.sources}
     return Profile(relevant + [item for item in recent[::-1] if item.sources[0] not in cited])
 
 
@@ -112,12 +112,11 @@ def _excerpt(item: Item, query: str, tokens: int, count: Callable[[str], int]) -
 def _distinct(items: Iterable[Item]) -> Iterator[Item]:
     """A turn is given whole, or as its statements, whichever ranks higher."""
     seen: set[Item] = set()
-    whole: set[tuple[bool, int]] = set()
-    cited: set[tuple[bool, int]] = set()
+    whole: set[str] = set()
+    cited: set[str] = set()
     for item in items:
-        sources = {(item.common, source) for source in item.sources}
-        if item not in seen and not (cited if item.kind == "turn" else whole) >= sources:
+        if item not in seen and not (cited if item.kind == "turn" else whole) >= set(item.sources):
             seen.add(item)
-            cited |= sources
-            whole |= sources if item.kind == "turn" else set()
+            cited.update(item.sources)
+            whole.update(item.sources * (item.kind == "turn"))
             yield item

@@ -43,8 +43,10 @@ NODE_COLUMNS = {
     "quiet": bool,
     "marks": int,
     "pinned": bool,
+    "turns": int,  # How many a narrative was made from, of which some may be forgotten.
 }
 SCENE_GAP = 1200  # Seconds of silence that end a scene.
+REPLY_GAP = 86400  # Seconds within which a first reply is taken to answer a user.
 
 
 def statements(nodes: TextTable) -> Array:
@@ -54,6 +56,10 @@ def statements(nodes: TextTable) -> Array:
 def item_id(kind: int, number: int, common: bool) -> str:
     """t7 is a turn, whose kind is 0, f7 a statement and n7 a narrative. ct7 is a common turn."""
     return "c" * common + ("n" if kind == NARRATIVE else "f" if kind else "t") + str(number)
+
+
+def turn_number(name: str) -> int:
+    return int(name.lstrip("ct"))
 
 
 def quote(nodes: TextTable, row: int) -> str:

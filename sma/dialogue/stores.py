@@ -45,7 +45,16 @@ class Stores:
         self.times = np.concatenate([bank["time"], nodes["valid_from"]])
         self.turn = np.concatenate([bank["id"], nodes["episode"]])
         self.kind = np.concatenate([np.zeros(len(bank), int), nodes["kind"]])
-        self.shown = (self.kind <= NARRATIVE) & ~self.scope.withheld(self.marks, self.times)
+        # A narrative that still has all its turns stands or falls with them.
+        homes = np.where(
+            bank["concept"] > 0, len(bank) + nodes.rows(bank["concept"]), len(self.ids)
+        )
+        members = np.bincount(homes, minlength=len(self.ids) + 1)[len(bank) : -1]
+        whole = (nodes["kind"] == NARRATIVE) & (members >= nodes["turns"])
+        self._judged = np.append(np.ones(len(bank), bool), ~whole & (nodes["kind"] <= NARRATIVE))
+        hidden = np.append(self._judged & self.scope.withheld(self.marks, self.times), False)
+        hidden[homes[hidden[: len(bank)]]] = True
+        self.shown = (self.kind <= NARRATIVE) & ~hidden[:-1]
         self.known = self.shown & (self.times <= as_of) & (self.kind <= ENDING)
 
         held = np.isin(self.turn, bank["id"]) & (self.kind <= ENDING)
@@ -71,6 +80,13 @@ class Stores:
     def name(self, entry: int) -> str:
         """The id that users see."""
         return item_id(self.kind[entry], self.ids[entry], self.core.common)
+
+    def turn_names(self, turns: Array) -> tuple[str, ...]:
+        return tuple(item_id(0, turn, self.core.common) for turn in dict.fromkeys(turns.tolist()))
+
+    def refusals(self) -> Array:
+        """Why each entry may not be held any longer, or "" if it may."""
+        return np.where(self._judged, self.scope.refusals(self.marks, self.times), "")
 
     def by(self, user: str) -> Array:
         """Which entries are this user's: of the common memory, those that they wrote."""
@@ -107,7 +123,7 @@ class Stores:
         return Item(
             wording or quote,
             local_time(self.times[entry], zone),
-            tuple(dict.fromkeys(self.turn[alike].tolist())),
+            self.turn_names(self.turn[alike]),
             STATEMENTS.get(self.kind[entry], "turn"),
             *role_and_name(self.core.vocabulary, table["speaker"][row]),
             None if np.isnan(until) else local_time(until, zone),
@@ -154,7 +170,7 @@ class Stores:
             nodes.text(row) or "",
             tuple(nodes.text(character) or "" for character in characters),
             tuple(headline(bank, self.core.turns, scene) for scene in scenes),
-            tuple(bank["id"][turns].tolist()),
+            self.turn_names(bank["id"][turns]),
             start,
             end,
             bool(nodes["quiet"][row]),

@@ -28,6 +28,7 @@ def read_options(arguments: Sequence[str]) -> dict[str, Any]:
 def read_settings(arguments: Sequence[str]) -> dict[str, Any]:
     """As `read_options`, for a command whose other arguments may have spilled into them."""
     for argument in arguments:
+        require(not argument.startswith("--"), f"There is no option {argument}: see --help.")
         expected = "=" in argument or argument.endswith((".yaml", ".yml"))
         require(
             expected, f"{argument!r} is no KEY=VALUE: give one file, and quotes around a query."

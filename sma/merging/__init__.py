@@ -8,7 +8,8 @@ from typing import Any
 
 from sma.dialogue import ConversationMemory
 from sma.errors import require
-from sma.merging.classifiers import Part, merge_classifiers
+from sma.merging.claims import Part
+from sma.merging.classifiers import merge_classifiers
 from sma.merging.conversations import largest, merge_conversations
 from sma.merging.report import Merged
 from sma.storage.connections import discard, draft_of, is_plain, publish, size_of
@@ -32,7 +33,7 @@ def merge(
     The `budget` is the largest of theirs, and the settings are the first's. A `key` opens those
     that are encrypted, and encrypts `out`. With `semantic_only`, it gets no episode and no text.
     """
-    require(paths and not isinstance(paths, str), "Give a list of the memories to merge.")
+    require(not isinstance(paths, str | Path) and paths, "Give a list of the memories to merge.")
     files, target = {str(path): Path(path).expanduser() for path in paths}, Path(out).expanduser()
     distinct = len({file.resolve() for file in files.values()}) == len(paths)
     require(distinct, "A memory is named twice.")

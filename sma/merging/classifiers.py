@@ -1,42 +1,18 @@
 """Merging the parts of files that classify."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from sma import union
 from sma.core import Core
-from sma.encoders.intake import Intake
 from sma.encoders.layout import Layout
-from sma.erasure import erase
-from sma.errors import require
-from sma.merging.report import Conflict, Merged, by_time
-from sma.storage.codec import MAX_BITS
-from sma.storage.labels import Label
+from sma.errors import plural, require
+from sma.merging.claims import Convert, Part, settle
+from sma.merging.report import Merged
+from sma.storage.labels import Label, Vocabulary
 from sma.storage.mirror import Provenance
 from sma.storage.state import Array
-
-
-class Part(NamedTuple):
-    """A copy of one file's memory, which may be changed."""
-
-    core: Core
-    intake: Intake
-    provenance: Mapping[int, Provenance]
-
-
-class _Claim(NamedTuple):
-    """An episode's label for its input. Of two, the greater wins."""
-
-    pinned: bool
-    time: int
-    place: int
-    id: int
-    label: Label
-    source: str | None
 
 
 def merge_classifiers(
@@ -44,34 +20,50 @@ def merge_classifiers(
 ) -> dict[int, Provenance]:
     """Fill an empty `core`, and return where its episodes came from."""
     (first_name, first), *_ = parts.items()
-    converters = [_converter(first_name, first, *each) for each in parts.items()]
-    for name, part in parts.items():
+    parts = {
+        name: part._replace(convert=_converter(first_name, first, name, part))
+        for name, part in parts.items()
+    }
+    _unify_labels([part.core for part in parts.values()])
+    for part in parts.values():
         if len(part.core.bank.pending):
             part.core.consolidate()
+    settle(parts, report)
+    for name, part in parts.items():
         if semantic_only and (lone := union.strip(part.core)):
-            report.notes.append(f"{name}: left out {lone:,} concepts that have only one example.")
-    _settle(parts, report)
+            report.notes.append(f"{name}: left out {plural(lone, 'concept')} of only one example.")
 
     core.model.restore(first.core.model.state(rows=slice(0)))
     core.rule_states = first.core.rule_states
     provenance: dict[int, Provenance] = {}
-    for part, convert in zip(parts.values(), converters, strict=True):
-        shift = union.absorb(core, part.core, convert)
+    for part in parts.values():
+        shift = union.absorb(core, part.core, part.convert)
         provenance |= {episode + shift: own for episode, own in part.provenance.items()}
         core.consolidations += part.core.consolidations
         core.evictions += part.core.evictions
+    offered = len(core.bank)
     union.fit(core)
     if len(parts) > 1:
         union.reconcile(core)
     core.changed()
-    held = f"{len(core.bank):,} episodes and {len(core.graph.nodes):,} concepts"
-    report.notes.append(f"It holds {held} of {len(core.vocabulary):,} labels.")
+    held = f"{plural(len(core.bank), 'episode')} and {plural(len(core.graph.nodes), 'concept')}"
+    forgot = f", and has forgotten {plural(offered - len(core.bank), 'episode')}" * (
+        offered > len(core.bank)
+    )
+    report.notes.append(f"It holds {held} of {plural(len(core.vocabulary), 'label')}{forgot}.")
     return provenance
 
 
-def _converter(
-    first_name: str, first: Part, name: str, part: Part
-) -> Callable[[Array], Array] | None:
+def _unify_labels(cores: list[Core]) -> None:
+    """The label 7, given in Python, and the "7" of a file are one."""
+    known: dict[str, Label] = {}
+    for core in cores:
+        own = core.vocabulary.labels
+        if len(set(map(str, own))) == len(own):
+            core.vocabulary = Vocabulary(known.setdefault(str(label), label) for label in own)
+
+
+def _converter(first_name: str, first: Part, name: str, part: Part) -> Convert | None:
     """Each memory scales numeric columns by its own first file."""
     if part is first:
         return None
@@ -82,7 +74,7 @@ def _converter(
     ours, theirs = (each.intake.file_layout or Layout() for each in (first, part))
     for what, a, b in (
         ("encoder", first.intake.fingerprint, part.intake.fingerprint),
-        ("columns", _numeric(ours), _numeric(theirs)),
+        ("order of numeric columns", _numeric(ours), _numeric(theirs)),
         ("shape", first.core.model.shape, part.core.model.shape),
     ):
         require(a == b, f"{first_name} has the {what} {a}, and {name} has {b}: they cannot merge.")
@@ -98,43 +90,3 @@ def _converter(
 
 def _numeric(layout: Layout) -> list[str]:
     return replace(layout, texts=[]).columns
-
-
-def _settle(parts: dict[str, Part], report: Merged) -> None:
-    """Erase a row that two files both learned, and the loser where they differ on an input."""
-    names, claims = list(parts), defaultdict(list)
-    for place, part in enumerate(parts.values()):
-        bank, labels = part.core.bank, part.core.vocabulary.labels
-        rows, layout = np.flatnonzero(bank["label"]), part.intake.file_layout
-        textual = layout is not None and layout.embeds_texts and not layout.width
-        codes = [b""] * len(rows) if textual else bank.packed(rows)
-        for row, code in zip(rows.tolist(), codes, strict=True):
-            # A coarse code, or one relative to a concept, does not tell inputs apart.
-            if textual or (bank["bits"][row] == MAX_BITS and bank.anchors is None):
-                episode = int(bank["id"][row])
-                source, time = part.provenance.get(episode, (None, None))
-                label, pinned = labels[bank["label"][row] - 1], bool(bank["pinned"][row])
-                key = bank.text(row), code, not textual and bank["scale"][row]
-                claims[key].append(_Claim(pinned, time or 0, place, episode, label, source))
-
-    losers, copies = defaultdict(list), 0
-    for (text, *_), own in claims.items():
-        best = max(own, key=lambda claim: claim[:4])
-        upheld = [claim for claim in own if claim.place == best.place]
-        for claim in (claim for claim in own if claim.place != best.place):
-            if claim.label not in [each.label for each in upheld]:
-                reason = "pinned" if best.pinned > claim.pinned else by_time(best.time, claim.time)
-                sides = str(best.label), names[best.place], str(claim.label), names[claim.place]
-                report.conflicts.append(
-                    Conflict(text or claim.source or f"episode {claim.id}", *sides, reason)
-                )
-            elif any(each[-2:] == claim[-2:] for each in upheld):
-                copies += 1
-            else:
-                continue
-            losers[claim.place].append(claim.id)
-    for place, ids in losers.items():
-        core = parts[names[place]].core
-        erase(core, core.bank.rows(np.sort(ids)), np.zeros(0, int))
-    if copies:
-        report.notes.append(f"{copies:,} episodes were in two files, and are kept once.")

@@ -6,12 +6,12 @@ import numpy as np
 
 from sma.dialogue.account import Account
 from sma.dialogue.editing import remove
-from sma.dialogue.household import FULL, Household
+from sma.dialogue.household import ADDED, FULL, Household
 from sma.dialogue.privacy.policy import USUAL_POLICY
-from sma.dialogue.schema import role_and_name
+from sma.dialogue.schema import ENDING, NARRATIVE
 from sma.dialogue.stores import Stores
 from sma.dialogue.union import absorb
-from sma.errors import require
+from sma.errors import plural, require
 from sma.merging.report import Conflict, Merged, by_time
 from sma.settings import parse_budget
 from sma.storage.database import COMMON
@@ -27,15 +27,16 @@ def merge_conversations(
         for name, home in homes.items()
         if (policy := home.ledger.policy()) != USUAL_POLICY or home.database.owners()
     }
-    if not policies:
+    if not policies and not any(home.ledger.events(None, 0) for home in homes.values()):
         return
-    (first, policy), *_ = policies.items()
+    first, policy = next(iter(policies.items()), ("", USUAL_POLICY))
     for name, own in policies.items():
         require(
             own == policy, f"{first} and {name} have different privacy policies: set one in both."
         )
     with out.writing():
         out.ledger.set_policy(policy)
+        out.ledger.inherit([home.ledger for home in homes.values()])
         _merge_consents(out, homes, report)
         for owner in sorted({owner for home in homes.values() for owner in home.owners()}):
             accounts = {name: _unerased(name, homes, owner, report) for name in homes}
@@ -43,9 +44,11 @@ def merge_conversations(
                 _merge_owner(out, owner, held, budget, report)
             for home in (out, *homes.values()):
                 home.release(owner)
-        refused = sum(map(out.enforce, out.owners()))
-    report.notes += [f"The policy let go of {refused:,} items."] * bool(refused)
-    report.notes.append(f"It holds the conversations of {len(out.database.owners()):,} users.")
+        refused = sum(out.enforce(owner).total() for owner in out.owners())
+    report.notes += [f"The policy let go of {plural(refused, 'item')}."] * bool(refused)
+    report.notes.append(
+        f"It holds the conversations of {plural(len(out.database.owners()), 'user')}."
+    )
 
 
 def _merge_consents(out: Household, homes: dict[str, Household], report: Merged) -> None:
@@ -62,25 +65,36 @@ def _merge_consents(out: Household, homes: dict[str, Household], report: Merged)
         out.ledger.set_consent(user, category, given, time)
 
 
-def _erased_at(homes: dict[str, Household], but: str, user: str) -> float:
-    times = (home.ledger.erased_at(user) for name, home in homes.items() if name != but)
-    return max(filter(None, times), default=-np.inf)
+def _erased_at(homes: dict[str, Household], name: str, user: str) -> float:
+    """When the user was last erased, if this file has yet to hear of it; or else 0."""
+    latest = max(home.ledger.erased_at(user) for home in homes.values())
+    return latest * (latest > homes[name].ledger.erased_at(user))
 
 
 def _unerased(name: str, homes: dict[str, Household], owner: str, report: Merged) -> Account | None:
-    """Without what a user said before another file erased them."""
+    """Without what a user had stored by the time that another file erased them."""
     if (core := homes[name].core(owner)) is None:
         return None
-    authors = (str(role_and_name(core.vocabulary, n)[1]) for n in range(len(core.vocabulary)))
-    for user in list(authors) if owner == COMMON else [owner]:
-        stores, erased_at = Stores(core), _erased_at(homes, name, user)
-        if (earlier := stores.by(user) & (stores.times <= erased_at)).any():
-            turn = stores.kind == 0
-            remove(core, stores.ids[earlier & turn], stores.ids[earlier & ~turn], revive=False)
-            report.notes.append(
-                f"{name}: left out what {user} said before another file erased them."
-            )
-        if user == owner and erased_at > 0 and not len(core.bank) + len(core.graph.nodes):
+    for user in core.speakers if owner == COMMON else [owner]:
+        if not (erased_at := _erased_at(homes, name, user)):
+            continue
+        since = homes[name].ledger.events(user, erased_at)
+        later = {
+            item for e in since if (e.action, e.reason) == ("stored", ADDED) for item in e.items
+        }
+        stores = Stores(core)
+        earlier = stores.by(user) & (stores.kind <= ENDING)
+        earlier &= np.array(
+            [stores.name(entry) not in later for entry in range(len(earlier))], bool
+        )
+        turn = stores.kind == 0
+        stories = stores.ids[stores.kind == NARRATIVE]
+        remove(
+            core, stores.ids[earlier & turn], [*stores.ids[earlier & ~turn], *stories], revive=False
+        )
+        note = f"{name}: left out what {user} said before another file erased them."
+        report.notes += [note] * (note not in report.notes)
+        if user == owner and not len(core.bank) + len(core.graph.nodes):
             return None
     return homes[name].account(owner)
 

@@ -95,5 +95,8 @@ class Covariance:
 
 def _eigen(symmetric: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The `count` largest eigenvalues, and their vectors as columns."""
-    values, vectors = torch.linalg.eigh(symmetric)
+    try:
+        values, vectors = torch.linalg.eigh(symmetric)
+    except RuntimeError:  # In 32 bits, it may not converge where most rows are zero.
+        values, vectors = (part.float() for part in torch.linalg.eigh(symmetric.double()))
     return values[len(values) - count :], vectors[:, len(values) - count :]

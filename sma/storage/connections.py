@@ -38,7 +38,8 @@ def connect(address: str, wait: float, key: str | None = None) -> sqlite3.Connec
 
 def is_plain(file: Path) -> bool:
     """Whether it is a SQLite file that opens with no key."""
-    with suppress(sqlite3.Error), closing(connect(f"{file.as_uri()}?immutable=1", 0)) as connection:
+    address = f"{file.as_uri()}?mode=ro&immutable=1"
+    with suppress(sqlite3.Error), closing(connect(address, 0)) as connection:
         return bool(connection.execute("PRAGMA schema_version").fetchone())
     return False
 

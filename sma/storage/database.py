@@ -74,7 +74,7 @@ class Database:
             query = "SELECT owner FROM memories WHERE owner NOT IN ('', ?) ORDER BY owner"
             return [owner for (owner,) in connection.execute(query, [COMMON])]
 
-    def scrub(self) -> None:
+    def scrub(self, remedy: str = "erase again") -> None:
         """Leave no copy of deleted rows, which linger in pages' free space and in the log."""
         try:
             with self.lock, self._explained():
@@ -86,7 +86,7 @@ class Database:
             cause = str(error).partition(": ")[0].rstrip(".")
             raise SMAError(
                 f"It is gone from the memory, but the file may hold copies ({cause}): "
-                "erase again to clear them."
+                f"{remedy} to clear them."
             ) from error
 
     def close(self) -> None:

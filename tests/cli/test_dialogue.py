@@ -21,9 +21,9 @@ def test_add_then_recall_now_and_as_of(sma):
     Path("chat.jsonl").write_text(LINES, encoding="utf-8")
     assert sma("dialogue add m.db chat.jsonl --user ann")[1].startswith("The memory has 3 of the 3")
     now = recalled(sma)
-    assert now[0] == ("I now work at Globex.", "2025-01-03T12:00:00+00:00", [3])
+    assert now[0] == ("I now work at Globex.", "2025-01-03T12:00:00+00:00", ["t3"])
     assert "Acme" not in str(now)
-    assert recalled(sma, "--as-of 2025-01-02")[0][::2] == ("I work at Acme.", [1])
+    assert recalled(sma, "--as-of 2025-01-02")[0][::2] == ("I work at Acme.", ["t1"])
     assert "[red]" in (output := sma("dialogue recall m.db coffee --user ann")[1])
     assert "\x1b" not in output
     assert sma("dialogue recall m.db work --user bob --json") == (0, "[]\n")

@@ -74,10 +74,10 @@ def test_an_erased_user_leaves_no_trace(tmp_path, on_disk, in_process, caplog, f
     common = memory._home.core("\tcommon")
     assert not common.turns.terms.counts([zlib.crc32(WORD.encode())]).any()
     assert memory.users() == ["bob"] and memory.consents(user) == []
-    assert memory.recall("Quixblat", user, common=False) == []
+    assert memory.recall("Quixblat", user, private=True) == []
     assert memory.export("bob")["items"] == bobs
     assert memory.audit(user)[-1].action == "erased"
-    assert memory.add(TALK[:1], user) == [1]
+    assert memory.add(TALK[:1], user) == ["t1"]
 
 
 def test_another_program_finds_the_user_gone_and_logs_no_name(tmp_path, on_disk):
@@ -146,6 +146,54 @@ def test_an_edit_changes_the_fact_its_turn_and_what_it_ends(tmp_path, on_disk):
         assert "Rome" in memory.recall("Which city is my home?", "ann")[0].text
 
 
+def test_an_erased_fact_leaves_its_echoes_and_revives_nothing_else():
+    memory, again = ConversationMemory(), "I have asthma."
+    same_day = ("I joined Globex yesterday.", "I love jazz.", again)
+    memory.add(daily(["I work at Acme."]), "ann")
+    memory.add(
+        [{"role": "user", "content": text, "time": "2025-06-03"} for text in same_day], "ann"
+    )
+    memory.recall("asthma", "ann")
+    memory.add([{"role": "user", "content": again}], "ann")
+    memory.erase("ann", [fact(memory, word).id for word in ("jazz", "asthma")])
+    assert texts(memory.turns("ann")) == ["I work at Acme.", same_day[0]]
+    assert texts(memory.facts("ann")) == [same_day[0]]
+    memory.edit("ann", "t2", f"It is not true that {same_day[0]}")
+    assert same_day[0] not in texts(memory.facts("ann", history=True))
+
+
+def test_a_late_or_indirect_reply_goes_if_it_repeats_the_secret():
+    roles, minutes = ("user", "user", "assistant", "assistant"), (0, 1, 90, 91)
+    said = ("I live in Quixblat.", "Got that?", "Quixblat it is.", "Anything else?")
+    memory, rows = hashing(), zip(roles, said, minutes, strict=True)
+    first, *_ = memory.add(
+        [{"role": r, "content": c, "time": 1e9 + 60 * m} for r, c, m in rows], "ann"
+    )
+    memory.erase("ann", first)
+    assert texts(memory.turns("ann")) == ["Got that?", "Anything else?"]
+
+
+def test_an_erasure_that_fails_says_so_and_none_is_not_everything(tmp_path):
+    memory = hashing(path := tmp_path / "m.db", wait=0)
+    memory.add(SECRET, "ann")
+    with memory, closing(sqlite3.connect(path)) as other:
+        with pytest.raises(SMAError, match="leave out the ids"):
+            memory.erase("ann", None)
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(SMAError, match=r"^Another program has been writing"):
+            memory.erase("ann")
+        assert len(memory.turns("ann")) == 4
+
+
+def test_the_name_of_a_writer_whose_notes_were_forgotten_is_erased(tmp_path, on_disk):
+    with hashing(tmp_path / "m.db", "16KiB") as memory:
+        memory.add([{"role": "user", "content": "Hi", "time": "2001-01-01"}], WORD, common=True)
+        memory.add(TALK, "bob", common=True)
+        assert memory.export(WORD)["items"] == []
+        memory.erase(WORD)
+        assert not on_disk(WORD)
+
+
 def test_pinned_items_outlast_a_tight_budget_and_cannot_fill_it():
     survivors = []
     for pin in (False, True):
@@ -154,11 +202,15 @@ def test_pinned_items_outlast_a_tight_budget_and_cannot_fill_it():
         memory.pin("ann", ["t2", fact(memory, "Quixblat").id], pin)
         memory.add(TALK, "ann")
         items = memory.export("ann")["items"]
-        survivors.append([(i["text"], i["pinned"]) for i in items if i["sources"][0] <= 3])
+        survivors.append(
+            [(i["text"], i["pinned"]) for i in items if i["sources"][0] in ("t1", "t2", "t3")]
+        )
     assert survivors[1] == [("Ice.", True), ("I live in Quixblat.", True)]
     assert len(survivors[0]) < 2
     with pytest.raises(SMAError, match="too small"):
         memory.pin("ann")
+    with pytest.raises(SMAError, match="too small"):
+        memory.edit("ann", "t2", "ice " * 1300)
     assert sum(turn.pinned for turn in memory.turns("ann")) == 1
 
 

@@ -69,7 +69,7 @@ def test_it_words_facts_headlines_and_answers(server):
 def test_a_time_out_or_a_malformed_reply_loses_no_message(server, reply, caplog):
     server.reply, said = reply, ["I live in Oslo.", "I love jazz."]
     memory = ConversationMemory(llm=LLM(server.url, "small", timeout=0.3))
-    assert memory.add(daily(said), "ann") == [1, 2]
+    assert memory.add(daily(said), "ann") == ["t1", "t2"]
     assert [fact.text for fact in memory.facts("ann")] == said
     assert "own words are kept" in caplog.text
     with pytest.raises(SMAError, match="The LLM"):

@@ -76,7 +76,7 @@ def test_a_budget_is_kept_and_a_fact_outlives_its_turn():
         memory.add(TALK[start : start + 20], "ann")
         assert memory._home.core("ann").nbytes <= 24 * 1024
     held = {turn.sources[0] for turn in memory.turns("ann")}
-    assert len(TALK) in held
+    assert f"t{len(TALK)}" in held
     assert any(held.isdisjoint(fact.sources) for fact in memory.facts("ann"))
 
 
@@ -97,21 +97,25 @@ def test_users_and_a_classifier_share_a_file_and_nothing_else(tmp_path):
 
 def test_a_timed_message_is_stored_once():
     memory = hashing()
-    assert memory.add(TALK[:5], "ann") == [1, 2, 3, 4, 5]
-    assert memory.add(TALK[3:7], "ann") == [4, 5, 6, 7]
+    assert memory.add(TALK[:5], "ann") == ["t1", "t2", "t3", "t4", "t5"]
+    assert memory.add(TALK[3:7], "ann") == ["t4", "t5", "t6", "t7"]
 
 
 def test_the_same_words_twice_at_one_time_are_two_turns():
     said = [{"role": "user", "content": c, "time": "2025-01-06"} for c in ("Yes", "No", "Yes")]
     memory = hashing()
-    assert memory.add(said, "ann") == memory.add(said, "ann") == [1, 2, 3]
+    assert memory.add(said, "ann") == memory.add(said, "ann") == ["t1", "t2", "t3"]
 
 
 def test_a_dated_line_of_the_users_own_is_not_taken_for_recalled_context():
     memory = hashing()
     memory.add(daily(["ok"]), "ann")
     lines = ["[2025-01-01] I booked a flight.", "[2025-01-01] ok, I am ill", "[2025-01-01] ok"]
-    assert memory.add([{"role": "user", "content": line} for line in lines], "ann") == [2, 3, None]
+    assert memory.add([{"role": "user", "content": line} for line in lines], "ann") == [
+        "t2",
+        "t3",
+        None,
+    ]
 
 
 def test_a_turn_longer_than_the_context_gives_an_excerpt():
@@ -158,7 +162,7 @@ def test_messages_come_as_chat_apis_have_them():
         {"role": "tool", "content": "42", "time": 1735732801000},
     ]
     memory = hashing()
-    assert memory.add(messages, "ann") == [None, 1, None, 2]
+    assert memory.add(messages, "ann") == [None, "t1", None, "t2"]
     assert [(turn.role, turn.text, turn.time) for turn in memory.turns("ann")] == [
         ("user", "Look.", datetime(2025, 1, 1, 12, tzinfo=UTC)),
         ("tool", "42", datetime(2025, 1, 1, 12, 0, 1, tzinfo=UTC)),

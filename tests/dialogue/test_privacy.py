@@ -94,7 +94,7 @@ def test_what_is_never_stored_reaches_no_file_nor_does_its_echo(tmp_path, on_dis
         now("hunter2 again"),
     ]
     stored = [hashing(path).add(each, "ann")[0] for each in said]  # A new program for each.
-    assert stored == [None, None, 1, None, None]
+    assert stored == [None, None, "t1", None, None]
     with hashing(path) as memory:
         assert memory.audit("ann")[0].reason.startswith("credentials is never stored")
         with pytest.raises(SMAError, match="credentials is never stored"):
@@ -102,16 +102,62 @@ def test_what_is_never_stored_reaches_no_file_nor_does_its_echo(tmp_path, on_dis
         assert not on_disk("hunter2")
 
 
+PASSWORD, NOTED = ("user", SAID["credentials"]), ("assistant", "Noted: hunter2.")
+RECIPE = [("user", "Give me a recipe."), ("assistant", "Boil leeks.")]
+
+
+@pytest.mark.parametrize("way", ["at once", "reversed", "singly", "resent", "common"])
+@pytest.mark.parametrize(
+    "secret",
+    [
+        [PASSWORD, NOTED],
+        [PASSWORD, ("user", "Got that?"), NOTED, ("tool", "saved hunter2")],
+        [("assistant", "Your password:"), ("assistant", "No rush."), ("user", "hunter2"), NOTED],
+    ],
+)
+def test_a_secret_is_refused_with_its_echoes_however_the_messages_arrive(secret, way):
+    memory, talk = ruled(hashing(), credentials={"store": "never"}), [*secret, *RECIPE]
+    said = [{"role": r, "content": c, "time": 1e9 + 60 * n} for n, (r, c) in enumerate(talk)]
+    batches = {
+        "reversed": [said[::-1]],
+        "singly": [[each] for each in said],
+        "resent": [said[: n + 1] for n in range(len(said))],
+    }
+    for batch in batches.get(way, [said]):
+        memory.add(batch, "ann", common=way == "common")
+    held = [turn.text for turn in memory.turns("ann", common=way == "common")]
+    assert [text for text in held if "?" not in text and "rush" not in text] == [
+        c for _, c in RECIPE
+    ]
+
+
+def test_a_narrative_with_an_old_start_and_a_new_mark_has_not_expired():
+    memory = ruled(hashing(), health={"keep_days": 90})
+    training = "I am training for the Boston Marathon with Coach Daniel Rivers"
+    for text, age in {f"{training}.": 100, f"{training} despite my asthma.": 10, JAZZ: 1}.items():
+        memory.add(now(text, days_ago=age), "ann")
+    assert [story.sources for story in memory.narratives("ann")] == [("t1", "t2")]
+    assert memory.expire() == 0
+
+
+def test_a_mark_outlives_its_cause_and_a_new_policy():
+    memory = ruled(hashing(), religion={"words": ["church"]})
+    memory.add(now("Which church is yours?", "assistant") + now("St Mary's."), "ann")
+    memory.erase("ann", "t1")
+    ruled(memory, religion={"words": ["church", "mosque"]}, art={"words": ["oil"]})
+    assert [turn.sensitive for turn in memory.turns("ann")] == [("religion",)]
+
+
 def test_consent_lets_it_in_and_withdrawing_it_erases(tmp_path, on_disk):
     with ruled(
         hashing(tmp_path / "m.db"), health={"store": "consent", "audiences": "anyone"}
     ) as memory:
         said = daily([SAID["health"], JAZZ])
-        assert memory.add(said, "ann") == [None, 1]
+        assert memory.add(said, "ann") == [None, "t1"]
         memory.consent("ann", "Health")
-        assert memory.add(said, "ann") == [2, 1] and memory.add(said, "bob") == [None, 1]
-        assert memory.add(said[:1], "ann", common=True) == [1]
-        memory.consent("ann", "health", False)
+        assert memory.add(said, "ann") == ["t2", "t1"] and memory.add(said, "bob") == [None, "t1"]
+        assert memory.add(said[:1], "ann", common=True) == ["ct1"]
+        memory.consent("ann", "health", given=False)
         assert seen(memory) == {JAZZ} and not on_disk("asthma")
 
 
@@ -179,12 +225,15 @@ def test_an_unclear_policy_is_refused(tmp_path, text, cause):
 def test_the_common_memory_has_only_what_is_put_there_and_may_be():
     memory = hashing()
     memory.add(daily([JAZZ]), "ann")
-    assert memory.add(daily(["I live in Oslo.", SAID["money"]]), "ann", common=True) == [1, None]
+    assert memory.add(daily(["I live in Oslo.", SAID["money"]]), "ann", common=True) == [
+        "ct1",
+        None,
+    ]
     memory.add(daily(["Hello.", "I live in Rome."]), "bob", common=True)
     profile = memory.recall("Who lives in Oslo?", "cleo")
     assert str(profile[0]) == "[2025-01-01] ann: I live in Oslo." and profile[0].common
     assert [fact.name for fact in memory.facts("cleo", common=True)] == ["ann", "bob"]
-    assert seen(memory, "bob", common=False) == set() and JAZZ not in seen(memory, "bob")
+    assert seen(memory, "bob", private=True) == set() and JAZZ not in seen(memory, "bob")
     assert memory.recall("jazz", "ann")[0].text == JAZZ
     assert memory.recall("Rome", "ann")[0].name == "bob"
     assert memory.add([{"role": "user", "content": str(profile)}], "bob") == [None]

@@ -148,7 +148,7 @@ def test_a_misspelt_side_is_not_taken_for_doing_nothing(tmp_path):
     (tmp_path / "p.jsonl").write_text(
         json.dumps({"context": "a", "chosen": recall(), "reject": recall()})
     )
-    with pytest.raises(SMAError, match="needs chosen and rejected"):
+    with pytest.raises(SMAError, match="did you mean 'rejected'"):
         train_reward(tmp_path / "p.jsonl")
 
 

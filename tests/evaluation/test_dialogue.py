@@ -18,7 +18,7 @@ QUESTION = Question("?", NOW, [frozenset([0, 1]), frozenset([4])], [("Acme", fro
 
 
 def item(text, *sources, until=None):
-    return Item(text, NOW, sources, "fact", until=until)
+    return Item(text, NOW, tuple(f"t{n}" for n in sources), "fact", until=until)
 
 
 @pytest.mark.parametrize(

@@ -46,3 +46,16 @@ def test_whitened_deviations_have_a_mean_square_of_one(deviations, power):
     floor = 0.1 * 38 / 6
     expected = 5 * ((25 + floor) / (1 + floor)) ** (-power / 2)
     assert (whitened[:, 0].std() / whitened[:, 5].std()).item() == pytest.approx(expected, rel=0.05)
+
+
+def test_a_failure_to_converge_is_tried_again_in_double_precision(monkeypatch):
+    eigh, deviations = torch.linalg.eigh, torch.eye(4)[:2] * torch.tensor([[3.0], [4.0]])
+
+    def fragile(matrix):
+        if matrix.dtype == torch.float32:
+            raise torch.linalg.LinAlgError
+        return eigh(matrix)
+
+    monkeypatch.setattr(torch.linalg, "eigh", fragile)
+    factor = Covariance(torch.zeros(2, 4)).updated(deviations, 2).factor
+    assert factor.square().sum(0).tolist() == pytest.approx([0.36, 0.64, 0, 0], abs=1e-3)

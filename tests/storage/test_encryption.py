@@ -55,7 +55,8 @@ def test_a_plain_file_refuses_a_key_and_a_merge_encrypts_a_copy(tmp_path):
     merge([plain], tmp_path / "locked.db", key=KEY)
     plain.unlink()
     assert not in_the_clear(tmp_path)
-    assert ConversationMemory(tmp_path / "locked.db", key=KEY).turns("ann")[0].text == SAID
+    memory = ConversationMemory(tmp_path / "locked.db", key=KEY)
+    assert (memory.turns("ann")[0].text, memory.audit()[0].reason) == (SAID, "a message was added")
 
 
 def test_without_sqlcipher_a_key_is_refused(tmp_path, monkeypatch):

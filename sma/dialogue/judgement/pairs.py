@@ -23,7 +23,7 @@ from sma.dialogue.privacy.marking import own_marks
 from sma.dialogue.privacy.marks import KINDS, as_flags
 from sma.dialogue.privacy.policy import USUAL_POLICY, plain
 from sma.encoders.frozen import Remembering, build_encoder
-from sma.errors import SMAError, require
+from sma.errors import SMAError, look_up, require
 from sma.storage.state import Array
 from sma.tensors import choose_device
 
@@ -62,9 +62,10 @@ def _rows(source: Pairs) -> list[tuple[str, Any]]:
 
 
 def checked_pair(fields: Any, mind: Mind) -> Pair:
-    whole = isinstance(fields, Mapping) and {"chosen", "rejected"} <= fields.keys()
-    require(whole, "It needs chosen and rejected: each a decision, or null for doing nothing.")
-    sides = fields["chosen"], fields["rejected"]
+    require(isinstance(fields, Mapping), "It must have a context, a chosen and a rejected.")
+    for key in (key for key, value in fields.items() if value is not None):
+        look_up("key", str(key), dict.fromkeys(("context", "query", "chosen", "rejected", "note")))
+    sides = fields.get("chosen"), fields.get("rejected")
     require(any(side is not None for side in sides), "It has no decision on either side.")
     context = plain(fields.get("context"), "Its context")
     return Pair(context, *(_decision(side, fields.get("query"), mind) for side in sides))

@@ -67,12 +67,13 @@ class Ledger:
                 return
             with self._database.transaction(write=True, patient=patient):
                 for when, user, *rest in self._waiting:
-                    gone = self.erased_at(user) > when
-                    self._log(when, self._pseudonym(user) if gone else user, *rest)
+                    gone = self.erased_at(user) and user not in self._database.owners()
+                    self._log(when, self._pseudonyms(user)[0] if gone else user, *rest)
             self._waiting.clear()
 
     def events(self, user: str | None, since: float) -> list[Event]:
-        whose, names = ("", []) if user is None else (" AND user IN (?, ?)", self._names(user))
+        names = [] if user is None else [user, *self._pseudonyms(user)]
+        whose = f" AND user IN ({', '.join('?' * len(names))})" * bool(names)
         query = f"SELECT time, user, action, items, reason FROM audit WHERE time >= ?{whose}"
         rows = self._read(f"{query} ORDER BY time, id", since, *names)
         return [
@@ -90,23 +91,32 @@ class Ledger:
         self._write("INSERT OR IGNORE INTO settings VALUES ('salt', ?)", secrets.token_hex(16))
         self._write("DELETE FROM consents WHERE user = ?", user)
         self.log(user, "erased", [], _WHOLE)
-        self._write("UPDATE audit SET user = ? WHERE user = ?", self._pseudonym(user), user)
+        self._write("UPDATE audit SET user = ? WHERE user = ?", self._pseudonyms(user)[0], user)
 
     def erased_at(self, user: str) -> float:
         """When the user was last erased whole, or 0."""
         query = "SELECT time FROM audit WHERE user = ? AND reason = ?"
-        return float(max(self._read(query, self._pseudonym(user), _WHOLE), default=[0])[0])
+        rows = (row for name in self._pseudonyms(user) for row in self._read(query, name, _WHOLE))
+        return float(max(rows, default=[0])[0])
+
+    def inherit(self, others: Sequence["Ledger"]) -> None:
+        """Take up the whole log of one file, or of several their erasures, as their ids clash."""
+        salts = (salt for other in others for salt in (other._setting("salt") or "").split())
+        if joined := " ".join(dict.fromkeys(salts)):
+            self._write("REPLACE INTO settings VALUES ('salt', ?)", joined)
+        query = "SELECT time, user, action, items, reason FROM audit WHERE ? OR reason = ?"
+        for other in others:
+            for row in other._read(f"{query} ORDER BY id", len(others) == 1, _WHOLE):
+                self._log(*row)
 
     def knows(self, user: str) -> bool:
         query = "SELECT 1 FROM audit WHERE user = ?1 UNION SELECT 1 FROM consents WHERE user = ?1"
         return bool(self._read(query, user))
 
-    def _names(self, user: str) -> Sequence[str]:
-        return user, self._pseudonym(user)
-
-    def _pseudonym(self, user: str) -> str:
-        salted = f"{self._setting('salt')}{user}".encode()
-        return f"erased {hashlib.sha256(salted).hexdigest()[:12]}"
+    def _pseudonyms(self, user: str) -> list[str]:
+        """One for each salt, of which a merge may bring several."""
+        salted = (f"{salt}{user}".encode() for salt in (self._setting("salt") or "").split())
+        return [f"erased {hashlib.sha256(each).hexdigest()[:12]}" for each in salted]
 
     def _log(self, *row: object) -> None:
         self._write("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)", *row)

@@ -1,17 +1,30 @@
 """The marks of new messages, and of old ones under a new policy."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sma.dialogue.mind import Mind
-from sma.dialogue.privacy.marks import marks_of
+from sma.dialogue.privacy.marks import KINDS, marks_of
 from sma.dialogue.privacy.policy import BUILT_IN_BITS, PrivacyPolicy
-from sma.dialogue.schema import NARRATIVE, SCENE_GAP
+from sma.dialogue.schema import NARRATIVE, REPLY_GAP, SCENE_GAP
 from sma.dialogue.words import sentences
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
 from sma.storage.texts import TextTable
+
+_ASKING = re.compile(r"[?\uff1f]|:\s*$|\bplease\b", re.IGNORECASE)
+
+
+class Thread(NamedTuple):
+    """What the talk so far passes on. It is stored, since its last message may not have been."""
+
+    microseconds: int = 0
+    by_user: bool = False
+    told: int = 0  # The marks of the user's latest run of messages.
+    asked: int = 0  # Those of the questions that the run answers, or that await an answer.
 
 
 def own_marks(mind: Mind, policy: PrivacyPolicy, texts: Sequence[str], users: Array) -> Array:
@@ -27,32 +40,43 @@ def own_marks(mind: Mind, policy: PrivacyPolicy, texts: Sequence[str], users: Ar
 
 
 def passed_on(
-    marks: Array, texts: Sequence[str], users: Array, times: Array, last: Array
-) -> tuple[Array, Array]:
-    """A reply has the marks of what it answers, and a user's answer those of the question.
+    marks: Array, texts: Sequence[str], users: Array, times: Array, before: Thread
+) -> tuple[Array, Thread]:
+    """A reply has the marks of what it answers, and a user's answer those of the question."""
+    marks, clock = marks.copy(), np.rint(1e6 * times).astype(np.int64)
+    thread = before if clock.min(initial=before.microseconds) >= before.microseconds else Thread()
+    for place in times.argsort(kind="stable").tolist():
+        own, user, (then, by_user, told, asked) = int(marks[place]), bool(users[place]), thread
+        if (clock[place] - then) / 1e6 > (REPLY_GAP if by_user and not user else SCENE_GAP):
+            told = asked = 0
+        marks[place] |= asked if user else told
+        if user:
+            told = told * by_user | int(marks[place])
+        else:
+            asked = asked * (not by_user) | own * bool(_ASKING.search(texts[place]))
+        thread = Thread(int(clock[place]), user, told, asked)
+    return marks, max(thread, before, key=lambda each: each.microseconds)
 
-    `last` [3] is of the message before these: its time, and what it passes to each of the two. It
-    is returned for the next call, since that message may not have been stored.
-    """
-    marks, (time, *inherited) = marks.copy(), last.tolist()
-    for place, (own, text, user) in enumerate(zip(marks.tolist(), texts, users, strict=True)):
-        if abs(times[place] - time) <= SCENE_GAP:
-            marks[place] |= inherited[int(user)]
-        time, inherited = times[place], [marks[place], own * (not user and "?" in text)]
-    return marks, np.array([time, *inherited], dtype=np.int64)
+
+def carried(marks: Array, old: PrivacyPolicy, new: PrivacyPolicy) -> Array:
+    """The marks that stand under a new policy: those of categories that have lost no word."""
+    kept, places = marks & BUILT_IN_BITS, {name: n for n, name in enumerate(new.categories)}
+    for place, (name, own) in enumerate(old.categories.items()):
+        if name in places and set(own.words) <= set(new.categories[name].words):
+            kept = kept | (marks >> len(KINDS) + place & 1) << len(KINDS) + places[name]
+    return np.asarray(kept)
 
 
-def mark_again(policy: PrivacyPolicy, bank: EpisodicBank, nodes: TextTable) -> None:
-    """For the policy's words. A statement has its turn's marks, and a narrative all its turns'."""
-    rows = bank["time"].argsort(kind="stable")
-    texts = [bank.text(row) or "" for row in rows.tolist()]
-    own = policy.worded(texts)
-    worded, _ = passed_on(own, texts, bank["users"][rows], bank["time"][rows], np.zeros(3, int))
-    bank.set(rows, marks=bank["marks"][rows] & BUILT_IN_BITS | worded)
+def mark_again(
+    old: PrivacyPolicy, new: PrivacyPolicy, bank: EpisodicBank, nodes: TextTable
+) -> None:
+    """A statement has its turn's marks, and a narrative those of all its turns."""
+    texts = [bank.text(row) or "" for row in range(len(bank))]
+    worded, _ = passed_on(new.worded(texts), texts, bank["users"], bank["time"], Thread())
+    bank.set(slice(None), marks=carried(bank["marks"], old, new) | worded)
 
-    rows = np.flatnonzero(nodes["kind"] <= NARRATIVE)
-    marks = nodes["marks"] & BUILT_IN_BITS
-    marks[rows] |= policy.worded([nodes.text(row) or "" for row in rows.tolist()])
+    rows, marks = np.flatnonzero(nodes["kind"] <= NARRATIVE), carried(nodes["marks"], old, new)
+    marks[rows] |= new.worded([nodes.text(row) or "" for row in rows.tolist()])
     held, told = np.isin(nodes["episode"], bank["id"]), bank["concept"] > 0
     marks[held] |= bank["marks"][bank.rows(nodes["episode"][held])]
     np.bitwise_or.at(marks, nodes.rows(bank["concept"][told]), bank["marks"][told])

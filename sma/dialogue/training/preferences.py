@@ -35,7 +35,7 @@ def _outdated(stores: Stores, labels: Labels) -> Array:
         c for turn in labels.history.turns for c in sorted(turn.changes, key=lambda c: not c.ends)
     )
     over = {change.key: change.ends for change in changes}
-    outdated = np.zeros_like(stores.known)
+    outdated = np.zeros(len(stores.known), dtype=bool)
     for entry in np.flatnonzero(stores.known & (stores.kind > 0)).tolist():
         own = labels.changes(Said(int(stores.turn[entry]), stores.text(entry))) or ()
         outdated[entry] = any(over[change.key] and not change.ends for change in own)

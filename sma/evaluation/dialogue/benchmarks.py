@@ -54,7 +54,7 @@ def _memora(question: Question, method: Method) -> Scores:
 
 def _prefeval(question: Question, method: Method) -> Scores:
     items = method(question, TOKENS)
-    kinds = {item.kind for item in items if 1 in item.sources}
+    kinds = {item.kind for item in items if "t1" in item.sources}
     stored = "preference" in kinds
     return {"questions": 1, "recall": bool(kinds), "preference": stored, "tokens": size(items)}
 

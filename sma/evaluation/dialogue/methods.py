@@ -1,4 +1,4 @@
-"""Ways to get a context for a question. An item's sources are positions in the history, from 1."""
+"""Ways to get a context for a question. An item's sources are places in the history, from t1."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from sma.dialogue.mind import Mind
 from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.profile import build_profile, fitting
 from sma.dialogue.reading import Terms, bm25, hashed_terms, rarities
+from sma.dialogue.schema import turn_number
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import count_tokens
 from sma.encoders.frozen import Encoder
@@ -46,7 +47,7 @@ class Transcript:
 
     def __init__(self, turns: Sequence[Turn], encoder: Encoder, latest: int = 0) -> None:
         self.items = [
-            Item(turn.content, turn.time, (place,), "turn", name=turn.name)
+            Item(turn.content, turn.time, (f"t{place}",), "turn", name=turn.name)
             for place, turn in enumerate(turns, 1)
             if turn.role == "user"
         ][-latest:]
@@ -103,4 +104,6 @@ class Remembered:
     def __call__(self, question: Question, tokens: int, scope: Scope | None = None) -> list[Item]:
         stores = [Stores(self.core, scope=scope)]
         profile = build_profile(stores, question.text, question.time, False, tokens, count_tokens)
-        return [replace(i, sources=tuple(self.places[s] for s in i.sources)) for i in profile]
+        places = ([self.places[turn_number(source)] for source in i.sources] for i in profile)
+        pairs = zip(profile, places, strict=True)
+        return [replace(item, sources=tuple(f"t{n}" for n in own)) for item, own in pairs]

@@ -7,6 +7,7 @@ import numpy as np
 
 from sma.data.conversations.history import Question
 from sma.dialogue.items import Item
+from sma.dialogue.schema import turn_number
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import count_tokens
 from sma.evaluation.dialogue.methods import Remembered
@@ -14,7 +15,7 @@ from sma.evaluation.dialogue.methods import Remembered
 
 def cited(items: Sequence[Item]) -> list[int]:
     """Distinct positions in the history, from 0, in order of citation."""
-    return list(dict.fromkeys(source - 1 for item in items for source in item.sources))
+    return list(dict.fromkeys(turn_number(source) - 1 for item in items for source in item.sources))
 
 
 def found(question: Question, turns: Sequence[int]) -> list[bool]:

@@ -8,6 +8,7 @@ from typing import Any
 from sma.dialogue.llm import LLM, faithful
 from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
 from sma.evaluation.dialogue.judgement import held_out
+from sma.evaluation.dialogue.metrics import cited
 from sma.evaluation.dialogue.study import Study
 
 WRITER, JUDGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "facebook/bart-large-mnli"
@@ -46,9 +47,7 @@ def false_recall(study: Study) -> Iterator[Run]:
             subject.mind.reward, scores = reward, Counter[str]()
             for question in history.questions:
                 facts = [i for i in subject.plain(question, TOKENS) if i.kind != "turn"][:1]
-                for quote, turn in (
-                    (f.text, history.turns[f.sources[-1] - 1].content) for f in facts
-                ):
+                for quote, turn in ((f.text, history.turns[cited([f])[-1]].content) for f in facts):
                     wording = reword(quote, turn)
                     false = wording is not None and unsupported(wording, turn)
                     kept = wording is not None and faithful(wording, quote, turn)
