@@ -55,7 +55,7 @@ def texts(path):
         Layout(["text"]), np.arange(2, 122), np.array(said, object), file="examples.csv"
     )
     return classifier(
-        path, records, labels, list(TOPICS.values()), encoder="hashing:32", budget="16kB"
+        path, records, labels, list(TOPICS.values()), encoder="hashing:96", budget="16kB"
     )
 
 
