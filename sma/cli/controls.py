@@ -56,7 +56,7 @@ def edit(path: Path, item: str, text: str, user: str, options: Sequence[str]) ->
 def pin(path: Path, user: str, ids: list[str] | None, pinned: bool, options: Sequence[str]) -> None:
     with opened(path, options) as memory:
         require(user in memory.users(), f"{path} holds nothing for the user {user!r}.")
-        memory.pin(user, ids, pinned)
+        memory.pin(user, ids, pinned=pinned)
     print(printable(f"{'Pinned' if pinned else 'Unpinned'} {_what(user, ids)}."))
 
 

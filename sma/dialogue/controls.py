@@ -18,6 +18,7 @@ from sma.dialogue.items import Item, Narrative
 from sma.dialogue.messages import Time, as_time
 from sma.dialogue.privacy.ledger import Event
 from sma.dialogue.privacy.policy import plain, read_policy
+from sma.dialogue.removal import remove
 from sma.dialogue.schema import NARRATIVE
 from sma.dialogue.stores import Stores
 from sma.errors import SMAError, look_up, require
@@ -78,7 +79,7 @@ class Controls:
         del stores
         self._home.scrub(owner)
 
-    def pin(self, user: str, ids: Ids = None, pinned: bool = True) -> None:
+    def pin(self, user: str, ids: Ids = None, *, pinned: bool = True) -> None:
         """Pinned items are never forgotten for want of room. The policy's limits still hold."""
         if not self._home.database.exists:
             self._chosen(user, ids)
@@ -185,7 +186,7 @@ class Controls:
         if (core := home.core(COMMON)) and user in core.speakers:
             with home.changing(COMMON, user, _ASKED):
                 stores = Stores(core)
-                editing.remove(core, stores.turn[stores.by(user)], [], revive=False)
+                remove(core, stores.turn[stores.by(user)], [], revive=False)
         if known:
             home.ledger.erase(user)
 

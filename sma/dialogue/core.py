@@ -12,7 +12,6 @@ import torch
 from sma.consolidation import Context
 from sma.core import Core, MemorySettings
 from sma.dialogue.forgetting import GRAPH_SHARE, SIGNALS, prune
-from sma.dialogue.items import LINE, shows
 from sma.dialogue.judgement.judging import weigh
 from sma.dialogue.messages import USER, Message
 from sma.dialogue.mind import Mind
@@ -21,7 +20,8 @@ from sma.dialogue.privacy.marking import Thread, carried, mark_again, own_marks,
 from sma.dialogue.privacy.policy import PrivacyPolicy
 from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.reading import Reading
-from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, local_days, role_and_name
+from sma.dialogue.recalled import unrecalled
+from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, role_and_name
 from sma.dialogue.statements import distil, relate
 from sma.dialogue.stores import Stores
 from sma.forgetting.eviction import ForgettingSettings
@@ -91,7 +91,7 @@ class DialogueCore(Core):
     def add(self, messages: Sequence[Message | None], scope: Scope | None = None) -> Added:
         """A message that is held already keeps its turn."""
         keys = _numbered(
-            (m.time.timestamp(), m.speaker, self.unrecalled(m.content)) if m else (0, "", "")
+            (m.time.timestamp(), m.speaker, unrecalled(self, m.content)) if m else (0, "", "")
             for m in messages
         )
         held = self._turns_at([key[0] for key in keys])
@@ -166,25 +166,6 @@ class DialogueCore(Core):
             for row in rows
         )
         return dict(zip(keys, bank["id"][rows].tolist(), strict=True))
-
-    def unrecalled(self, content: str) -> str:
-        """Without the lines that are this memory's own output."""
-        lines = content.splitlines(keepends=True)
-        kept = [line for line in lines if not self._wrote(line.strip())]
-        return content if len(kept) == len(lines) else "".join(kept).strip()
-
-    def _wrote(self, line: str) -> bool:
-        if not (match := LINE.fullmatch(line)):
-            return False
-        for table, column in ((self.graph.nodes, "valid_from"), (self.bank, "time")):
-            days = local_days(table[column], table["zone"]).astype(str)
-            for row in np.flatnonzero(days == match[1]).tolist():
-                text = table.text(row) or ""
-                shown = text if table is self.bank else text.rpartition("\n")[2]
-                role, name = role_and_name(self.vocabulary, table["speaker"][row])
-                if shown and shows(match[2], shown, name or role):
-                    return True
-        return False
 
 
 def _numbered(said: Iterable[tuple[float, str, str]]) -> list[_Key]:

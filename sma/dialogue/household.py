@@ -13,10 +13,10 @@ from sma.dialogue.account import Account
 from sma.dialogue.attributes import attributes, subject
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.cues import parse
-from sma.dialogue.editing import remove
 from sma.dialogue.mind import Mind
 from sma.dialogue.privacy.ledger import Ledger
 from sma.dialogue.privacy.scope import Scope
+from sma.dialogue.removal import remove
 from sma.dialogue.schema import item_id, statements
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import stem

@@ -19,6 +19,7 @@ from sma.dialogue.mind import Mind
 from sma.dialogue.policy import SHIPPED, Policy
 from sma.dialogue.privacy.policy import OWN, plain
 from sma.dialogue.profile import build_profile
+from sma.dialogue.recalled import unrecalled
 from sma.dialogue.schema import item_id, local_time, turn_number
 from sma.dialogue.stores import Stores
 from sma.dialogue.words import count_tokens, sentences
@@ -92,7 +93,7 @@ class ConversationMemory(Controls):
         with home.writing():
             home.enforce(owner)
             if other := home.core(user if common else COMMON):
-                checked = [m and replace(m, content=other.unrecalled(m.content)) for m in checked]
+                checked = [m and replace(m, content=unrecalled(other, m.content)) for m in checked]
             if common and not other:
                 with (account := home.account(user)).changing():
                     account.opened()  # Whoever writes is one of the `users`.

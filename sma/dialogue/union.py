@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from sma.dialogue.core import DialogueCore
-from sma.dialogue.editing import remove
 from sma.dialogue.entities import entity_ids
+from sma.dialogue.removal import remove
 from sma.dialogue.schema import quote, statements
 from sma.dialogue.statements import relate_rows
 from sma.storage.state import Array

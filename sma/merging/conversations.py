@@ -5,9 +5,9 @@ from bisect import bisect_left
 import numpy as np
 
 from sma.dialogue.account import Account
-from sma.dialogue.editing import remove
 from sma.dialogue.household import ADDED, FULL, Household
 from sma.dialogue.privacy.policy import USUAL_POLICY
+from sma.dialogue.removal import remove
 from sma.dialogue.schema import ENDING, NARRATIVE
 from sma.dialogue.stores import Stores
 from sma.dialogue.union import absorb

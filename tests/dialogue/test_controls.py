@@ -199,7 +199,7 @@ def test_pinned_items_outlast_a_tight_budget_and_cannot_fill_it():
     for pin in (False, True):
         memory = hashing(budget="24KiB")
         memory.add(chat(1, "What is a comet?", "Ice.", "I live in Quixblat."), "ann")
-        memory.pin("ann", ["t2", fact(memory, "Quixblat").id], pin)
+        memory.pin("ann", ["t2", fact(memory, "Quixblat").id], pinned=pin)
         memory.add(TALK, "ann")
         items = memory.export("ann")["items"]
         survivors.append(
