@@ -52,6 +52,14 @@ def within(settings: object, **ranges: tuple[float, float]) -> None:
         require(valid, f"The setting {name} must be {wanted}, not {value}.")
 
 
+def as_number(value: Any) -> float:
+    """Of a number or its text. Anything else is NaN, which lies in no range."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
 def at_least(least: float) -> tuple[float, float]:
     return least, math.inf
 

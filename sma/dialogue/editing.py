@@ -32,7 +32,7 @@ def erase(stores: Stores, entries: Iterable[int]) -> None:
         else:
             turns += rewrite(core, int(stores.turn[entry]), stores.text(entry), "", 0)
     gone, changed = nodes["id"][told].tolist(), []
-    for speaker, sentence in {(nodes["speaker"][row], quote(nodes, row)) for row in told}:
+    for speaker, sentence in {(int(nodes["speaker"][row]), quote(nodes, row)) for row in told}:
         saying = _saying(stores, speaker, sentence)
         gone += stores.ids[saying[stores.kind[saying] > 0]].tolist()
         for turn in np.unique(stores.turn[saying]).tolist():

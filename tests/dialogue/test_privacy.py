@@ -195,7 +195,7 @@ def test_a_new_policy_marks_what_is_held_and_erases_only_if_allowed():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_policy_file_however_it_was_saved(tmp_path, encoding):
-    memory = ruled(hashing(), café={"words": ["crème brûlée", 401], "keep_days": 0.5})
+    memory = ruled(hashing(), café={"words": ["crème brûlée", 401], "keep_days": "0.5"})
     text = yaml.safe_dump(memory.privacy(), allow_unicode=True).replace("\n", "\r\n")
     (tmp_path / "p.yaml").write_bytes(text.encode(encoding))
     (other := hashing()).set_privacy(tmp_path / "p.yaml")

@@ -113,9 +113,9 @@ def test_as_an_importance_signal_it_decides_what_a_tight_budget_keeps():
 
 
 def test_pairs_survive_their_file_however_it_was_saved(tmp_path):
-    chosen = recall(relevance=0.5, sensitivity={"health": 0.25}, consent=True)
+    chosen = recall(relevance="0.5", sensitivity={"health": 0.25}, consent=True)
     pairs = read_pairs(
-        [pair(chosen, {"action": "forget", "staleness": 1}, "Café"), pair(None, chosen)],
+        [pair(chosen, {"action": "forget", "staleness": 1}, "Café", id=7), pair(None, chosen)],
         "hashing",
         "cpu",
     )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,11 @@ from sma.dialogue.privacy.marking import own_marks
 from sma.dialogue.privacy.marks import KINDS, as_flags
 from sma.dialogue.privacy.policy import USUAL_POLICY, plain
 from sma.encoders.frozen import Remembering, build_encoder
-from sma.errors import SMAError, look_up, require
+from sma.errors import SMAError, require, unknown
 from sma.storage.state import Array
 from sma.tensors import choose_device
+
+_KEYS = ("context", "query", "chosen", "rejected")
 
 Pairs = str | Path | Iterable[Mapping[str, Any]]
 
@@ -63,8 +66,10 @@ def _rows(source: Pairs) -> list[tuple[str, Any]]:
 
 def checked_pair(fields: Any, mind: Mind) -> Pair:
     require(isinstance(fields, Mapping), "It must have a context, a chosen and a rejected.")
-    for key in (key for key, value in fields.items() if value is not None):
-        look_up("key", str(key), dict.fromkeys(("context", "query", "chosen", "rejected", "note")))
+    for key in (str(key) for key, value in fields.items() if value is not None):
+        # A side that is misspelt would be taken for doing nothing.
+        if key not in _KEYS and get_close_matches(key.lower(), _KEYS, cutoff=0.8):
+            raise unknown("key", key, _KEYS)
     sides = fields.get("chosen"), fields.get("rejected")
     require(any(side is not None for side in sides), "It has no decision on either side.")
     context = plain(fields.get("context"), "Its context")

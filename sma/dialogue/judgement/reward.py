@@ -1,7 +1,6 @@
 """A Bradley-Terry model of which memory decisions people prefer."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from sma.dialogue.privacy.marks import KINDS
 from sma.dialogue.privacy.policy import OWN, plain
 from sma.errors import SMAError, first_line, look_up, require
 from sma.files import read_text, write_atomically
+from sma.settings import as_number
 from sma.storage.state import Array
 
 SHIPPED_REWARD = Path(__file__).with_name("reward.json")
@@ -142,7 +142,7 @@ def numeric_decision(fields: Mapping[str, Any]) -> Array:
     for kind in kinds:
         look_up("kind of sensitivity", str(kind), dict.fromkeys(KINDS))
     for name, value in (*given.items(), *kinds.items()):
-        valid = isinstance(value, int | float | np.number) and math.isfinite(value)
-        require(valid and 0 <= value <= 1, f"Its {name} must be from 0 to 1, not {value!r}.")
+        require(0 <= as_number(value) <= 1, f"Its {name} must be from 0 to 1, not {value!r}.")
+    numbers = {name: float(value) for name, value in given.items()}
     by_kind = np.array([[kinds.get(kind, 0) for kind in KINDS]], dtype=float)
-    return decision(action, features(1, by_kind, **given)[0])
+    return decision(action, features(1, by_kind, **numbers)[0])

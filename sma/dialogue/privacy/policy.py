@@ -17,6 +17,7 @@ from sma.dialogue.words import terms
 from sma.errors import SMAError, look_up, require
 from sma.files import read_yaml
 from sma.limits import LONGEST_LABEL
+from sma.settings import as_number
 from sma.storage.state import Array
 
 EVERYTHING = "everything"
@@ -136,6 +137,6 @@ def plain(name: Any, what: str) -> str:
 
 
 def _days(value: Any, key: str) -> float | None:
-    valid = value is None or (type(value) in (int, float) and 0 < value < math.inf)
+    valid = value is None or (value is not True and 0 < as_number(value) < math.inf)
     require(valid, f"The {key} must be a number above 0, or null for no limit, not {value!r}.")
     return None if value is None else float(value)
