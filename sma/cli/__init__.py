@@ -147,7 +147,7 @@ def erase(
 
 @app.command()
 def merge(
-    paths: Annotated[list[str], typer.Argument(metavar="MEMORY... [KEY=VALUE]...")],
+    paths: Annotated[list[str], typer.Argument(metavar="MEMORY")],
     out: Annotated[Path, typer.Option(help="A new file.")],
     semantic_only: Annotated[
         bool, typer.Option("--semantic-only", help="Take concepts, and no episode or text.")
@@ -157,7 +157,7 @@ def merge(
     """Join stored memories, of labels or of conversations, and report their conflicts.
 
     \b
-    budget=auto          the largest of theirs
+    budget=auto          after the files; by default the largest of theirs
     """  # fmt: skip
     from sma.cli import memories
 

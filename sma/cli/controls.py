@@ -136,4 +136,4 @@ def _shortened(ids: Sequence[str]) -> str:
 
 
 def _what(user: str, ids: list[str] | None) -> str:
-    return ", ".join(ids) if ids else f"all that is {user}'s"
+    return ", ".join(ids) if ids else f"all that is held of {user}"
