@@ -12,7 +12,8 @@ from sma.merging.claims import Part
 from sma.merging.classifiers import merge_classifiers
 from sma.merging.conversations import largest, merge_conversations
 from sma.merging.report import Merged
-from sma.storage.connections import discard, draft_of, is_plain, publish, size_of
+from sma.storage.connections import discard, draft_of, publish, size_of
+from sma.storage.database import is_unencrypted
 from sma.stored import StoredMemory
 
 _Opening = dict[str, Any]
@@ -41,7 +42,7 @@ def merge(
     require(not size_of(target), taken)
     report, draft = Merged(), draft_of(target.resolve())
     sources = {
-        name: {"path": file, "device": device, "key": None if is_plain(file.resolve()) else key}
+        name: {"path": file, "device": device, "key": None if is_unencrypted(file) else key}
         for name, file in files.items()
     }
     made = {"path": draft, "device": device, "key": key}

@@ -1,13 +1,15 @@
 """The SQLite file: refusing what is not one, transactions and scrubbing.
 
 Only SQLite may open the file: closing any other handle on it would drop this process's locks.
+SQLCipher is another copy of SQLite, so neither may open a file that the other has open.
 """
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from threading import RLock
+from threading import Lock, RLock
+from weakref import WeakSet
 
 from sma.errors import SMAError, first_line, require
 from sma.storage.connections import SCHEMA, connect, create, driver, is_plain, log_of, size_of
@@ -16,6 +18,8 @@ FORMAT = 1
 COMMON = "\tcommon"  # The owner of the common memory. No user's name has a tab.
 _APPLICATION = int.from_bytes(b"SMA1")
 _LOG_BYTES = 2**24
+_OPENED: WeakSet["Database"] = WeakSet()
+_OPENED_LOCK = Lock()
 
 
 class Database:
@@ -102,6 +106,10 @@ class Database:
         if (inode := self.file.stat().st_ino) != self._inode:
             self.close()
         if self._connection is None:
+            if _open_in_the_clear(self.file) == (self._key is not None):
+                raise SMAError(self._why_unreadable())
+            with _OPENED_LOCK:
+                _OPENED.add(self)
             self._inode = inode
             try:
                 self._connection = self._open("mode=rw")
@@ -159,7 +167,7 @@ class Database:
             return (
                 f"{self.path} is not an SMA memory, or is encrypted: then give its key (SMA_KEY)."
             )
-        if is_plain(self.file):
+        if is_unencrypted(self.file):
             return f"{self.path} is not encrypted: give no key, or encrypt a copy with `sma merge`."
         return f"The key does not open {self.path}: it is wrong, or the file is not an SMA memory."
 
@@ -182,6 +190,19 @@ class Unfiled(Database):
 
     def _connected(self) -> sqlite3.Connection:
         return self._only
+
+
+def is_unencrypted(file: Path) -> bool:
+    known = _open_in_the_clear(file.resolve())
+    return is_plain(file.resolve()) if known is None else known
+
+
+def _open_in_the_clear(file: Path) -> bool | None:
+    """Whether this process has the file open with no key, or None if it has it not open."""
+    inode = file.stat().st_ino if file.exists() else None
+    with _OPENED_LOCK:
+        holders = [each for each in _OPENED if each._connection and each.file == file]
+    return next((each._key is None for each in holders if each._inode == inode), None)
 
 
 def damaged(path: Path, cause: str) -> SMAError:

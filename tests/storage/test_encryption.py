@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -63,3 +64,14 @@ def test_without_sqlcipher_a_key_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlcipher3.dbapi2", None)
     with pytest.raises(SMAError, match="needs SQLCipher"):
         StoredMemory(tmp_path / "m.db", key=KEY)
+
+
+@pytest.mark.skipif(not Path("/proc/locks").exists(), reason="the system lists no locks")
+@pytest.mark.parametrize(("held", "other"), [(KEY, None), (None, KEY)])
+def test_the_other_library_never_drops_this_processs_locks(tmp_path, held, other):
+    with ConversationMemory(path := tmp_path / "m.db", encoder="hashing", key=held) as memory:
+        memory.add(daily([SAID]), "ann")
+        with pytest.raises(SMAError, match="encrypted"):
+            ConversationMemory(path, key=other)
+        merge([path], tmp_path / "copy.db", key=KEY)
+        assert f":{path.stat().st_ino} " in Path("/proc/locks").read_text()
