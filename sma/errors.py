@@ -1,7 +1,8 @@
 """The error that SMA raises for anything a user can put right."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -22,6 +23,15 @@ class DoesNotFit(SMAError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise SMAError(message)
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Errors raised within it start by saying where, as in "a.jsonl, row 3: it has no content"."""
+    try:
+        yield
+    except SMAError as error:
+        raise SMAError(f"{place}: {str(error)[0].lower()}{str(error)[1:]}") from error
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> SMAError:

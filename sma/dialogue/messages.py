@@ -12,7 +12,7 @@ import numpy as np
 from dateutil.parser import parse
 
 from sma.data.own.formats import read_sheet
-from sma.errors import SMAError, require
+from sma.errors import SMAError, located, require
 from sma.limits import LONGEST_LABEL, LONGEST_ROW
 
 USER = "user"
@@ -59,17 +59,13 @@ def checked_messages(
     messages: list[Message | None] = []
     time = datetime.now().astimezone()
     for number, fields in enumerate(given):
-        try:
+        with located(places[number] if places else f"Message {number}"):
             require(isinstance(fields, Mapping), "It needs a role and a content.")
             stamps = (fields.get(name) for name in _TIMES)
             # NaN is a table's gap.
             stamp = next((s for s in stamps if s is not None and s == s and s != ""), None)
             time = time + timedelta(microseconds=10) if stamp is None else as_time(stamp)
             messages.append(_message(fields, time))
-        except SMAError as error:
-            cause = str(error)[0].lower() + str(error)[1:]
-            place = places[number] if places else f"Message {number}"
-            raise SMAError(f"{place}: {cause}") from error
     return messages
 
 
@@ -82,14 +78,14 @@ def read_messages(
     if len(sheet.rows) == 1 and isinstance(listed := sheet.columns.get("messages", [0])[0], list):
         checked_messages(listed, [f"{path}, message {n + 1}" for n in range(len(listed))])
         return listed  # The body of a request to a chat API.
-    columns = sheet.columns
     found = ", ".join(map(repr, list(sheet.columns)[:12]))
     require(
-        {"role", "content"} <= columns.keys(), f"{path} needs role and content, and has {found}."
+        {"role", "content"} <= sheet.columns.keys(),
+        f"{path} needs role and content, and has {found}.",
     )
     for note in sheet.notes:
         say(f"{path}: {note}.")
-    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    rows = sheet.objects()
     checked_messages(rows, [f"{path}, row {row}" for row in sheet.rows])
     return rows
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sma.encoders.layout import plain_name
-from sma.errors import SMAError
+from sma.errors import SMAError, plural
 from sma.limits import MOST_COLUMNS
 from sma.storage.state import Array
 
@@ -29,6 +29,11 @@ class Sheet:
 
     def error(self, position: int, cause: str) -> SMAError:
         return row_error(self.path, self.rows[position], cause)
+
+    def objects(self) -> list[dict[str, Any]]:
+        """Each row's cells by name."""
+        rows = zip(*self.columns.values(), strict=True)
+        return [dict(zip(self.columns, cells, strict=True)) for cells in rows]
 
     def note(self, before: str, rows: Array | Sequence[int], after: str) -> None:
         if len(rows):
@@ -53,7 +58,7 @@ def row_error(path: Path, row: object, cause: str) -> SMAError:
 def counted(rows: Array | Sequence[object], what: str = "row") -> str:
     """As in "4 rows (2, 7, 9, ...)"."""
     first = ", ".join(map(str, rows[:3])) + ", ..." * (len(rows) > 3)
-    return f"{len(rows):,} {what}{'s' * (len(rows) != 1)} ({first})"
+    return f"{plural(len(rows), what)} ({first})"
 
 
 def column_names(path: Path, header: Sequence[str]) -> list[str]:

@@ -24,7 +24,7 @@ from sma.dialogue.privacy.marking import own_marks
 from sma.dialogue.privacy.marks import KINDS, as_flags
 from sma.dialogue.privacy.policy import USUAL_POLICY, plain
 from sma.encoders.frozen import Remembering, build_encoder
-from sma.errors import SMAError, require, unknown
+from sma.errors import located, require, unknown
 from sma.storage.state import Array
 from sma.tensors import choose_device
 
@@ -44,10 +44,8 @@ def read_pairs(source: Pairs, encoder: str, device: str) -> list[Pair]:
     mind = Mind(Remembering(build_encoder(encoder, choose_device(device))), Policy.load(SHIPPED))
     pairs = []
     for place, fields in _rows(source):
-        try:
+        with located(place):
             pairs.append(checked_pair(fields, mind))
-        except SMAError as error:
-            raise SMAError(f"{place}: {str(error)[0].lower()}{str(error)[1:]}") from error
     require(pairs, "There are no pairs to learn from.")
     return pairs
 
@@ -58,9 +56,7 @@ def _rows(source: Pairs) -> list[tuple[str, Any]]:
     path = Path(source).expanduser()
     require(path.is_file(), f"There is no file at {path}.")
     sheet = read_sheet(path, {"context", "chosen", "rejected"}, None)
-    rows = (
-        dict(zip(sheet.columns, c, strict=True)) for c in zip(*sheet.columns.values(), strict=True)
-    )
+    rows = sheet.objects()
     return [(f"{path}, row {row}", own) for row, own in zip(sheet.rows, rows, strict=True)]
 
 

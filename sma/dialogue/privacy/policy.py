@@ -14,7 +14,7 @@ import numpy as np
 
 from sma.dialogue.privacy.marks import KINDS, as_bits
 from sma.dialogue.words import terms
-from sma.errors import SMAError, look_up, require
+from sma.errors import located, look_up, require
 from sma.files import read_yaml
 from sma.limits import LONGEST_LABEL
 from sma.settings import as_number
@@ -82,10 +82,8 @@ def read_policy(source: str | Path | Mapping[str, Any]) -> PrivacyPolicy:
     path = Path(source).expanduser()
     require(path.is_file(), f"There is no policy at {path}.")
     content = read_yaml(path)
-    try:
+    with located(path):
         return _policy(content)
-    except SMAError as error:
-        raise SMAError(f"{path}: {str(error)[0].lower()}{str(error)[1:]}") from error
 
 
 def _policy(given: Mapping[str, Any]) -> PrivacyPolicy:
