@@ -18,7 +18,7 @@ from sma.learners import METHODS
 QUICK = {"seeds": [0, 1], "stop_after": 2}
 _QUICK_PROBES = 2
 _USUAL_SECONDS = 15.0
-_BULKY = ("accuracy_matrix", "task_seconds", "label_accuracy")
+_BULKY = ("accuracy_matrix", "task_seconds")
 
 
 def table_specs() -> dict[str, dict[str, Any]]:
@@ -85,6 +85,7 @@ def compact(result: Sweep, matrices: bool) -> Sweep:
         usual = run["seed"] == first_seed and run["benchmark"] == "intents"
         whole = matrices and usual
         kept = {key: value for key, value in run.items() if whole or key not in _BULKY}
+        kept.pop("label_accuracy", None)  # Tables need only its summary, `retention`.
         runs.append(_rounded(kept) | {"config": run["config"]})
     return Sweep(runs, result.skipped, result.failed)
 
