@@ -53,7 +53,9 @@ methods:
       learning_rate: x3
       bits: *bits
   cls-er:
-    starts: [{like: replay-cosine, consistency: 0, decay: 0.9}]
+    starts:
+      - {like: replay-cosine, consistency: 0, decay: 0.9}
+      - {like: replay, consistency: 0, decay: 0}
     axes:
       consistency: *weights
       decay: [0, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999]
@@ -63,7 +65,10 @@ methods:
     axes: {learning_rate: x3, bits: *bits, batch_size: x2}
   icarl:
     fixed: {annealed: true, epochs: 1, batch_size: 256}
-    starts: [{network: none}, {network: "mlp:256", learning_rate: 0.003}]
+    starts:
+      - {network: none}
+      - {network: "mlp:256", learning_rate: 0.003}
+      - {network: "mlp:256", learning_rate: 0.0003}
     axes: {bits: *bits, learning_rate: x3}
   remind:
     starts:

@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
+from sma.learners.network import CosineHead
+
 
 def diagonal_fisher(
     network: nn.Module, inputs: Tensor, targets: Tensor, labels: int, batch_size: int = 250
@@ -42,6 +44,13 @@ def _summed_squares(layer: nn.Module, inputs: Tensor, errors: Tensor) -> list[Te
     if type(layer) is nn.Linear:
         # An example's gradient is an outer product, whose square is the outer product of squares.
         return [errors.square().T @ inputs.square(), errors.square().sum(0)]
+    if type(layer) is CosineHead:
+        # For unit vectors x and u = w / |w|, the gradient of cos is (x - cos u) / |w|.
+        weight = layer.weight.detach()
+        x, u = F.normalize(inputs), F.normalize(weight)
+        cosines, squares = x @ u.T, (layer.scale * errors / weight.norm(dim=1)).square()
+        crossed, own = (squares * cosines).T @ x, (squares * cosines.square()).sum(0)[:, None]
+        return [(squares.T @ x.square() - 2 * u * crossed + u.square() * own).relu()]
 
     def effect(weights: dict[str, Tensor], one_input: Tensor, error: Tensor) -> Tensor:
         output: Tensor = functional_call(layer, weights, one_input[None])

@@ -23,11 +23,13 @@ _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 class CosineHead(nn.Linear):
     """16 cos(x, w_c): no label can win by the length of its weights, as recent ones tend to."""
 
+    scale = 16
+
     def __init__(self, width: int, labels: int) -> None:
         super().__init__(width, labels, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return 16 * F.linear(F.normalize(features), F.normalize(self.weight))
+        return self.scale * F.linear(F.normalize(features), F.normalize(self.weight))
 
 
 _HEADS: dict[str, Callable[[int, int], nn.Module]] = {"linear": nn.Linear, "cosine": CosineHead}
