@@ -1,6 +1,6 @@
 # Every network is the same conv net, with the same augmentation. Stored images are entropy-coded,
 # as SMA's are.
-trials: 8
+trials: 6
 streams:
   omniglot: {benchmark: omniglot}
 methods:
@@ -32,5 +32,5 @@ methods:
     axes: *rate
   offline:
     starts:
-      - candidates: [{method: joint, network: "conv:32-64-128-256", distortion: 0.12, epochs: 30,
+      - candidates: [{method: joint, network: "conv:32-64-128-256", distortion: 0.12, epochs: 12,
                       batch_size: 64, head: cosine, learning_rate: 0.005}]

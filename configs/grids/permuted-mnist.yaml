@@ -1,4 +1,4 @@
-trials: 10
+trials: 6
 streams:
   permuted-mnist: {benchmark: permuted-mnist}
 methods:
