@@ -163,8 +163,8 @@ def test_conversations_merge_into_what_one_memory_would_hold():
         [
             "I work at Acme.",
             "I live in Oslo.",
-            "I work at Globex.",
-            "I live in Rome.",
+            "I now work at Globex.",
+            "I moved to Rome.",
             "I love jazz.",
         ]
     )
@@ -174,8 +174,8 @@ def test_conversations_merge_into_what_one_memory_would_hold():
     memory = ConversationMemory("c.db")
     assert held(memory) == held(ConversationMemory(told("whole.db", said)))
     assert [(c.about, c.kept, c.kept_from, c.lost, c.lost_from) for c in report.conflicts] == [
-        ("ann", "I work at Globex.", "b.db", "I work at Acme.", "a.db"),
-        ("ann", "I live in Rome.", "a.db", "I live in Oslo.", "b.db"),
+        ("ann", "I now work at Globex.", "b.db", "I work at Acme.", "a.db"),
+        ("ann", "I moved to Rome.", "a.db", "I live in Oslo.", "b.db"),
     ]
     assert [turn.text for turn in memory.turns("ann")] == [each["content"] for each in said]
     assert memory.users() == ["ann", "bob"] and memory.add(said[:1], "bob") == ["t1"]

@@ -15,8 +15,9 @@ from sma._utils.errors import printable, require
 from sma._utils.settings import fill
 from sma._utils.tensors import choose_device
 from sma.data.conversations.memora import load_memora
-from sma.dialogue import LLM, ConversationMemory, RewardModel
+from sma.dialogue import ConversationMemory, RewardModel
 from sma.dialogue.core import ERASED
+from sma.dialogue.models.llm import LLMOptions
 from sma.dialogue.schema import turn_number
 from sma.dialogue.settings import DialogueSettings
 from sma.dialogue.text.message_files import read_messages
@@ -25,13 +26,6 @@ from sma.dialogue.training.train import Training, train
 from sma.encoders.frozen import Remembering, build_encoder
 from sma.evaluation.options import read_options, read_settings
 from sma.reporting.console import say
-
-
-@dataclass
-class _Endpoint:
-    url: str | None = None
-    model: str | None = None
-    timeout: float = LLM.timeout
 
 
 @dataclass
@@ -49,7 +43,7 @@ class _Opening:
     wait: float = 60
     plugins: list[str] = field(default_factory=list)
     sma: dict[str, Any] = field(default_factory=dict)
-    llm: _Endpoint = field(default_factory=_Endpoint)
+    llm: LLMOptions = field(default_factory=LLMOptions)
     data: _Data = field(default_factory=_Data)
 
 
@@ -117,10 +111,6 @@ def opened(
         require(not re.fullmatch(r"c?[tfn]\d+", argument), f"Name an item as --id {argument}.")
     opening = fill(_Opening, read_settings(arguments))
     fill(DialogueSettings, opening.sma, prefix="sma.")  # So that an error names the whole key.
-    asked, llm = opening.llm, None
-    require(bool(asked.url) == bool(asked.model), "An LLM needs both llm.url= and llm.model=.")
-    if asked.url and asked.model:
-        llm = LLM(asked.url, asked.model, os.environ.get("SMA_LLM_KEY"), asked.timeout)
     writable = all(os.access(each, os.W_OK) for each in (path, path.resolve().parent))
     return ConversationMemory(
         path,
@@ -128,7 +118,7 @@ def opened(
         encoder=opening.encoder,
         policy=opening.policy,
         reward=opening.reward,
-        llm=llm,
+        llm=opening.llm.built(),
         device=opening.device,
         read_only=reading and not writable,
         wait=opening.wait,

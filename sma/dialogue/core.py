@@ -1,7 +1,7 @@
 """One user's conversation memory: the shared core, with the rules and signals of dialogue."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
 from typing import NamedTuple, TypeVar
@@ -82,8 +82,14 @@ class DialogueCore(Core[DialogueModel]):
     def view(self, scope: Scope | None = None, as_of: float = np.inf) -> View:
         return View(self.bank, self.graph, self.vocabulary, self.common, scope or Scope(), as_of)
 
-    def searchable(self, scope: Scope | None = None, as_of: float = np.inf) -> Searchable:
-        return Searchable(self.view(scope, as_of), self.index, self.model)
+    def searchable(
+        self,
+        scope: Scope | None = None,
+        as_of: float = np.inf,
+        where: Callable[[str], bool] | None = None,
+    ) -> Searchable:
+        own = self.bank, self.graph, self.vocabulary, self.common
+        return Searchable(View(*own, scope or Scope(), as_of, where), self.index, self.model)
 
     @property
     def episode_bytes(self) -> int:
@@ -124,7 +130,8 @@ class DialogueCore(Core[DialogueModel]):
             with self.model.caching(), self._adding(scope, last_context or LastContext()):
                 times, marks = np.array([key[0] for key in batch]), self._marks(batch, new)
                 again = [message in erased for message in batch.values()]
-                reasons = np.where(again, ERASED, scope.refusals(marks, times))
+                expires = np.array([message.expires for message in batch.values()])
+                reasons = np.where(again, ERASED, scope.refusals(marks, times, expires))
                 refusals.update(filter(None, reasons[new]))
                 if (allowed := new & (reasons == "")).any():
                     admitted = dict(compress(batch.items(), allowed))
@@ -164,13 +171,15 @@ class DialogueCore(Core[DialogueModel]):
         keys, texts = list(new), [key[2] for key in new]
         speakers: list[Label] = [key[1] for key in keys]
         vocabulary = self.vocabulary.extended(speakers)
-        self.require_room(0, vocabulary.nbytes, max(map(text_bytes, texts)))
+        self.require_room(0, vocabulary.nbytes, max(text_bytes(k[2] + new[k].note) for k in new))
         self.vocabulary = vocabulary
         ids = self.observe(
             self.model.embed(texts),
             np.zeros(len(keys), dtype=int),
             texts,
             pinned=False,
+            notes=[message.note for message in new.values()],
+            expires=np.array([message.expires for message in new.values()]),
             time=np.array([key[0] for key in keys]),
             zone=np.array([_hours_ahead(new[key]) for key in keys]),
             speaker=vocabulary.numbers(speakers),

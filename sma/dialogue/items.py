@@ -1,19 +1,24 @@
 """What a conversation memory gives back, and how it reads in a prompt."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
+from typing import Any
 
 from sma.dialogue.text.dates import relative_dates
 
-LINE = re.compile(r"\[(\d{4}-\d\d-\d\d)(?:, until \d{4}-\d\d-\d\d)?\] (.+)")
-_DATES = re.compile(r" \([^()]+ = [^()]+\d\)$")
+LINE = re.compile(
+    r"\[(\d{4}-\d\d-\d\d)(?:, until \d{4}-\d\d-\d\d|, possibly outdated)?\](?: (.+))?"
+)
+_CODE = re.compile(r"^(?: {2,}\S|\t+\S|```|~~~)|[{};]\r?\n", re.MULTILINE)
+_DATES = re.compile(r" ?\([^()]+ = [^()]+\d\)$")
 
 
 @dataclass(frozen=True)
 class Item:
-    """One statement or turn. Its `str` is a dated line for a prompt.
+    """One statement or turn. Its `str` is a dated line for a prompt. Code keeps its lines.
 
     Attributes:
         text: What was said, an excerpt of it, or an LLM's rewording of it.
@@ -28,6 +33,13 @@ class Item:
         sensitive: The categories of the privacy policy that it is marked with.
         pinned: Whether it is kept from being forgotten.
         common: Whether it comes from the common memory.
+        doubted_by: The ids of later statements that may have replaced it. If there are any, its
+            line says that it is possibly outdated.
+        message_id: The `id` that its message came with.
+        session: The session of its message.
+        metadata: The metadata of its message.
+        expires: When it will be erased, or `None` for never.
+        score: From `recall`, how relevant it is, from 0 to 1.
     """
 
     text: str
@@ -42,25 +54,45 @@ class Item:
     sensitive: tuple[str, ...] = ()
     pinned: bool = False
     common: bool = False
+    doubted_by: tuple[str, ...] = ()
+    message_id: str | None = None
+    session: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    expires: datetime | None = None
+    score: float | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         today = self.time.date()
-        ended = f", until {self.until.date()}" if self.until else ""
-        speaker = self.name or self.role * (self.role != "user")
+        doubt = ", possibly outdated" * bool(self.doubted_by)
+        ended = f", until {self.until.date()}" if self.until else doubt
+        speaker = " ".join((self.name or self.role * (self.role != "user")).split())
         spans = relative_dates(self.text, today)
         dates = "; ".join({str(s): 0 for s in spans if not s.first <= today <= s.last})
-        line = f"{speaker}: " * bool(speaker) + self.text + f" ({dates})" * bool(dates)
-        return f"[{today}{ended}] {' '.join(line.split())}"
+        first, *rest = _laid_out(self.text)
+        first = f"{speaker}: " * bool(speaker) + first + f" ({dates})" * bool(dates)
+        return "\n".join([f"[{today}{ended}] {' '.join(first.split())}".strip(), *rest])
 
 
-def shows(line: str, text: str, speaker: str) -> bool:
-    """Whether an item's line, after its date, is this speaker's `text` or an excerpt of it."""
-    whole = " ".join(text.split())
-    for body in (line, line.removeprefix(f"{speaker}: ")):
+def _laid_out(text: str) -> list[str]:
+    """One line, or those of code. A mark keeps any of them from passing for an item of its own."""
+    first, *rest = text.strip().splitlines() or [""]
+    if not (rest and _CODE.search(text)):
+        return [" ".join(text.split())]
+    lines = ["", first, *rest] if first.startswith(("```", "~~~")) else [first, *rest]
+    return [lines[0], *("> " * bool(LINE.match(own.strip())) + own for own in lines[1:])]
+
+
+def lines_showing(lines: Sequence[str], text: str, speaker: str) -> int:
+    """How many of these lines, from just after an item's date, are the text or an excerpt."""
+    whole, laid_out = " ".join(text.split()), _laid_out(text)
+    rest = [line.strip(" …\t") for line in laid_out[1:]]
+    follows = len(list(takewhile(lambda line: line.strip(" …\t\r\n") in rest, lines[1:])))
+    for body in (lines[0], lines[0].removeprefix(f"{speaker}:").strip()):
         for bare in (body, _DATES.sub("", body)):
-            if bare == whole or ("…" in (bare[:1], bare[-1:]) and bare.strip("… ") in whole):
-                return True
-    return False
+            excerpted = "…" in (bare[:1], bare[-1:]) and bare.strip("… ") in whole
+            if bare == whole or excerpted or (follows and bare == " ".join(laid_out[0].split())):
+                return 1 + min(follows, len(rest))
+    return 0
 
 
 class Added(list[str | None]):

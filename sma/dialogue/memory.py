@@ -1,11 +1,13 @@
 """`ConversationMemory`, the one object that a conversational agent holds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
+from numbers import Real
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +18,6 @@ from sma._utils.plugins import pinned
 from sma._utils.settings import fill, parse_budget
 from sma._utils.tensors import choose_device
 from sma.dialogue.controls.items import ItemControls
-from sma.dialogue.editing.erased import sent_again
 from sma.dialogue.items import Added, Item, Narrative, Profile
 from sma.dialogue.models.llm import LLM
 from sma.dialogue.models.model import DialogueModel
@@ -24,29 +25,29 @@ from sma.dialogue.models.policy import SHIPPED, Policy
 from sma.dialogue.models.reward import RewardModel
 from sma.dialogue.privacy.policy import OWN, plain
 from sma.dialogue.retrieval.profile import build_profile
+from sma.dialogue.retrieval.relevance import FLOOR
 from sma.dialogue.schema import item_id, local_time, turn_number
 from sma.dialogue.settings import DialogueSettings
 from sma.dialogue.state.listing import as_item, list_facts, list_narratives
-from sma.dialogue.state.recalled import without_recalled
-from sma.dialogue.state.resent import backdated
 from sma.dialogue.state.searchable import Searchable
+from sma.dialogue.storage.adding import add_messages
 from sma.dialogue.storage.owner import Options
 from sma.dialogue.storage.reads import Shown
-from sma.dialogue.storage.store import ADDED, FULL, Store, checked_user
+from sma.dialogue.storage.store import Store, checked_user
 from sma.dialogue.text.messages import Message, Time, as_time, checked_messages
 from sma.dialogue.text.shapes import USER
+from sma.dialogue.text.tags import matcher
 from sma.dialogue.text.words import count_tokens
 from sma.encoders.intake import Intake
 from sma.episodic.bank import EpisodicBank
 from sma.storage.database import COMMON, Database, Unfiled
 
-T = TypeVar("T")
-
 
 class ConversationMemory(ItemControls):
     """The long-term memory of an agent: a private memory for each user, and a common one.
 
-    Input that is refused changes nothing. Threads may share one object.
+    Input that is refused changes nothing. Threads may share one object, and one user's `add` does
+    not hold up another's calls.
 
     Args:
         path: A SQLite file, which is made at the first write. Without it, the memory lives only in
@@ -114,17 +115,23 @@ class ConversationMemory(ItemControls):
         *,
         common: bool = False,
         anew: bool = False,
+        session: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        expires: Time | timedelta | None = None,
     ) -> Added:
         """Store messages and learn from them, in one transaction.
 
         Args:
-            messages: Dictionaries with a `role`, a `content`, and perhaps a `time` and a `name`, or
-                messages as the OpenAI, Anthropic and Gemini SDKs have them. A history that is sent
-                again is stored only once.
+            messages: Dictionaries with a `role`, a `content`, and perhaps a `time`, `name`, `id`,
+                `session`, `metadata` and `expires`; or messages as the OpenAI, Anthropic and Gemini
+                SDKs have them. A history that is sent again is stored only once.
             user: Whose conversation it is.
             common: Whether to put them in the common memory, as said by this user, so that all
                 users can recall them.
             anew: Whether to store even the messages that were erased or edited.
+            session: The session of the messages that name none.
+            metadata: Keys and values for all the messages, to which each may add its own.
+            expires: When to erase the messages that do not say: a time, or how long after each.
 
         Returns:
             The id of each message's turn, such as `t7`. It is `None` for what is not stored, which
@@ -133,7 +140,9 @@ class ConversationMemory(ItemControls):
         """
         store, owner = self._store, [checked_user(user), COMMON][bool(common)]
         listed = messages if isinstance(messages, str | Mapping) else list(messages)
-        checked, undated = _dated(listed, left_out := Counter[str]())
+        require(isinstance(metadata, Mapping | None), "Give the metadata as a dictionary.")
+        usual = {"session": session, "metadata": metadata, "expires": expires}
+        checked, undated = _dated(listed, left_out := Counter[str](), usual)
         ids: list[str | None] = [None] * len(listed)
         if not any(checked):
             return Added(ids, left_out)
@@ -142,28 +151,7 @@ class ConversationMemory(ItemControls):
                 each and replace(each, role=USER, name=user, was_reply=each.is_reply)
                 for each in checked
             ]
-        with store.writing():
-            store.enforce(owner)
-            if other := store.core(user if common else COMMON):
-                checked = [
-                    m and replace(m, content=without_recalled(other, m.content)) for m in checked
-                ]
-            if common and not other:
-                with (stored := store.stored(user)).changing():
-                    stored.opened()  # Whoever writes is one of the `users`.
-            last_context = None if common else store.last_context(user)
-            with store.changing(owner, user, ADDED, FULL) as stored:
-                core = stored.opened()
-                core.count_uses(store.reads.uses(owner))
-                store.reads.clear_uses(owner)
-                checked, undated = backdated(core, checked, undated)
-                erased = store.ledger.erasures.of(user)
-                again = () if anew else sent_again(core, checked, undated, erased)
-                turns, refusals = core.add(
-                    checked, store.scope(user, owner), last_context, again, undated
-                )
-            for reason, count in refusals.items():
-                store.ledger.log(user, "refused", [], f"{reason}: {count:,} of the messages")
+        turns, refusals = add_messages(store, checked, undated, user, owner, anew)
         unstored = 0
         for message, turn in zip(checked, turns, strict=True):
             if message and turn:
@@ -184,11 +172,13 @@ class ConversationMemory(ItemControls):
         as_of: Time | None = None,
         history: bool = False,
         count: Callable[[str], int] = count_tokens,
+        where: Mapping[str, Any] | None = None,
+        floor: float = FLOOR,
     ) -> Profile:
         """Build the context for a query from the items that bear most on it.
 
-        It never waits for a writer. It notes in the file the ids of what it gave, for the audit log
-        and for the next `add`.
+        It notes in the file the ids of what it gave, for the audit log and for the next `add`. It
+        waits for no other program, and for no other user's `add` but one to the common memory.
 
         Args:
             query: What the context is for, such as the user's latest message.
@@ -200,6 +190,10 @@ class ConversationMemory(ItemControls):
             as_of: Give only what had been said, and still held, at this time.
             history: Whether to include what no longer holds.
             count: A function that counts a text's tokens. The default is an estimate.
+            where: Give only items with this `session`, `message_id` or metadata, as in
+                `{"session": "s1", "project": ["a", "b"]}`. A list allows any of its values.
+            floor: Give nothing unless the best item has at least this `score`. With 0, even an
+                unrelated query gets the nearest items.
 
         Returns:
             The items, with the most relevant first and the latest turns last.
@@ -209,15 +203,21 @@ class ConversationMemory(ItemControls):
         counted = isinstance(tokens, int | np.integer) and tokens >= 0
         require(counted, f"tokens must be 0 or more, not {tokens!r}.")
         audience, given = plain(audience, "An audience"), as_of if now is None else now
-        with self._store.reading():
-            owners = [checked_user(user), *[COMMON] * (not private)]
-            held = {o: m for o in owners if (m := self._searchable(user, o, as_of, audience))}
+        bounded = isinstance(floor, Real) and 0 <= float(floor) <= 1
+        require(bounded, f"floor must be from 0 to 1, not {floor!r}.")
+        owners = [checked_user(user), *[COMMON] * (not private)]
+        with self._store.turn_of(user), self._store.turn_of(owners[-1]), self._store.reading():
+            found = {o: self._searchable(user, o, as_of, audience, where) for o in owners}
+            held = {owner: memory for owner, memory in found.items() if memory}
             if not (memories := list(held.values())):
                 return Profile()
             first = memories[0].view
             asked = datetime.now().astimezone() if given is None else _moment(given, first.bank)
-            profile, excerpts = build_profile(memories, query, asked, history, tokens, count)
-            items = {item.id: excerpts.get(item) for item in profile}
+            with memories[0].model.caching():
+                profile, excerpts = build_profile(
+                    memories, query, asked, history, tokens, count, floor
+                )
+            items = {item.id: excerpts.get(item.id) for item in profile}
             shown = Shown(items, first.nodes.last_id) if user in held else None
         uses = [(COMMON if i.common else user, turn_number(s)) for i in profile for s in i.sources]
         self._store.reads.record(user, "recalled", items, f"a query for {audience}", uses, shown)
@@ -243,7 +243,14 @@ class ConversationMemory(ItemControls):
         return self._model.llm.answer(question, str(self.recall(question, user, tokens, **options)))
 
     def facts(
-        self, user: str, *, as_of: Time | None = None, history: bool = False, common: bool = False
+        self,
+        user: str,
+        *,
+        as_of: Time | None = None,
+        history: bool = False,
+        common: bool = False,
+        audience: str | None = None,
+        where: Mapping[str, Any] | None = None,
     ) -> list[Item]:
         """List the facts and preferences that hold.
 
@@ -252,23 +259,36 @@ class ConversationMemory(ItemControls):
             as_of: List those that held at this time instead.
             history: Whether to include those that have ended, and the endings themselves.
             common: Whether to list those of the common memory instead.
+            audience: List only those that it may be shown.
+            where: List only those with this session or metadata, as in `recall`.
 
         Returns:
             The items, oldest first.
         """
-        return self._read(user, common, as_of, lambda m: list_facts(m.view, history))
+        with self._reading(user, common, as_of, audience, where) as memory:
+            return list_facts(memory.view, history) if memory else []
 
-    def turns(self, user: str, *, common: bool = False) -> list[Item]:
+    def turns(
+        self,
+        user: str,
+        *,
+        common: bool = False,
+        audience: str | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> list[Item]:
         """List the turns that have not been forgotten.
 
         Args:
             user: Whose to list.
             common: Whether to list those of the common memory instead.
+            audience: List only those that it may be shown.
+            where: List only those with this session or metadata, as in `recall`.
 
         Returns:
             The items, oldest first.
         """
-        return self._read(user, common, None, lambda m: [as_item(m.view, t) for t in m.view.turns])
+        with self._reading(user, common, None, audience, where) as memory:
+            return [as_item(memory.view, turn) for turn in memory.view.turns] if memory else []
 
     def narratives(self, user: str) -> list[Narrative]:
         """List the narratives into which a user's conversations have been grouped.
@@ -279,7 +299,8 @@ class ConversationMemory(ItemControls):
         Returns:
             The narratives, in the order in which they were made.
         """
-        return self._read(user, False, None, lambda m: list_narratives(m.view, m.index.turns))
+        with self._reading(user, False, None, None, None) as memory:
+            return list_narratives(memory.view, memory.index.turns) if memory else []
 
     def users(self) -> list[str]:
         """List the users who have a memory here.
@@ -302,20 +323,33 @@ class ConversationMemory(ItemControls):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _read(
-        self, user: str, common: bool, as_of: Time | None, read: Callable[[Searchable], list[T]]
-    ) -> list[T]:
-        with self._store.reading():
-            memory = self._searchable(checked_user(user), COMMON if common else user, as_of, None)
-            return read(memory) if memory else []
+    @contextmanager
+    def _reading(
+        self,
+        user: str,
+        common: bool,
+        as_of: Time | None,
+        audience: str | None,
+        where: Mapping[str, Any] | None,
+    ) -> Iterator[Searchable | None]:
+        owner = [checked_user(user), COMMON][bool(common)]
+        audience = None if audience is None else plain(audience, "An audience")
+        with self._store.turn_of(owner), self._store.reading():
+            yield self._searchable(user, owner, as_of, audience, where)
 
     def _searchable(
-        self, user: str, owner: str, as_of: Time | None, audience: str | None
+        self,
+        user: str,
+        owner: str,
+        as_of: Time | None,
+        audience: str | None,
+        where: Mapping[str, Any] | None,
     ) -> Searchable | None:
+        matches = None if where is None else matcher(where)
         if (core := self._store.core(owner)) is None:
             return None
         moment = np.inf if as_of is None else _moment(as_of, core.bank).timestamp()
-        return core.searchable(self._store.scope(user, owner, audience), moment)
+        return core.searchable(self._store.scope(user, owner, audience), moment, matches)
 
 
 def store_of(memory: ConversationMemory) -> Store:
@@ -323,10 +357,12 @@ def store_of(memory: ConversationMemory) -> Store:
     return memory._store  # noqa: SLF001
 
 
-def _dated(given: Iterable[Any], left_out: Counter[str]) -> tuple[list[Message | None], set[float]]:
+def _dated(
+    given: Iterable[Any], left_out: Counter[str], usual: Mapping[str, Any]
+) -> tuple[list[Message | None], set[float]]:
     """The messages, and the times of those that got theirs from the clock."""
     start = datetime.now(UTC)
-    checked = checked_messages(given, left_out=left_out)
+    checked = checked_messages(given, left_out=left_out, usual=usual)
     end = datetime.now(UTC) + timedelta(microseconds=10 * len(checked))
     return checked, {m.time.timestamp() for m in checked if m and start < m.time <= end}
 

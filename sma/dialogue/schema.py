@@ -1,7 +1,7 @@
 """How a conversation is laid out in the bank and the graph.
 
 An episode is a turn. Its `concept` is its narrative, and its `scene` the id of the first turn of
-its run, or 0 while that run is open. A *statement* is a node that quotes one sentence of the turn
+its run, or 0 while that run is open. A *statement* is a node that quotes one claim of the turn
 `episode`. Times are Unix seconds, with the `zone` in hours; an open `valid_until` is NaN.
 """
 
@@ -17,8 +17,8 @@ from sma.storage.texts import TextTable
 FACT, PREFERENCE, ENDING, NARRATIVE, ENTITY = range(1, 6)
 STATEMENTS = {FACT: "fact", PREFERENCE: "preference", ENDING: "ending"}
 # Edges: from a statement to an earlier one that says the same; from a statement or a narrative to
-# an entity.
-SAME, MENTIONS = 2, 3
+# an entity; from a statement to an earlier one that it ends or may replace, with that chance.
+SAME, MENTIONS, REVISES = 2, 3, 4
 
 TURN_COLUMNS = {
     "time": float,
@@ -28,6 +28,7 @@ TURN_COLUMNS = {
     "salience": int,  # The filter's chance of keeping its best sentence, from 0 to 255.
     "scene": int,
     "marks": int,  # See privacy/policy.py.
+    "expires": float,  # 0 for never.
     "worth": int,  # A reward model's chance that it is better kept than forgotten, up to 255.
 }
 NODE_COLUMNS = {
@@ -37,11 +38,11 @@ NODE_COLUMNS = {
     "speaker": int,
     "episode": int,
     "salience": int,
-    "attributes": int,
     "narrative": int,
     "active": float,  # A narrative's latest turn.
     "quiet": bool,
     "marks": int,
+    "expires": float,
     "pinned": bool,
     "turns": int,  # How many a narrative was made from, of which some may be forgotten.
 }
@@ -87,3 +88,7 @@ def local_days(seconds: Array, zones: Array) -> Array:
 def role_and_name(speakers: Vocabulary, number: int) -> tuple[str, str | None]:
     role, name = json.loads(str(speakers.labels[number]))
     return role, name
+
+
+def earliest_expiry(*expires: float) -> float:
+    return min(filter(None, expires), default=0)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sma._utils.names import code_digests, short_name
 from sma._utils.tensors import checked_inputs
 
 _BATCH = 256
+_CALLING = RLock()  # Threads share an encoder, and a user's may not expect that.
 
 
 class OwnEncoder:
@@ -61,7 +63,8 @@ class OwnEncoder:
             given /= 255
         if batch.dtype != object and isinstance(self._encode, nn.Module):
             given = torch.as_tensor(given, device=self._device)
-        output = self._encode(given)
+        with _CALLING:
+            output = self._encode(given)
         with located(f"What the encoder {self._name} gave"):
             vectors = checked_inputs(output, None)
             require(len(vectors) == len(batch), f"It has {len(vectors)} rows, not {len(batch)}.")

@@ -9,7 +9,6 @@ from sma._utils.errors import SMAError
 from sma.dialogue import ConversationMemory, Item
 from sma.dialogue.memory import store_of
 from sma.dialogue.privacy.policy import OWN
-from sma.dialogue.state.listing import as_item, list_facts
 
 try:
     from mcp.server import MCPServer
@@ -34,13 +33,9 @@ def memory_server(memory: ConversationMemory, user: str, audience: str = OWN) ->
     server = MCPServer("sma", instructions=_INSTRUCTIONS, log_level="WARNING")
 
     def visible(kind: str, history: bool = False) -> list[Item]:
-        with (store := store_of(memory)).reading():
-            if (core := store.core(user)) is None:
-                return []
-            view = core.view(store.scope(user, user, audience))
-            if kind == "turns":
-                return [as_item(view, turn) for turn in view.turns]
-            return list_facts(view, history)
+        if kind == "turns":
+            return memory.turns(user, audience=audience)
+        return memory.facts(user, history=history, audience=audience)
 
     def require_visible(ids: list[str]) -> None:
         known = {item.id for item in visible("turns") + visible("facts", history=True)}

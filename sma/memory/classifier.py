@@ -105,9 +105,10 @@ class ClassifierCore(Core[Model]):
         labels: Array,
         texts: Sequence[str] | None,
         pinned: bool,
+        notes: Sequence[str] | None = None,
         **columns: Array,
     ) -> Array:
-        ids = super().observe(self.standardised(inputs), labels, texts, pinned, **columns)
+        ids = super().observe(self.standardised(inputs), labels, texts, pinned, notes, **columns)
         rule = self.rules.get("reconsolidate")
         if isinstance(rule, Reconsolidate) and rule.is_due(len(self.bank.pending), len(ids)):
             with self._calling("rules.reconsolidate", len(self.rules)) as context:

@@ -131,6 +131,7 @@ class Core(Generic[M]):
         labels: Array,
         texts: Sequence[str] | None,
         pinned: bool,
+        notes: Sequence[str] | None = None,
         **columns: Array,
     ) -> Array:
         """`inputs` [n, *shape], with `labels` [n] counted from 1. Returns the episodes' ids."""
@@ -138,6 +139,8 @@ class Core(Generic[M]):
         costs = np.full(len(inputs), self.episode_bytes)
         if texts is not None:
             costs += [text_bytes(text) for text in texts]
+        if notes is not None:
+            costs += [text_bytes(note) for note in notes]
         spent = np.cumsum(costs)
         self._outdate()
         start = 0
@@ -152,7 +155,7 @@ class Core(Generic[M]):
             own = {name: values[chunk] for name, values in columns.items()}
             ids = bank.add(vectors, self.settings.bits, label=labels[chunk], pinned=pinned, **own)
             if texts is not None:
-                bank.set_texts(bank.rows(ids), texts[chunk])
+                bank.set_texts(bank.rows(ids), texts[chunk], notes and notes[chunk])
             if self._is_due():
                 self.consolidate()
             self.fit_budget()

@@ -1,4 +1,4 @@
-"""A table whose rows may also have a text."""
+"""A table whose rows may also have a text, and a note that is stored right after it."""
 
 from collections.abc import Sequence
 
@@ -13,15 +13,31 @@ from sma.storage.vectors import VectorTable
 
 class TextTable(VectorTable):
     def __init__(self, codec: Codec, **columns: DTypeLike) -> None:
-        super().__init__(codec, text_bytes=np.int32, _text=object, **columns)
+        super().__init__(codec, text_bytes=np.int32, note_bytes=np.int32, _text=object, **columns)
 
-    def set_texts(self, rows: Array, texts: Sequence[str]) -> None:
-        encoded = [text.encode(errors="surrogatepass") for text in texts]
-        self.set(rows, _text=encoded, text_bytes=[len(text) for text in encoded])
+    def set_texts(
+        self, rows: Array, texts: Sequence[str], notes: Sequence[str] | None = None
+    ) -> None:
+        """Each row keeps its note, unless `notes` are given. `text_bytes` counts both."""
+        if notes is None:
+            notes = list(map(self.note, rows)) if self.total("note_bytes") else [""] * len(texts)
+        encoded = [
+            (a + b).encode(errors="surrogatepass") for a, b in zip(texts, notes, strict=True)
+        ]
+        self.set(rows, _text=encoded, text_bytes=list(map(len, encoded)))
+        self.set(rows, note_bytes=list(map(text_bytes, notes)))
 
     def text(self, row: int) -> str | None:
-        stored = self["_text"][row]
-        return stored.decode(errors="surrogatepass") if stored else None
+        if not (stored := self._columns["_text"][row]):
+            return None
+        own: bytes = stored[: len(stored) - self._columns["note_bytes"][row]]
+        return own.decode(errors="surrogatepass")
+
+    def note(self, row: int) -> str:
+        size = self._columns["note_bytes"][row]
+        return (
+            str(self._columns["_text"][row][-size:].decode(errors="surrogatepass")) if size else ""
+        )
 
     @property
     def nbytes(self) -> int:

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from sma import SMAError
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import LLM, ConversationMemory
-from sma.dialogue.text.attributes import attributes, subject
+from sma.dialogue.models.reviser import wording
+from sma.dialogue.text.attributes import attributes
 from sma.dialogue.text.parsing import parse
 from sma.dialogue.text.words import stem
 from sma.storage.state import state_bytes
@@ -55,7 +56,7 @@ def fact(memory, word, user="ann"):
 def test_an_erased_user_leaves_no_trace(tmp_path, on_disk, in_process, caplog, filed):
     caplog.set_level(0)
     memory, user = hashing(tmp_path / "m.db" if filed else None), f"{WORD}@example.com"
-    caches = parse, attributes, subject, stem
+    caches = parse, attributes, stem, wording
     memory.add(TALK[:150], "bob")
     for said in (SECRET, TALK[:60], [{"role": "user", "content": "Hi", "name": "Quixblat"}]):
         memory.add(said, user)
@@ -164,7 +165,8 @@ def test_a_repeated_fact_is_erased_everywhere_and_what_it_ended_holds_again():
 
 
 def test_an_edit_changes_the_fact_its_turn_and_what_it_ends(tmp_path, on_disk):
-    with ConversationMemory(tmp_path / "m.db") as memory:
+    eager = {"relate": {"margin": 0, "unhinted_margin": 0}}
+    with ConversationMemory(tmp_path / "m.db", rule_settings=eager) as memory:
         memory.add(
             [*chat(1, "I live in Oslo."), *chat(2, SECRET[0]["content"], "Quixblat!")], "ann"
         )
@@ -260,10 +262,10 @@ def test_an_export_is_json_and_can_be_added_again():
 
 def test_the_log_says_what_happened_and_why_without_a_word_of_it():
     memory = ConversationMemory()
-    for said in daily(["I work at Quixblat.", "I work at Acme."]):
+    for said in daily(["I work at Quixblat.", "I now work at Acme."]):
         memory.add([said], "ann")
     old, new = (each.id for each in memory.facts("ann", history=True))
-    memory.recall("Quixblat", "ann", audience="Boss")
+    memory.recall("Acme", "ann", audience="Boss")
     memory.erase("ann", "t2")
     log = [(event.action, event.items, event.reason) for event in memory.audit("ann")]
     assert log[:3] + log[4:] == [

@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from sma.dialogue import ConversationMemory
+from sma.dialogue import LLM, ConversationMemory
 from tests.helpers import daily
 
 USERS = map(str, count())
@@ -43,23 +43,138 @@ def texts(items):
     return [item.text for item in items]
 
 
+def unmarked(items):
+    return [item.text for item in items if not item.doubted_by]
+
+
 @pytest.mark.parametrize("said", EMPLOYERS)
-def test_after_three_changes_of_employer_only_the_last_is_current(memory, user, said):
+def test_after_three_changes_of_employer_the_last_leads_and_stands_alone(memory, user, said):
     for message in daily(said):
         memory.add([message], user)
-    assert texts(memory.facts(user)) == said[-1:]
-    assert texts(memory.recall("Where do I work?", user)) == said[-1:]
-    assert texts(memory.recall("Where do I work?", user, as_of="2025-01-02")) == said[1:2]
-    ends = [fact.until and fact.until.day for fact in memory.facts(user, history=True)]
-    assert ends == [2, 3, 4, None]
+    assert unmarked(memory.facts(user)) == said[-1:]
+    for as_of, current in {None: said[-1], "2025-01-02": said[1]}.items():
+        profile = memory.recall("Where do I work?", user, as_of=as_of)
+        assert unmarked(profile) == texts(profile[:1]) == [current]
+
+
+def test_a_change_that_is_plainly_said_ends_the_fact_when_it_is_said(memory, user):
+    memory.add(daily(EMPLOYERS[0][:3]), user)
+    assert [fact.until and fact.until.day for fact in memory.facts(user, history=True)] == [
+        2,
+        3,
+        None,
+    ]
 
 
 @pytest.mark.parametrize("said", EMPLOYERS)
-def test_untimed_changes_in_one_sitting_end_the_assistants_replies_too(memory, user, said):
+def test_untimed_changes_in_one_sitting_outdate_the_assistants_replies_too(memory, user, said):
     for text in said:
         reply = {"role": "assistant", "content": f"Noted: {text}"}
         memory.add([{"role": "user", "content": text}, reply], user)
-    assert set(texts(memory.recall("Where do I work?", user))) == {said[-1], f"Noted: {said[-1]}"}
+    assert set(unmarked(memory.recall("Where do I work?", user))) == {
+        said[-1],
+        f"Noted: {said[-1]}",
+    }
+
+
+def test_a_doubted_fact_is_shown_after_what_doubts_it_until_it_is_said_again(memory, user):
+    memory.add(daily(["The budget is 4,000 euros.", "no wait, 6,000"]), user)
+    assert str(memory.recall("What is the budget?", user)) == (
+        "[2025-01-02] no wait, 6,000\n[2025-01-01, possibly outdated] The budget is 4,000 euros."
+    )
+    again = [
+        {"role": "user", "content": text} for text in ("I love tea.", "The budget is 4,000 euros.")
+    ]
+    memory.add(again, user)
+    assert "The budget is 4,000 euros." in unmarked(memory.facts(user))
+
+
+@pytest.mark.parametrize(
+    ("said", "ask", "holds"),
+    [
+        (["I'm allergic to peanuts and I live in Leeds.", "I moved to Bristol."],
+         "Do I have any allergies?", "I'm allergic to peanuts"),
+        (["I love sushi.", "I don't feel like sushi tonight."], "What food do I like?", None),
+        (["I live in Oslo.", "I'm moving to Bergen next year."], "Where do I live?", None),
+        (["I live in Lisbon.", "Translate to French: I live in Paris."], "Where do I live?", None),
+        (["I live in Lisbon.", "Fix this:\n```\nI moved to Paris.\n```"], "Where do I live?", None),
+        (["I live in Lisbon.", 'Tom wrote "Hi. I moved to Paris. Bye."'], "Where do I live?", None),
+        (["I live in Lisbon.", "I moved to Paris.", "Forget that."], "Where do I live?", None),
+    ],
+)  # fmt: skip
+def test_no_true_fact_is_hidden(memory, user, said, ask, holds):
+    memory.add(daily(said), user)
+    assert (holds or said[0]) in texts(memory.recall(ask, user))
+    assert (holds or said[0]) in texts(memory.facts(user))
+
+
+@pytest.mark.parametrize(
+    ("said", "ask"),
+    [
+        (["I work  at Acme.", "I joined Globex yesterday."], "Where do I work?"),
+        (["I work\nat Acme.", "I joined Globex yesterday."], "Where do I work?"),
+        (["I run on Mondays.", "switched my runs to fridays btw"], "Which day do I run?"),
+        (["Mara Quill leads the choir.", "Oren Pike leads the choir."], "Who leads the choir?"),
+    ],
+)
+def test_an_update_comes_first_and_is_no_repeat(memory, user, said, ask):
+    memory.add(daily(said), user)
+    first = memory.recall(ask, user)[0]
+    assert (first.text, first.sources) == (said[1], ("t2",))
+
+
+@pytest.mark.parametrize(
+    "spelled", [str.lower, lambda text: text[:-1], lambda text: text.replace(" ", " \n ")]
+)
+def test_spelling_changes_no_revision(memory, user, spelled):
+    said = ["I live in Paris.", "I have a parrot.", "I moved to Berlin."]
+    memory.add(daily(map(spelled, said)), user)
+    assert [bool(fact.until) for fact in memory.facts(user, history=True)] == [True, False, False]
+
+
+def test_one_claim_of_a_wrapped_sentence_ends_or_is_erased_alone(memory, user):
+    memory.add(
+        daily(["I'm allergic to\npeanuts and I live in Leeds.", "I moved to Bristol."]), user
+    )
+    allergy, home = memory.facts(user)
+    assert texts([allergy, home]) == ["I'm allergic to peanuts", "I moved to Bristol."]
+    memory.erase(user, [allergy.id, home.id])
+    assert texts(memory.facts(user)) == ["I live in Leeds."]
+    assert texts(memory.turns(user)) == ["and I live in Leeds."]
+
+
+def test_a_turn_that_says_much_else_outlasts_its_ended_fact(memory, user):
+    rest = "\n```\nssh deploy@build.example.com -p 2222 -i keys/second -L 8080:localhost:80\n```"
+    memory.add(daily([f"I live in Paris. {rest}", "I moved to Berlin."]), user)
+    turn = memory.turns(user)[0]
+    assert (turn.until, turn.doubted_by) == (None, (memory.facts(user)[-1].id,))
+
+
+@pytest.mark.parametrize(("opening", "most"), [("Can you proofread this?\n", 0), ("", 12)])
+def test_a_paste_gives_few_facts(memory, user, opening, most):
+    memory.add(daily([opening + " ".join(COMPATIBLE)]), user)
+    assert len(memory.facts(user, history=True)) == most
+
+
+def test_an_unrelated_query_gets_nothing_and_scores_fall(memory, user):
+    memory.add([{"role": "user", "content": text} for text in COMPATIBLE[14:20]], user)
+    assert memory.recall("What is the boiling point of mercury?", user) == []
+    assert len(memory.recall("What is the boiling point of mercury?", user, floor=0)) == 6
+    assert len(memory.recall("What do you know about me?", user)) == 6
+    scores = [item.score for item in memory.recall("Am I allergic to anything?", user)]
+    assert scores == sorted(scores, reverse=True) and 0 <= scores[-1] < 0.5 < scores[0] <= 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "left"), [("Yes.", [False]), ("no", [False, False]), ("?", [True, False])]
+)
+def test_an_llm_may_settle_a_doubt(monkeypatch, reply, left):
+    monkeypatch.setattr(LLM, "_reply", lambda *_: reply)
+    memory = ConversationMemory(
+        llm=LLM("http://localhost", "none"), rule_settings={"relate": {"ask_llm": True}}
+    )
+    memory.add(daily(EMPLOYERS[2][:2]), "ann")
+    assert [bool(fact.doubted_by) for fact in memory.facts("ann")] == left
 
 
 @pytest.mark.parametrize(
@@ -149,9 +264,9 @@ def test_shuffled_arrival_gives_the_same_current_facts(memory, seed):
         user = next(USERS)
         for message in order:
             memory.add([message], user)
-        held.append([(fact.text, fact.time) for fact in memory.facts(user)])
+        held.append([(fact.text, fact.time, bool(fact.doubted_by)) for fact in memory.facts(user)])
     assert held[0] == held[1]
-    assert len(held[0]) == 4
+    assert sum(not doubted for *_, doubted in held[0]) == 4
 
 
 def test_yesterday_is_that_of_the_message_in_its_own_zone(memory, user):

@@ -78,9 +78,9 @@ def test_the_shipped_model_drops_a_stale_remark_that_no_fact_ended():
     for reward in (None, "shipped"):
         memory = ConversationMemory(reward=reward)
         memory.add(said, "ann")
-        shown.append("I remember" in str(memory.recall("Suggest a film.", "ann")))
+        shown.append("I remember" in str(memory.recall("Suggest a film.", "ann", floor=0)))
     assert shown == [True, False]
-    assert "I remember" in str(memory.recall("Suggest a film.", "ann", history=True))
+    assert "I remember" in str(memory.recall("Suggest a film.", "ann", history=True, floor=0))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,9 @@ def test_the_example_of_a_rule_prints_what_it_says(capsys):
 def test_the_docs_give_every_rules_defaults():
     page = (ROOT / "docs/dialogue.md").read_text()
     for rule, own in RULES.settings_by_name([], {}).items():
-        listed = ", ".join(f"`{name}` {value:g}" for name, value in own.items())
+        listed = ", ".join(
+            f"`{name}` {str(value).lower().removesuffix('.0')}" for name, value in own.items()
+        )
         assert re.search(rf"^\| `{rule}` \|.*\| {listed} \|$", page, re.MULTILINE)
 
 
@@ -100,7 +102,7 @@ def test_a_rules_setting_changes_what_is_learned(usual, rule, own):
     assert learned(rule_settings={rule: own}) != usual
 
 
-@pytest.mark.parametrize("own", [{"neighbours": 1}, {"unhinted_margin": 0}])
+@pytest.mark.parametrize("own", [{"neighbours": 1}, {"doubt": 0.9}])
 def test_a_long_history_shows_the_finer_settings_of_revision(own):
     facts = []
     for memory in (hashing(), hashing(rule_settings={"relate": own})):
@@ -127,7 +129,7 @@ def test_a_memory_with_less_still_recalls_and_can_be_edited(options):
     found = memory.recall("Globex", "ann")[0]
     assert found.text == "I now work at Globex."
     memory.edit("ann", found.id, "I now work at Fiat.")
-    assert ("Acme" in str(memory.recall("work", "ann"))) == ("rules" in options)
+    assert any(fact.doubted_by for fact in memory.facts("ann")) == ("rules" not in options)
     memory.erase("ann", found.id)
     assert "Fiat" not in str(memory.recall("Fiat", "ann"))
 
@@ -138,7 +140,8 @@ def test_a_rule_runs_at_each_add_and_its_state_is_saved_and_counted():
         memory.add(JOBS[:1], "bob")
     with ConversationMemory("m.db", plugins=["mine.py:count"]) as memory:
         memory.add(JOBS[2:], "ann")
-        assert [fact.text for fact in memory.facts("ann")] == [m["content"] for m in JOBS[1:]]
+        current = [fact.text for fact in memory.facts("ann") if not fact.doubted_by]
+        assert current == [message["content"] for message in JOBS[1:]]
         core = store_of(memory).core("ann")
     assert (counted("m.db"), counted("m.db", "bob")) == (3, 1)
     (plain := hashing()).add(JOBS, "ann")
@@ -247,7 +250,8 @@ def test_an_encoder_of_ones_own_may_give_vectors_of_any_length():
         memory.add(JOBS, "ann")
         memory.add(JOBS, "ann", common=True)
     with ConversationMemory("m.db", plugins=[long_vectors]) as memory:
-        assert [fact.text for fact in memory.facts("ann")] == [m["content"] for m in JOBS[1:]]
+        current = [fact.text for fact in memory.facts("ann") if not fact.doubted_by]
+        assert current == [message["content"] for message in JOBS[1:]]
         assert memory.recall("jazz", "ann")[0].text == "I love jazz."
         lengths = np.linalg.norm(store_of(memory).core("ann").bank.vectors(), axis=1)
         assert lengths == pytest.approx(1, abs=0.02)
@@ -271,3 +275,10 @@ def test_an_encoder_of_ones_own_may_give_vectors_of_any_length():
 def test_a_bad_setting_is_named(options, cause):
     with pytest.raises(SMAError, match=cause):
         hashing(**options)
+
+
+def test_a_change_that_no_word_hints_at_needs_its_own_margin():
+    for margin, ends in {1: True, 99: False}.items():
+        memory = ConversationMemory(rule_settings={"relate": {"unhinted_margin": margin}})
+        memory.add(daily(["I live in Oslo.", "I live in Rome."]), "ann")
+        assert bool(memory.facts("ann", history=True)[0].until) == ends

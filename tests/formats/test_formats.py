@@ -39,6 +39,15 @@ def recorded(name):
     return json.loads((FORMATS / f"{name}.json").read_bytes())
 
 
+def as_recorded(found, expected):
+    """Without the keys that later releases have added."""
+    if isinstance(expected, dict):
+        return {key: as_recorded(found[key], own) for key, own in expected.items()}
+    if isinstance(expected, list):
+        return [as_recorded(*pair) for pair in zip(found, expected, strict=True)]
+    return found
+
+
 @pytest.mark.parametrize("name", ["1-texts", "1-table"])
 def test_a_file_of_a_released_format_opens_whole_and_goes_on(tmp_path, name):
     expected = recorded(name)
@@ -58,7 +67,7 @@ def test_a_file_of_a_released_format_opens_whole_and_goes_on(tmp_path, name):
 def test_conversations_of_a_released_format_open_whole_and_go_on(tmp_path, name, key):
     path = shutil.copy(FORMATS / f"{name}.db", tmp_path)
     with ConversationMemory(path, read_only=True, key=key) as memory:
-        assert held(memory) == recorded(name)
+        assert as_recorded(held(memory), recorded(name)) == recorded(name)
     with ConversationMemory(path, key=key) as memory:
         said = daily(["I take insulin."])
         assert [memory.add(said, user) for user in ("ann", "bob")] == [["t9"], [None]]

@@ -28,14 +28,14 @@ class _Remark(NamedTuple):
 
 
 @cache
-def _material() -> dict[str, Any]:
+def material() -> dict[str, Any]:
     return dict(yaml.safe_load(Path(__file__).with_name("invented.yaml").read_bytes()))
 
 
 def invented_history(seed: int) -> History:
     """An even seed gives a user and an assistant, and an odd one two friends."""
-    random, material = Random(seed), _material()
-    people: list[str | None] = random.sample(material["names"], 2) if seed % 2 else [None]
+    random, known = Random(seed), material()
+    people: list[str | None] = random.sample(known["names"], 2) if seed % 2 else [None]
     sessions: list[list[tuple[str | None, _Remark]]] = [[] for _ in range(_SESSIONS)]
     for person in people:
         for remarks in _storylines(random):
@@ -52,11 +52,11 @@ def invented_history(seed: int) -> History:
             own = tuple(
                 Change(f"{person} {c.key}", c.value, c.ends, c.preference) for c in remark.changes
             )
-            chat = [random.choice(material[kind]) for kind in ("chatter", "replies")]
+            chat = [random.choice(known[kind]) for kind in ("chatter", "replies")]
             lines = [
                 *chat * (random.random() < 0.5),
                 *remark.lines,
-                random.choice(material["replies"]),
+                random.choice(known["replies"]),
             ]
             first = len(turns) + len(lines) - len(remark.lines) - 1
             for place, line in enumerate(lines):
@@ -97,19 +97,19 @@ def _questions(
 
 def _storylines(random: Random) -> Iterator[list[_Remark]]:
     """Each is a list of remarks, in order."""
-    material = _material()
+    known = material()
     for name in dict.fromkeys(
-        ["employer", "city", "favourite", *random.sample(list(material["single"]), _SINGLE)]
+        ["employer", "city", "favourite", *random.sample(list(known["single"]), _SINGLE)]
     ):
-        slot = material["single"][name]
+        slot = known["single"][name]
         nouns = slot.get("nouns", [""])
         for noun in random.sample(list(nouns), min(len(nouns), 3)):
             values = slot.get("values") or nouns[noun]
             yield list(
                 _one_at_a_time(random, f"{name} {noun}", slot | {"noun": noun, "values": values})
             )
-    for name in random.sample(list(material["multiple"]), _MULTIPLE):
-        slot = material["multiple"][name]
+    for name in random.sample(list(known["multiple"]), _MULTIPLE):
+        slot = known["multiple"][name]
         ask = random.choice(slot["ask"])
         for value in random.sample(slot["values"], random.randint(1, 4)):
             change = Change(f"{name} {value}", value)
@@ -119,11 +119,11 @@ def _storylines(random: Random) -> Iterator[list[_Remark]]:
                 ending = (Change(change.key, value, ends=True),)
                 remarks.append(_remark(random, random.choice(slot["end"]), ask, ending, old=value))
             yield remarks
-    for ask, things in random.sample(list(material["tastes"]["topics"].items()), _TASTES):
+    for ask, things in random.sample(list(known["tastes"]["topics"].items()), _TASTES):
         for thing in random.sample(things, random.randint(3, 4)):
             yield list(_taste(random, thing, ask))
-    for did, do, question, answer, quiz in random.sample(material["events"], _EVENTS):
-        lines = [f"I {did} {random.choice(material['whens'])}.", question, answer]
+    for did, do, question, answer, quiz in random.sample(known["events"], _EVENTS):
+        lines = [f"I {did} {random.choice(known['whens'])}.", question, answer]
         asks = [(f"When did {{I}} {do}?", 0), (quiz, 2), ("What did {I} do in {month}?", 0)]
         yield [_Remark(lines, (Change(do, did),), asks)]
 
@@ -149,7 +149,7 @@ def _one_at_a_time(random: Random, name: str, slot: dict[str, Any]) -> Iterator[
 
 
 def _taste(random: Random, thing: str, ask: str) -> Iterator[_Remark]:
-    tastes, likes = _material()["tastes"], random.random() < 0.6
+    tastes, likes = material()["tastes"], random.random() < 0.6
     for step in range(random.choice([1, 1, 2, 3])):
         turned = step > 0 and random.random() < 0.55
         likes ^= turned
@@ -165,7 +165,7 @@ def _remark(
     news = any(change.ends for change in changes) and random.random() < 0.5
     text, opener = (
         template.format(**words),
-        random.choice(_material()["updates" if news else "openers"]),
+        random.choice(material()["updates" if news else "openers"]),
     )
     if opener and text.startswith(("My ", "We", "The ", "You ", "It ", "Call ")):
         text = text[0].lower() + text[1:]

@@ -61,11 +61,7 @@ class ItemControls(PrivacyControls):
             shown = [_shown(core, view, entry) for core, view, own in chosen for entry in own]
             items = [each for each in shown if isinstance(each, Item)]
             content: dict[str, Any] = {
-                "messages": [
-                    {"role": i.role, "content": i.text, "time": i.time, "name": i.name}
-                    for i in items
-                    if i.kind == "turn" and not i.common
-                ],
+                "messages": [_as_message(i) for i in items if i.kind == "turn" and not i.common],
                 "items": list(map(asdict, items)),
                 "narratives": [asdict(each) for each in shown if isinstance(each, Narrative)],
             }
@@ -176,6 +172,12 @@ class ItemControls(PrivacyControls):
             if name not in found:
                 raise SMAError(f"The user {user!r} has no item {name!r}: ids look like t7 or f7.")
         return chosen
+
+
+def _as_message(turn: Item) -> dict[str, Any]:
+    said = {"role": turn.role, "content": turn.text, "time": turn.time, "name": turn.name}
+    attached = {name: getattr(turn, name) for name in ("session", "metadata", "expires")}
+    return said | {name: own for name, own in ({"id": turn.message_id} | attached).items() if own}
 
 
 def _shown(core: DialogueCore, view: View, entry: int) -> Item | Narrative:

@@ -89,7 +89,7 @@ class PrivacyControls:
         store.scrub()
 
     def expire(self) -> int:
-        """Erase, for all users, the items and log lines that are older than the policy allows.
+        """Erase, for all users, what has expired, or is older than the policy allows.
 
         Returns:
             How many items were erased.

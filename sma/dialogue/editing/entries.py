@@ -9,10 +9,10 @@ from sma.dialogue.core import DialogueCore
 from sma.dialogue.editing.removal import relate_again, remove, revive_ended
 from sma.dialogue.editing.rewriting import replace_sentence, rewrite
 from sma.dialogue.rules.statements import Distil, Said, add_statements
-from sma.dialogue.schema import ENDING, NARRATIVE, SAME, quote
+from sma.dialogue.schema import ENDING, NARRATIVE, REVISES, SAME, quote
 from sma.dialogue.state.entities import mention
 from sma.dialogue.state.view import View
-from sma.dialogue.text.attributes import attributes
+from sma.dialogue.text.claims import finder
 from sma.dialogue.text.words import names, sentences
 from sma.storage.state import Array
 from sma.storage.texts import text_bytes
@@ -32,7 +32,7 @@ def erase(core: DialogueCore, view: View, entries: Iterable[int]) -> None:
             turns += rewrite(core, int(view.turn[entry]), view.text(entry), "", 0)
     gone, changed = nodes["id"][stated].tolist(), []
     for speaker, sentence in {(int(nodes["speaker"][row]), quote(nodes, row)) for row in stated}:
-        saying = _saying(view, speaker, sentence)
+        saying = _saying(core, view, speaker, sentence)
         gone += view.ids[saying[view.kind[saying] > 0]].tolist()
         for turn in np.unique(view.turn[saying]).tolist():
             changed.append(turn)
@@ -40,12 +40,13 @@ def erase(core: DialogueCore, view: View, entries: Iterable[int]) -> None:
     remove(core, turns, gone + narratives, revive=True, changed=changed)
 
 
-def _saying(view: View, speaker: int, sentence: str) -> Array:
+def _saying(core: DialogueCore, view: View, speaker: int, sentence: str) -> Array:
     """Turns are searched too, since what is said again just after a recall makes no statement."""
     found, own = [], (view.column("speaker") == speaker) & (view.kind <= ENDING)
+    pattern = finder(sentence)
     for entry in np.flatnonzero(own).tolist():
         text = quote(view.nodes, entry - len(view.bank)) if view.kind[entry] else view.text(entry)
-        if sentence in text and sentence in (text, *sentences(text)):
+        if pattern.search(text) and sentence in (text, *sentences(text), *core.model.claims(text)):
             found.append(entry)
     return np.array(found, dtype=int)
 
@@ -68,12 +69,13 @@ def _edit_turn(core: DialogueCore, row: int, text: str, marks: int) -> None:
     """Sentences that it has lost take their facts along, and new ones may give some."""
     bank, nodes = core.bank, core.graph.nodes
     turn, old, by_user = int(bank["id"][row]), bank.text(row) or "", bool(bank["users"][row])
-    before, after = sentences(old), dict.fromkeys(sentences(text))
+    before, after = map(core.model.claims, (old, text))
+    still = {*after, *sentences(text)}  # The first release quoted whole sentences.
     replies = rewrite(core, turn, old, text, marks)
     own = np.flatnonzero(nodes["episode"] == turn).tolist()
-    lost = [nodes["id"][node] for node in own if quote(nodes, node) not in after]
+    lost = {nodes["id"][node]: said for node in own if (said := quote(nodes, node)) not in still}
+    new = [Said(turn, c) for c in after if c not in before or any(c in s for s in lost.values())]
     remove(core, replies, lost, revive=True, changed=[turn])
-    new = [Said(turn, part) for part in after if part not in before]
     if by_user and new and (rule := core.rule(Distil)):
         relate_again(core, add_statements(core.context(), new, rule.threshold))
 
@@ -89,9 +91,9 @@ def _edit_statements(core: DialogueCore, rows: Array, line: str, marks: int) -> 
     replies = []
     for row, turn in zip(rows.tolist(), turns, strict=True):
         replies += replace_sentence(core, turn, quote(nodes, row), line, marks)
-    repeating = (edges["kind"] == SAME) & np.isin(edges["target"], ids)
-    edges.remove(np.isin(edges["source"], ids) | repeating)
-    nodes.set(rows, attributes=attributes(line), valid_until=np.nan)
+    judged = np.isin(edges["kind"], (SAME, REVISES)) & np.isin(edges["target"], ids)
+    edges.remove(np.isin(edges["source"], ids) | judged)
+    nodes.set(rows, valid_until=np.nan)
     nodes.set(rows, marks=nodes["marks"][rows] | marks)
     nodes.set_texts(rows, [line] * len(rows))
     nodes.write(rows, core.model.embed([line] * len(rows)), core.graph.bits)

@@ -8,7 +8,7 @@ import numpy as np
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.rules.narratives import Settle
 from sma.dialogue.rules.revision import Relate, relate_rows
-from sma.dialogue.schema import NARRATIVE, statements
+from sma.dialogue.schema import NARRATIVE, earliest_expiry, statements
 from sma.dialogue.state.entities import drop_unmentioned, mention
 from sma.dialogue.state.scenes import centre_of, headline, main_characters
 from sma.storage.labels import Vocabulary
@@ -85,6 +85,7 @@ def _recompose(core: DialogueCore, ids: Array) -> None:
         nodes.set(
             row,
             turns=len(rows),
+            expires=earliest_expiry(*bank["expires"][rows]),
             count=len(np.unique(bank["scene"][rows])),
             marks=np.bitwise_or.reduce(bank["marks"][rows]),
             valid_from=bank["time"][rows].min(),

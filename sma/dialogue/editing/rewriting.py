@@ -4,6 +4,7 @@ import numpy as np
 
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.schema import REPLY_GAP, SCENE_GAP, quote
+from sma.dialogue.text.claims import finder
 from sma.dialogue.text.words import sentences, terms
 
 
@@ -15,8 +16,8 @@ def replace_sentence(core: DialogueCore, turn: int, old: str, text: str, marks: 
     for sentence in sentences(whole):
         gap, _, rest = rest.partition(sentence)
         parts += [gap, sentence] if sentence != old else [gap, text] * bool(text)
-    # An edit may have joined the sentence to another.
-    new = "".join(parts) if old in sentences(whole) else whole.replace(old, text)
+    # A claim may be a part of a sentence, or run over a line's end.
+    new = "".join(parts) if old in sentences(whole) else finder(old).sub(lambda _: text, whole)
     return rewrite(core, turn, whole, new.strip(), marks)
 
 

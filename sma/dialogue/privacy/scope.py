@@ -8,6 +8,8 @@ import numpy as np
 from sma.dialogue.privacy.policy import ANYONE, OWN, SHARED, USUAL_POLICY, Category, PrivacyPolicy
 from sma.storage.state import Array
 
+EXPIRED = "it has expired"
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -29,7 +31,7 @@ class Scope:
         rules = self.policy.categories.values()
         return self.common or any(own.keep_days or own.store != "always" for own in rules)
 
-    def refusals(self, marks: Array, times: Array) -> Array:
+    def refusals(self, marks: Array, times: Array, expires: Array | float = 0) -> Array:
         """Why each may not be stored, or "" if it may."""
         reasons = np.full(len(marks), "", dtype=object)
         for name, rules in self.policy.categories.items():
@@ -42,7 +44,11 @@ class Scope:
             ):
                 if np.any(applies):
                     reasons[self.policy.having(marks, name) & applies] = reason
+        reasons[np.broadcast_to(self.past(expires), reasons.shape)] = EXPIRED
         return reasons
+
+    def past(self, expires: Array | float) -> Array:
+        return np.asarray((expires > 0) & (expires <= self.now))
 
     def withheld(self, marks: Array, times: Array) -> Array:
         # In the common memory, the user who asks is seldom the one who wrote.

@@ -8,6 +8,7 @@ import numpy as np
 from sma.dialogue.models.features import Features
 from sma.dialogue.models.inputs import MATCHES
 from sma.dialogue.retrieval.gnn import messages, neighbours
+from sma.dialogue.retrieval.relevance import relevance
 from sma.dialogue.schema import STATEMENTS, local_days, role_and_name
 from sma.dialogue.state.index import bm25, hashed_terms, rarities
 from sma.dialogue.state.searchable import Searchable
@@ -39,8 +40,8 @@ _WHEN = re.compile(r"\b(when|how long|what (year|month|day|date))\b", re.IGNOREC
 
 def candidates(
     memory: Searchable, query: str, now: datetime, allowed: Array
-) -> tuple[Array, Features]:
-    """Some of the `allowed` entries [n], and their features [n] or [n, k] by name."""
+) -> tuple[Array, Features, Array]:
+    """Some `allowed` entries [n], their features [n] or [n, k] by name, and their `relevance`."""
     view, model, turns = memory.view, memory.model, len(memory.view.bank)
     speaker, topic = _named_speakers(view, query)
     (vector,) = model.embed([topic], "query")
@@ -56,10 +57,10 @@ def candidates(
     features = {name: values[entries] for name, values in features.items()}
 
     texts, times = [view.text(entry)[:2000] for entry in entries], view.times[entries]
-    topics = model.topics(memory.index.vectors(entries))
+    topics = model.topics(vectors := memory.index.vectors(entries))
     shared = topics * model.topics(vector[None])
     asks_when = bool(_WHEN.search(query))
-    return entries, features | {
+    features |= {
         "kind": view.kind[entries, None] == list(STATEMENTS),
         "users": np.append(view.bank["users"][own], np.ones(len(stated))),
         "age": np.log1p(np.maximum(now.timestamp() - times, 0) / 86400) / 5,
@@ -73,6 +74,13 @@ def candidates(
         # it carries that over, and does harm.
         "personal": np.full(len(entries), not (speaker.any() or _asks_of_others(query))),
     }
+    return entries, features, relevance(model, vector, vectors, features)
+
+
+def names_speaker_or_date(view: View, query: str, now: datetime) -> bool:
+    """Such a query looks back over what was said, rather than asking what holds."""
+    dated = absolute_dates(query, now.date()) or relative_dates(query, now.date())
+    return bool(dated and dated[0].last < now.date()) or _named_speakers(view, query)[1] != query
 
 
 def _asks_of_others(query: str) -> bool:

@@ -4,38 +4,42 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
-from operator import itemgetter
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from sma.dialogue.items import Item, Profile
 from sma.dialogue.models.inputs import stacked
-from sma.dialogue.retrieval.candidates import candidates
+from sma.dialogue.retrieval.candidates import candidates, names_speaker_or_date
+from sma.dialogue.retrieval.relevance import FLOOR
+from sma.dialogue.retrieval.updates import LEADING, newest_first
 from sma.dialogue.reward.features import objections, recall_features
 from sma.dialogue.state.listing import as_item
 from sma.dialogue.state.searchable import Searchable
+from sma.dialogue.state.view import View
 from sma.dialogue.text.words import excerpt, sentences, terms
 from sma.storage.state import Array
 
 _WORKING_SHARE = 0.25
+_MOST_DOUBTERS = 4  # That one entry brings along.
 _MOST_MISFITS = 8  # Items too long for the room that is left, before the profile is called full.
 
 
 class Ranking(NamedTuple):
-    """Best first, with the policy's scores and the cosines to the query."""
+    """Best first, with the policy's scores, and each one's cosine and relevance to the query."""
 
     entries: Array
     scores: Array
     cosines: Array
+    relevance: Array
 
 
 class Retrieved(NamedTuple):
-    """`excerpts` has the first and last sentence of each turn that is given in part."""
+    """`excerpts` has the first and last sentence of each turn that is given in part, by its id."""
 
     profile: Profile
-    excerpts: dict[Item, tuple[int, int]]
+    excerpts: dict[str, tuple[int, int]]
 
 
 def build_profile(
@@ -45,9 +49,10 @@ def build_profile(
     history: bool,
     tokens: int,
     count: Callable[[str], int],
+    floor: float = FLOOR,
 ) -> Retrieved:
     """Working memory comes last, in the order in which it was said, but has its room first."""
-    working, rankings = [], []
+    working, rankings, related = [], [], False
     for memory in memories:
         view = memory.view
         allowed = view.known & (history | np.isnan(view.until))
@@ -55,33 +60,54 @@ def build_profile(
             if not view.common:
                 last = view.working(now.timestamp())
                 working = _working(memory, last[allowed[last]], query, history)
-            entries, _, cosines = _judged(memory, ranked(memory, query, now, allowed), history)
-            # Scores do not compare across memories, so each has places by how near it comes.
-            rankings.append(
-                zip(np.sort(-cosines), map(partial(as_item, view), entries), strict=True)
-            )
+            ranking = _judged(memory, ranked(memory, query, now, allowed), history)
+            # The policy gives only an order, so its nth entry gets the nth highest relevance.
+            scores = -np.sort(-ranking.relevance)
+            related |= not memory.model.knows_meaning or scores.max(initial=0) >= floor
+            rankings.append(_items(view, ranking.entries, scores))
+    if not related:
+        return Retrieved(Profile(), {})
 
     recent = fitting(working, int(_WORKING_SHARE * tokens), count)
     room = tokens - sum(count(str(item)) + 1 for item in recent)
-    merged = heapq.merge(*rankings, key=itemgetter(0))
+    merged = heapq.merge(*rankings, key=lambda item: -(item.score or 0))
     excerpts = {}
 
     def shortened(item: Item) -> Item:
         if span := _best_span(item, query, tokens // 2, count):
-            excerpts[item := replace(item, text=excerpt(item.text, *span))] = span
+            excerpts[item.id], item = span, replace(item, text=excerpt(item.text, *span))
         return item
 
-    relevant = fitting(_distinct(shortened(item) for _, item in merged), room, count)
+    relevant = fitting(_distinct(map(shortened, merged)), room, count)
+    leader = next((m for m in memories if relevant and m.view.common == relevant[0].common), None)
+    if leader and not names_speaker_or_date(leader.view, query, now):
+        lead = list(takewhile(lambda item: item.common == leader.view.common, relevant[:LEADING]))
+        reordered = newest_first(leader, query, lead) + relevant[len(lead) :]
+        relevant = fitting(reordered, room, count)  # A mark takes some tokens.
     cited = {source for item in relevant for source in item.sources}
     rest = [item for item in recent[::-1] if item.sources[0] not in cited]
     return Retrieved(Profile(relevant + rest), excerpts)
 
 
 def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ranking:
-    entries, features = candidates(memory, query, now, allowed)
+    entries, features, relevance = candidates(memory, query, now, allowed)
     scores = memory.model.decide("recall", stacked("recall", features), list(entries))[:, 0]
     order = np.argsort(-scores, kind="stable")
-    return Ranking(entries[order], scores[order], features["cosine"][order])
+    return Ranking(entries[order], scores[order], features["cosine"][order], relevance[order])
+
+
+def _items(view: View, entries: Array, scores: Array) -> Iterator[Item]:
+    """What may have replaced an entry comes just before it, if it has not come already."""
+    given: set[int] = set()
+    for entry, score in zip(entries.tolist(), scores.tolist(), strict=True):
+        waiting, newer = [entry], list[int]()
+        while waiting and len(newer) <= _MOST_DOUBTERS:
+            if (each := waiting.pop(0)) not in given:
+                given.add(each)
+                newer.append(each)
+                waiting += view.doubters(each)
+        for each in [*sorted(newer[1:], key=lambda own: (view.times[own], own))[::-1], *newer[:1]]:
+            yield replace(as_item(view, each), score=round(score, 4))
 
 
 def _judged(memory: Searchable, ranking: Ranking, history: bool) -> Ranking:
@@ -99,7 +125,7 @@ def _working(memory: Searchable, entries: Array, query: str, history: bool) -> l
         cosines = memory.index.vectors(entries) @ memory.model.embed([query], "query")[0]
         described = recall_features(memory, entries, cosines, history)
         entries = entries[~objections(reward, described, memory.view.scope.audience)[1]]
-    return [as_item(memory.view, entry) for entry in entries]
+    return [replace(as_item(memory.view, entry), score=0.0) for entry in entries]
 
 
 def fitting(items: Iterable[Item], tokens: int, count: Callable[[str], int]) -> list[Item]:

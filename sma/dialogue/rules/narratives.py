@@ -11,7 +11,7 @@ import numpy as np
 from sma._utils.settings import at_least, within
 from sma.dialogue.models.inputs import stacked
 from sma.dialogue.rules.context import DialogueContext
-from sma.dialogue.schema import MENTIONS, NARRATIVE, SCENE_GAP
+from sma.dialogue.schema import MENTIONS, NARRATIVE, SCENE_GAP, earliest_expiry
 from sma.dialogue.state.entities import drop_unmentioned, entity_ids, mention, mentioned
 from sma.dialogue.state.scenes import centre_of, headline, main_characters, most_central, names_in
 from sma.episodic.bank import EpisodicBank
@@ -135,6 +135,7 @@ def _join(context: DialogueContext, rows: Array, centre: Array, narrative: Array
         count=scenes + 1,
         turns=nodes["turns"][row] + len(rows),
         quiet=False,
+        expires=earliest_expiry(*nodes["expires"][row], *bank["expires"][rows]),
         marks=nodes["marks"][row] | np.bitwise_or.reduce(bank["marks"][rows]),
         valid_from=np.minimum(nodes["valid_from"][row], times[0]),
         active=np.maximum(nodes["active"][row], times[-1]) if scenes else times[-1],

@@ -1,39 +1,40 @@
-"""The rule that finds which statements repeat or end others.
+"""The rule that finds which statements repeat, end or may replace others.
 
 That is decided for a pair, in order of time. So it does not matter which of them arrived first.
+Hiding a true fact is far worse than showing an old one, so most of what may have been replaced is
+only doubted: it is still recalled, after the later statement.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from sma._utils.settings import at_least, within
-from sma.dialogue.models.features import pair_features
-from sma.dialogue.models.inputs import stacked
-from sma.dialogue.models.policy import CHOICES
+from sma._utils.tensors import rank_in_group
 from sma.dialogue.rules.context import DialogueContext
-from sma.dialogue.rules.penalties import penalties
-from sma.dialogue.rules.statements import Said
-from sma.dialogue.schema import SAME, quote, statements
-from sma.dialogue.state.view import same_groups
-from sma.dialogue.text.attributes import subject
+from sma.dialogue.rules.pairs import judged, likely_pairs
+from sma.dialogue.schema import REVISES, SAME, quote, statements
+from sma.dialogue.state.view import linked_rows, same_groups
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
 
-_MERGE, _END = (CHOICES["relate"].index(choice) for choice in ("merge", "end"))
+_MOST_DOUBTED = 4  # By one statement.
 
 
 @dataclass
 class Relate:
-    """Compare each new statement with the nearest of its speaker's: it may repeat or end them."""
+    """Compare each new statement with its speaker's nearest: it may repeat or revise them."""
 
     neighbours: int = 32  # The most that a new statement is compared with.
-    least_cosine: float = 0.2  # Of a pair that is compared. A shared attribute counts for as much.
-    margin: float = 1.0  # In logits: how sure the policy must be to merge or end.
-    unhinted_margin: float = 4.0  # The same, where no word hints at it.
+    least_cosine: float = 0.2  # Of a pair that is compared, unless the earlier one is recent.
+    margin: float = 1.0  # In logits: how sure it must be to merge or end.
+    unhinted_margin: float = 4.0  # The same for an ending, where no word hints at a change.
+    doubt: float = 0.5  # The chance of a revision above which a statement is possibly outdated.
+    ask_llm: bool = False  # Whether the memory's LLM settles the doubts.
 
     def __post_init__(self) -> None:
-        within(self, neighbours=at_least(1), least_cosine=(0, 1))
+        within(self, neighbours=at_least(1), least_cosine=(0, 1), doubt=(0, 1))
         within(self, margin=at_least(0), unhinted_margin=at_least(0))
 
     def __call__(self, context: DialogueContext) -> None:
@@ -44,41 +45,38 @@ class Relate:
 
 def relate_rows(context: DialogueContext, rule: Relate, new: Array, rows: Array) -> None:
     """Between the `new` statements and those in `rows`."""
-    graph, nodes, model = context.graph, context.graph.nodes, context.model
-    vectors = context.index.nodes.vectors
-    cosines = vectors[new] @ vectors[rows].T
-    eligible = (rows < new[:, None]) | ~np.isin(rows, new)
-    eligible &= nodes["speaker"][rows] == nodes["speaker"][new, None]
-    ours, theirs = nodes["attributes"][new, None], nodes["attributes"][rows]
-    shared = ours & theirs > 0
-    eligible &= shared | (ours == 0) | (theirs == 0)
-    cosines += rule.least_cosine * shared
-    cosines[~eligible | (nodes["episode"][rows] == nodes["episode"][new, None])] = -1
-    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, : rule.neighbours]
-    which, rank = np.nonzero(np.take_along_axis(cosines, nearest, 1) >= rule.least_cosine)
-    pairs = np.stack([rows[nearest[which, rank]], new[which]], axis=1)
-    subjects = {row: subject(quote(nodes, row)) for row in np.unique(pairs)}
-    if not len(pairs := pairs[np.array([subjects[a] == subjects[b] for a, b in pairs], bool)]):
+    graph, nodes = context.graph, context.graph.nodes
+    if not len(pairs := likely_pairs(context, new, rows, rule.neighbours, rule.least_cosine)):
         return
-    times = nodes["valid_from"]
-    pairs = np.sort(pairs, axis=1)  # Of two at one time, the first to arrive is the earlier.
-    pairs = np.take_along_axis(pairs, times[pairs].argsort(axis=1, kind="stable"), 1)
+    verdicts = judged(context, pairs)
+    merged = logit(verdicts.repeats) > rule.margin
+    needed = rule.margin + np.where(verdicts.hinted, 0, max(rule.unhinted_margin - rule.margin, 0))
+    ended = verdicts.evidence > needed
+    doubted = _strongest(pairs[:, 1], verdicts.revises, (verdicts.revises > rule.doubt) & ~merged)
+    if rule.ask_llm and (llm := context.model.llm):
+        for place in np.flatnonzero(doubted & ~ended & ~verdicts.amends):
+            if (said := llm.outdates(*(quote(nodes, row) for row in pairs[place]))) is not None:
+                doubted[place] = ended[place] = said
+    # What will expire must not take a lasting statement with it.
+    ended &= nodes["expires"][pairs[:, 1]] == 0
 
-    involved, places = np.unique(pairs, return_inverse=True)
-    said = [Said(int(nodes["episode"][row]), quote(nodes, row)) for row in involved]
-    about = [(said[earlier], said[later]) for earlier, later in places]
-    features = pair_features(
-        [(earlier.sentence, later.sentence) for earlier, later in about],
-        model.topics(vectors[involved])[places],
-        vectors[pairs].prod(axis=1).sum(axis=1),
-        np.diff(times[pairs])[:, 0],
-    )
-    logits = model.decide("relate", stacked("relate", features), about)
-    margins = rule.margin, rule.unhinted_margin
-    choices = (logits - [penalties(a.sentence, b.sentence, *margins) for a, b in about]).argmax(1)
-    earlier, later = nodes["id"][pairs[choices == _MERGE]].T
-    graph.connect(SAME, later, earlier)
-    _end(graph, *pairs[choices == _END].T)
+    _link(graph, SAME, pairs[merged & ~ended], 0 * verdicts.repeats[merged & ~ended])
+    _link(graph, REVISES, pairs[doubted | ended], verdicts.revises[doubted | ended])
+    _end(graph, *pairs[ended].T)
+    _take_back(graph, pairs[ended & verdicts.undoes, 0])
+
+
+def _strongest(later: Array, chances: Array, chosen: Array) -> Array:
+    order = np.flatnonzero(chosen)[np.argsort(-chances[chosen], kind="stable")]
+    return np.isin(np.arange(len(later)), order[rank_in_group(later[order]) < _MOST_DOUBTED])
+
+
+def _link(graph: SemanticGraph, kind: int, pairs: Array, weights: Array) -> None:
+    """Unless they are linked already, as after an edit."""
+    size = len(graph.nodes)
+    new = ~np.isin(pairs @ [1, size], [size, 1] @ linked_rows(graph, kind))
+    earlier, later = graph.nodes["id"][pairs[new]].T
+    graph.connect(kind, later, earlier, weights[new])
 
 
 def _end(graph: SemanticGraph, earlier: Array, later: Array) -> None:
@@ -92,3 +90,15 @@ def _end(graph: SemanticGraph, earlier: Array, later: Array) -> None:
         until[alike] = np.fmin(until[alike], until[row])
     changed = np.flatnonzero(~np.isnan(until) & (until != nodes["valid_until"]))
     nodes.set(changed, valid_until=until[changed])
+
+
+def _take_back(graph: SemanticGraph, rows: Array) -> None:
+    """What these statements had ended or doubted holds again."""
+    nodes, (later, earlier) = graph.nodes, linked_rows(graph, REVISES)
+    if (own := np.isin(later, rows)).any():
+        groups, until = same_groups(graph), nodes["valid_until"]
+        revised = np.isin(groups, groups[earlier[own]])
+        nodes.set(
+            np.flatnonzero(revised & np.isin(until, nodes["valid_from"][rows])), valid_until=np.nan
+        )
+        graph.edges.remove(graph.links(REVISES)[own])

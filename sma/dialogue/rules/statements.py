@@ -7,14 +7,18 @@ import numpy as np
 from scipy.special import softmax
 
 from sma._utils.settings import within
+from sma._utils.tensors import rank_in_group
 from sma.dialogue.models.features import sentence_features
 from sma.dialogue.models.inputs import stacked
+from sma.dialogue.models.reviser import PASTES, STATES, UNDOES
 from sma.dialogue.rules.context import DialogueContext
-from sma.dialogue.schema import FACT
+from sma.dialogue.schema import ENDING, FACT
 from sma.dialogue.state.entities import mention
-from sma.dialogue.text.attributes import attributes
-from sma.dialogue.text.words import names, sentences
+from sma.dialogue.text.words import names
 from sma.storage.state import Array
+
+_MOST_STATEMENTS = 12  # From one message. The rest of a long one is recalled as its turn.
+_STATED, _PASTED = 0.9, 0.7  # The reviser's chances at which it is believed.
 
 
 class Said(NamedTuple):
@@ -38,7 +42,7 @@ class Distil:
         said = [
             Said(int(bank["id"][row]), sentence)
             for row in bank.pending[bank["users"][bank.pending]]
-            for sentence in dict.fromkeys(sentences(bank.text(row) or ""))
+            for sentence in context.model.claims(bank.text(row) or "")
         ]
         if said:
             add_statements(context, said, self.threshold)
@@ -51,26 +55,33 @@ def add_statements(context: DialogueContext, said: list[Said], threshold: float)
     rows, vectors = bank.rows(np.array(turns)), model.embed(texts)
     features = stacked("filter", sentence_features(texts, model.topics(vectors)))
     chances = softmax(model.decide("filter", features, said), axis=1)[:, 1]
+    stances = model.stances(texts, vectors)
+    # The filter knows few ways to say things, so the reviser may speak for a claim too.
+    meant = stances[:, [STATES, UNDOES]].sum(axis=1)
+    chances = np.maximum(chances, meant * (meant > _STATED))
+    chances *= _own_words(rows, stances[:, PASTES] > _PASTED)
     salience, rising = np.rint(255 * chances), chances.argsort()
     bank.set(rows[rising], salience=salience[rising])
     repeats = context.last_context.repeats(graph.nodes)
     repeated, worthy = np.array([text in repeats for text in texts]), chances > threshold
+    best = np.argsort(-chances, kind="stable")
+    worthy[best[rank_in_group(rows[best]) >= _MOST_STATEMENTS]] = False
     if not (news := worthy & ~repeated).any():
         return rows[:0]
     kept = np.flatnonzero(news | (worthy & (rows > rows[news].min())))
 
     rows, quotes = rows[kept], [texts[place] for place in kept]
+    kinds = FACT + model.decide("store", features[kept], [said[n] for n in kept]).argmax(axis=1)
     ids = graph.nodes.add(
         vectors[kept],
         graph.bits,
-        kind=FACT + model.decide("store", features[kept], [said[n] for n in kept]).argmax(axis=1),
+        kind=np.where(stances[kept].argmax(axis=1) == UNDOES, ENDING, kinds),
         episode=bank["id"][rows],
         valid_from=bank["time"][rows],
         valid_until=np.nan,
         salience=salience[kept],
-        attributes=list(map(attributes, quotes)),
         zone=bank["zone"][rows],
-        **{name: bank[name][rows] for name in ("speaker", "marks", "pinned")},
+        **{name: bank[name][rows] for name in ("speaker", "marks", "pinned", "expires")},
         narrative=bank["concept"][rows],
     )
     worded = [
@@ -79,6 +90,13 @@ def add_statements(context: DialogueContext, said: list[Said], threshold: float)
         else own
         for own, row in zip(quotes, rows, strict=True)
     ]
-    graph.nodes.set_texts(graph.nodes.rows(ids), worded)
+    graph.nodes.set_texts(graph.nodes.rows(ids), worded, list(map(bank.note, rows)))
     mention(graph, ids, [names(own) for own in quotes])
     return ids
+
+
+def _own_words(turns: Array, pasting: Array) -> Array:
+    """False from a claim such as "Proofread this:" to the end of its turn."""
+    places = np.arange(len(turns))
+    last = np.maximum.accumulate(np.where(pasting, places, -1))
+    return np.asarray((last < 0) | (turns[last] != turns))

@@ -16,6 +16,7 @@ from sma.dialogue.state.entities import mentioned
 from sma.dialogue.state.index import TextIndex
 from sma.dialogue.state.scenes import headline
 from sma.dialogue.state.view import View
+from sma.dialogue.text.tags import tags_of
 from sma.storage.state import Array
 
 
@@ -38,6 +39,9 @@ def as_item(view: View, entry: int) -> Item:
         view.scope.policy.named(view.marks[entry]),
         bool(table["pinned"][row]),
         view.common,
+        doubted_by=tuple(map(view.name, view.doubters(entry))),
+        expires=local_time(view.expires[entry], zone) if view.expires[entry] else None,
+        **tags_of(view.note(entry)),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sma.dialogue.items import LINE, shows
+from sma.dialogue.items import LINE, lines_showing
 from sma.dialogue.schema import local_days, role_and_name, statements
 from sma.memory.core import Core
 from sma.storage.texts import TextTable
@@ -27,19 +27,24 @@ class LastContext:
 def without_recalled(core: Core[Any], content: str) -> str:
     """Without the lines that are this memory's own output."""
     lines = content.splitlines(keepends=True)
-    kept = [line for line in lines if not _wrote(core, line.strip())]
+    kept, place = [], 0
+    while place < len(lines):
+        own = _written(core, lines, place)
+        kept += [lines[place]] * (not own)
+        place += own or 1
     return content if len(kept) == len(lines) else "".join(kept).strip()
 
 
-def _wrote(core: Core[Any], line: str) -> bool:
-    if not (match := LINE.fullmatch(line)):
-        return False
+def _written(core: Core[Any], lines: list[str], place: int) -> int:
+    """How many lines, from this place on, are one of its items."""
+    if not (match := LINE.fullmatch(lines[place].strip())):
+        return 0
+    given, most = [match[2] or "", *lines[place + 1 :]], 0
     for table, column in ((core.graph.nodes, "valid_from"), (core.bank, "time")):
         days = local_days(table[column], table["zone"]).astype(str)
         for row in np.flatnonzero(days == match[1]).tolist():
             text = table.text(row) or ""
             shown = text if table is core.bank else text.rpartition("\n")[2]
             role, name = role_and_name(core.vocabulary, table["speaker"][row])
-            if shown and shows(match[2], shown, name or role):
-                return True
-    return False
+            most = max(most, lines_showing(given, shown, name or role) if shown else 0)
+    return most

@@ -6,10 +6,14 @@ from datetime import timedelta
 from difflib import SequenceMatcher
 from typing import Any
 
+import numpy as np
+
 from sma.dialogue.schema import local_time
 from sma.dialogue.state.recalled import without_recalled
 from sma.dialogue.text.messages import Message
+from sma.dialogue.text.tags import ids_in
 from sma.memory.core import Core
+from sma.storage.texts import text_bytes
 
 _BETWEEN = 1000  # Turns of other conversations that may have come since.
 
@@ -22,15 +26,31 @@ def backdated(
     One among them that is not held, perhaps as it was forgotten, comes just before the next.
     """
     given = {n: m for n, m in enumerate(messages) if m and m.time.timestamp() in undated}
-    said = {n: (m.speaker, without_recalled(core, m.content)) for n, m in given.items()}
+    said = {
+        n: (m.speaker, without_recalled(core, m.content), *ids_in(m.note)) for n, m in given.items()
+    }
     said = {n: each for n, each in said.items() if each[1]}
-    if len(said) < 2:  # A lone message is news, even if it is "Yes" again.
+    named = {n: each for n, each in said.items() if each[-1] is not None}
+    if len(said) < 2 and not named:  # A lone message is news, even if it is "Yes" again.
         return list(messages), set(undated)
     bank, speakers = core.bank, core.vocabulary.labels
     rows = bank["time"].argsort(kind="stable")[-len(said) - _BETWEEN :].tolist()
-    held = [(str(speakers[bank["speaker"][row]]), bank.text(row) or "") for row in rows]
+
+    def key(row: int) -> tuple[str, str, str | None, str | None]:
+        return str(speakers[bank["speaker"][row]]), bank.text(row) or "", *ids_in(bank.note(row))
+
+    sessions = {each[2] for each in said.values()}
+    held = {row: own for row in rows if (own := key(row))[2] in sessions}
+    rows = list(held)
     places = list(said)
-    matches = {places[b]: rows[a] for a, b in _sent_before(held, list(said.values()))}
+    matches = {
+        places[b]: rows[a] for a, b in _sent_before(list(held.values()), list(said.values()))
+    }
+    if named:  # An id tells a message however long ago it came.
+        sizes = [text_bytes(each[1]) for each in named.values()]
+        alike = np.isin(bank["text_bytes"] - bank["note_bytes"], sizes)
+        rows_by_key = {key(row): row for row in np.flatnonzero(alike).tolist()}
+        matches |= {n: rows_by_key[each] for n, each in named.items() if each in rows_by_key}
     dated, times, time = list(messages), set(undated), None
     for place in reversed(given):
         if (row := matches.get(place)) is not None:

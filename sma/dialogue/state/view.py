@@ -1,5 +1,6 @@
 """Which of a memory's turns and nodes are visible at a moment, and which of them still hold."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,10 +11,12 @@ from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.schema import (
     ENDING,
     NARRATIVE,
+    REVISES,
     SAME,
     SCENE_GAP,
     item_id,
     role_and_name,
+    turn_number,
 )
 from sma.episodic.bank import EpisodicBank
 from sma.semantic.graph import SemanticGraph
@@ -21,6 +24,7 @@ from sma.storage.labels import Vocabulary
 from sma.storage.state import Array
 
 _WORKING_TURNS = 6
+_IDLE_BYTES = 60  # Beside its statements, a turn may have so much and still end with them.
 
 
 class View:
@@ -28,7 +32,7 @@ class View:
 
     An *entry* is the row of a turn, or the number of turns plus the row of a node. `times`, `until`
     (NaN while it holds), `turn` (the id of its source) and the rest are by entry. What the `scope`
-    withholds is not `known`, and nothing here gives it out.
+    withholds is not `known`, and nothing here gives it out. Nor is what fails `where`.
     """
 
     def __init__(
@@ -39,6 +43,7 @@ class View:
         common: bool,
         scope: Scope,
         as_of: float = np.inf,
+        where: Callable[[str], bool] | None = None,
     ) -> None:
         self.bank, self.graph, self.nodes, nodes = bank, graph, graph.nodes, graph.nodes
         self.speakers, self.common, self.scope = speakers, common, scope
@@ -53,20 +58,37 @@ class View:
         members = np.bincount(parents, minlength=len(self.ids) + 1)[len(bank) : -1]
         whole = (nodes["kind"] == NARRATIVE) & (members >= nodes["turns"])
         self._own_marks = np.append(np.ones(len(bank), bool), ~whole & (nodes["kind"] <= NARRATIVE))
-        hidden = np.append(self._own_marks & self.scope.withheld(self.marks, self.times), False)
+        self.expires = self.column("expires")
+        withheld = scope.withheld(self.marks, self.times) | scope.past(self.expires)
+        hidden = np.append(self._own_marks & withheld, False)
         hidden[parents[hidden[: len(bank)]]] = True
         self.shown = (self.kind <= NARRATIVE) & ~hidden[:-1]
         self.known = self.shown & (self.times <= as_of) & (self.kind <= ENDING)
+        if where:
+            self.known[self.known] = [
+                where(self.note(e)) for e in np.flatnonzero(self.known).tolist()
+            ]
 
         held = np.isin(self.turn, bank["id"]) & (self.kind <= ENDING)
         self.turn_entry = np.where(held, bank.rows(self.turn), -1)  # -1 if it is forgotten.
         ended = np.where(nodes["valid_until"] <= as_of, nodes["valid_until"], np.nan)
         self.until = np.concatenate([np.full(len(bank), np.nan), ended])
-        np.fmin.at(self.until, self.turn_entry[held], self.until[held])
+        self._later, self._earlier = len(bank) + linked_rows(graph, REVISES)
+        # A turn that says much else is only doubted, since the rest may be true.
+        sizes, stated = (
+            self.column("text_bytes") - self.column("note_bytes"),
+            held & (self.kind > 0),
+        )
+        rest = sizes - np.bincount(self.turn_entry[stated], sizes[stated], len(sizes))
+        ends = stated & (rest[self.turn_entry] <= _IDLE_BYTES)
+        ends |= stated & ~np.isin(np.arange(len(sizes)), self._earlier)  # Format 1 has no links.
+        np.fmin.at(self.until, self.turn_entry[ends], self.until[ends])
         # An assistant's reply tends to repeat what it was told, so it ends with that.
         prompt, reply = self.turns[:-1], self.turns[1:]
         replying = ~bank["users"][reply] & (np.diff(bank["time"][self.turns]) <= SCENE_GAP)
         self.until[reply[replying]] = self.until[prompt[replying]]
+        self._prompt = np.arange(len(bank))
+        self._prompt[reply[replying]] = prompt[replying]
 
     def column(self, name: str) -> Array:
         return np.concatenate([self.bank[name], self.nodes[name]])
@@ -75,9 +97,17 @@ class View:
         """The id that users see."""
         return item_id(self.kind[entry], self.ids[entry], self.common)
 
+    def entry(self, name: str) -> int:
+        """Of the turn or statement with this id."""
+        ids = np.array([turn_number(name.replace("f", ""))])
+        return int(
+            (self.bank.rows(ids) if "t" in name else len(self.bank) + self.nodes.rows(ids))[0]
+        )
+
     def refusals(self) -> Array:
         """Why each entry may not be held any longer, or "" if it may."""
-        return np.where(self._own_marks, self.scope.refusals(self.marks, self.times), "")
+        reasons = self.scope.refusals(self.marks, self.times, self.expires)
+        return np.where(self._own_marks, reasons, "")
 
     def by(self, user: str) -> Array:
         """Which entries are this user's: of the common memory, those that they wrote."""
@@ -90,6 +120,10 @@ class View:
     def text(self, entry: int) -> str:
         turns = len(self.bank)
         return (self.bank.text(entry) if entry < turns else self.nodes.text(entry - turns)) or ""
+
+    def note(self, entry: int) -> str:
+        turns = len(self.bank)
+        return self.bank.note(entry) if entry < turns else self.nodes.note(entry - turns)
 
     @cached_property
     def _groups(self) -> Array:
@@ -104,6 +138,25 @@ class View:
         together = np.isclose(self.until[group], self.until[entry], 0, 0, equal_nan=True)
         group = group[together & self.known[group]]
         return np.asarray(group[self.times[group].argsort(kind="stable")])
+
+    def doubters(self, entry: int) -> list[int]:
+        """The later statements, newest first, that hold and may have replaced this entry."""
+        if not len(self._later) or not np.isnan(self.until[entry]):
+            return []
+        if entry < len(self.bank):
+            turn = self._prompt[entry]
+            own = (self.turn_entry[self._earlier] == turn) & (self.turn_entry[self._later] != turn)
+        else:  # To say it again settles the doubts that came before.
+            alike = self.alike(entry)
+            own = np.isin(self._earlier, alike) & ~np.isin(self._later, alike)
+            own &= self.times[self._later] >= self.times[alike[-1]]
+        later = reached = np.unique(self._later[own])
+        while len(reached):  # What has ended since hands its doubt on.
+            ended = reached[~np.isnan(self.until[reached])]
+            reached = np.setdiff1d(self._later[np.isin(self._earlier, ended)], later)
+            later = np.append(later, reached)
+        later = self.in_order(later[np.isnan(self.until[later])])
+        return list(dict.fromkeys(int(self.alike(each)[-1]) for each in later[::-1]))
 
     def in_order(self, entries: Array) -> Array:
         entries = entries[self.known[entries]]
@@ -122,7 +175,14 @@ class View:
 
 def same_groups(graph: SemanticGraph) -> Array:
     """A number [nodes] that is equal for statements that say the same."""
-    links, size = graph.links(SAME), len(graph.nodes)
-    ends = tuple(graph.nodes.rows(graph.edges[end][links]) for end in ("source", "target"))
-    joined = coo_array((np.ones(len(links)), ends), shape=(size, size))
-    return np.asarray(connected_components(joined, directed=False)[1]) if size else links
+    ends, size = linked_rows(graph, SAME), len(graph.nodes)
+    if not ends.size:
+        return np.arange(size)
+    joined = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(size, size))
+    return np.asarray(connected_components(joined, directed=False)[1])
+
+
+def linked_rows(graph: SemanticGraph, kind: int) -> Array:
+    """The rows [2, edges] of the later and the earlier node of each edge of this kind."""
+    links = graph.links(kind)
+    return np.stack([graph.nodes.rows(graph.edges[end][links]) for end in ("source", "target")])

@@ -45,7 +45,7 @@ class StoredCore(Persistent):
 
     def __init__(self, database: Database, owner: str, options: Options) -> None:
         super().__init__(database, owner)
-        self._options, self._common = options, owner == COMMON
+        self.owner, self._options, self._common = owner, options, owner == COMMON
         self.core: DialogueCore | None = None
         self._reset()
 
@@ -53,9 +53,11 @@ class StoredCore(Persistent):
         return self.transaction() if self.database.exists else nullcontext()
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
+    def changing(self, last: int | None = None) -> Iterator[None]:
+        """`last` is the id of the last turn that the file has known, if the core has later ones."""
         with super().changing():
-            last = self.core.bank.last_id if self.core else 0
+            if last is None:
+                last = self.core.bank.last_id if self.core else 0
             yield
             ids, now = self.core.bank["id"].tolist() if self.core else [], int(time.time())
             self.sources = {turn: (None, now) for turn in ids if turn > last}

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from threading import Lock, RLock
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,13 +15,14 @@ from sma._utils.limits import LONGEST_LABEL
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.editing.erased import lost, said
 from sma.dialogue.editing.removal import remove
+from sma.dialogue.models.reviser import wording
 from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.schema import item_id, item_text, statements
 from sma.dialogue.state.recalled import LastContext
 from sma.dialogue.storage.ledger import Ledger
 from sma.dialogue.storage.owner import InertCore, Options, StoredCore
 from sma.dialogue.storage.reads import Reads
-from sma.dialogue.text.attributes import attributes, subject
+from sma.dialogue.text.attributes import attributes
 from sma.dialogue.text.parsing import parse
 from sma.dialogue.text.words import excerpt, sentences, stem
 from sma.storage.database import COMMON, Database
@@ -27,6 +30,14 @@ from sma.storage.state import Array
 
 ADDED = "a message was added"
 FULL = "forgot", "the budget is full"
+
+
+class Standing(NamedTuple):
+    """Keys of all turns and statements, and of those that have ended. A statement's is odd."""
+
+    held: Array
+    ended: Array
+    last_turn: int
 
 
 class Store:
@@ -37,6 +48,25 @@ class Store:
         self.reads = Reads(database, self.ledger)
         self._options = options
         self._owners: dict[str, StoredCore] = {}
+        self._turns, self._turns_lock = WeakValueDictionary[str, Any](), Lock()
+
+    def turn_of(self, owner: str) -> AbstractContextManager[Any]:
+        """Held while a core is checked out. Take a user's, then the common one, then the file."""
+        with self._turns_lock:
+            turn: AbstractContextManager[Any] = self._turns.setdefault(owner, RLock())
+        return turn
+
+    def check_out(self, owner: str) -> StoredCore:
+        """The owner's copy, to be changed outside any transaction. Others would load a new one."""
+        self.core(owner)
+        return self._owners.pop(owner)
+
+    def check_in(self, draft: StoredCore) -> bool:
+        """Take it back, unless the file's copy has changed meanwhile."""
+        with self.database.transaction() as connection:
+            if current := not draft.mirror.is_behind(connection):
+                self._owners[draft.owner] = draft
+        return current
 
     def stored(self, owner: str) -> StoredCore:
         with self.database.lock:
@@ -86,13 +116,21 @@ class Store:
 
     @contextmanager
     def changing(
-        self, owner: str, user: str | None, why: str, gone: tuple[str, str] | None = None
+        self,
+        owner: str,
+        user: str | None,
+        why: str,
+        gone: tuple[str, str] | None = None,
+        before: Standing | None = None,
     ) -> Iterator[StoredCore]:
-        """Logs under `user` what the change did. `gone` is the action and reason for what went."""
-        with (stored := self.stored(owner)).changing():
-            held, ended = _standing(stored.core)
+        """Logs under `user` what the change did. `gone` is the action and reason for what went.
+
+        `before` is needed if the core has been changed already.
+        """
+        with (stored := self.stored(owner)).changing(before and before.last_turn):
+            held, ended, _ = before or standing(stored.core)
             yield stored
-            now_held, now_ended = _standing(stored.core)
+            now_held, now_ended, _ = standing(stored.core)
             new, went = np.setdiff1d(now_held, held), np.setdiff1d(held, now_held)
             for (action, reason), keys in (
                 (("stored", why), new),
@@ -117,7 +155,8 @@ class Store:
     def _remove_refused(self, owner: str, user: str, core: DialogueCore) -> str:
         """Those that are refused for one reason, which it returns, or "" if none is."""
         scope = self.scope(user, owner)
-        if not scope.restricts:
+        expired = (scope.past(table["expires"]).any() for table in (core.bank, core.graph.nodes))
+        if not (scope.restricts or any(expired)):
             return ""
         view = core.view(scope)
         reasons = np.where(view.by(user), view.refusals(), "")
@@ -160,7 +199,7 @@ class Store:
         """Leave no copy of what these owners have lost, in this process or in the file."""
         with self.database.lock:
             self.release(*owners)
-            for cached in (parse, attributes, subject, stem):
+            for cached in (parse, attributes, stem, wording):
                 cached.cache_clear()
             re.purge()  # Speakers' names become patterns.
             if self.database.exists:
@@ -177,10 +216,10 @@ def _size(core: DialogueCore) -> int:
     return len(core.bank) + len(statements(core.graph.nodes))
 
 
-def _standing(core: DialogueCore | None) -> tuple[Array, Array]:
-    """Keys of all turns and statements, and of those that have ended. A statement's is odd."""
+def standing(core: DialogueCore | None) -> Standing:
     if core is None:
-        return np.zeros(0, int), np.zeros(0, int)
+        return Standing(np.zeros(0, int), np.zeros(0, int), 0)
     nodes, rows = core.graph.nodes, statements(core.graph.nodes)
     stated = 2 * nodes["id"][rows] + 1
-    return np.append(2 * core.bank["id"], stated), stated[~np.isnan(nodes["valid_until"][rows])]
+    ended = stated[~np.isnan(nodes["valid_until"][rows])]
+    return Standing(np.append(2 * core.bank["id"], stated), ended, core.bank.last_id)

@@ -1,7 +1,6 @@
-"""Whom a sentence is about, and which of a few attributes that have one value at a time it gives.
+"""Which of a few common attributes a sentence gives, by its English wording.
 
-A name can pull a sentence's vector far from its meaning ("I work at Fiat" lies among cars), so the
-commonest attributes are also told by their wording, in English. Others are left to the vectors.
+They decide nothing: they are features of the policy, which every released policy's file expects.
 """
 
 import re
@@ -28,11 +27,6 @@ _ATTRIBUTES = [
     )
 ]
 ATTRIBUTE_PATTERNS = [pattern.pattern for pattern in _ATTRIBUTES]
-_RELATIVE = re.compile(
-    r"\bmy (?:\w+ )?(sister|brother|mother|mum|mom|father|dad|wife|husband|son|daughter|cousin|aunt"
-    r"|uncle|grand\w+|niece|nephew|friend|neighbou?r|colleague|roommate)\b(?-i:( [A-Z]\w+)?)",
-    re.IGNORECASE,
-)
 
 
 @lru_cache(maxsize=2**13)
@@ -40,11 +34,3 @@ def attributes(sentence: str) -> int:
     """A bit for each that it speaks of."""
     plain = sentence.replace("\u2019", "'")
     return sum(1 << bit for bit, pattern in enumerate(_ATTRIBUTES) if pattern.search(plain))
-
-
-@lru_cache(maxsize=2**13)
-def subject(sentence: str) -> str:
-    """The relative or friend whom it starts by naming, or nothing."""
-    found = _RELATIVE.search(sentence)
-    leads = found and not re.search(r"\b(i|we|is)\b", sentence[: found.start()][-30:], re.I)
-    return "".join(found.groups("")).lower() if found and leads else ""

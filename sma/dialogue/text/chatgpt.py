@@ -57,4 +57,6 @@ def _shown(conversation: dict[str, Any]) -> Iterator[dict[str, Any]]:
             "role": "system" if hidden else message["author"]["role"],
             "content": content.get("parts") or [content | {"thought": thought}] * bool(content),
             "time": time,
+            "id": message.get("id"),
+            "session": conversation.get("conversation_id") or conversation.get("id"),
         }

@@ -14,8 +14,10 @@ from dateutil.parser import parse
 from sma._utils.errors import SMAError, located, require
 from sma._utils.limits import LONGEST_LABEL, LONGEST_ROW
 from sma.dialogue.text.shapes import USER, as_fields, texts_by_role
+from sma.dialogue.text.tags import as_note
 
 TIMES = ("time", "timestamp", "created_at", "datetime", "date")
+ODD_METADATA = "its metadata is not a dictionary"
 # Beside ISO 8601: 2025/01/13, 13 JAN 2025 and JANUARY 13, 2025.
 _UNAMBIGUOUS = re.compile(
     r"(\d{4}/\d\d?/\d\d?|\d\d? [A-Z]{3,9},? \d{4}|[A-Z]{3,9} \d\d?,? \d{4})"
@@ -35,6 +37,8 @@ class Message:
     name: str | None = None
     was_reply: bool = False  # Before it was put in a user's name.
     place: int = field(default=0, compare=False)  # Of what it came from, among those given.
+    note: str = ""  # Its ids and metadata.
+    expires: float = 0  # In Unix seconds, or 0 for never.
 
     @property
     def is_reply(self) -> bool:
@@ -46,12 +50,16 @@ class Message:
 
 
 def checked_messages(
-    given: Iterable[Any], places: list[str] | None = None, left_out: Counter[str] | None = None
+    given: Iterable[Any],
+    places: list[str] | None = None,
+    left_out: Counter[str] | None = None,
+    usual: Mapping[str, Any] | None = None,
 ) -> list[Message | None]:
     """None stands for an instruction or an empty message. `places` name them in errors.
 
     A message with no time comes just after the one before it, or else now. One that has both a
     tool's result and a user's words gives two. `left_out` counts what is not kept, by its reason.
+    `usual` has the `session`, `metadata` and `expires` of those that do not give their own.
     """
     left_out = Counter() if left_out is None else left_out
     require(not isinstance(given, str | Mapping), "Give a list of messages, even for one.")
@@ -60,23 +68,41 @@ def checked_messages(
     for number, fields in enumerate(map(as_fields, given)):
         with located(places[number] if places else f"Message {number}"):
             require(isinstance(fields, Mapping), "It needs a role and a content.")
-            stamps = (fields.get(name) for name in TIMES)
-            # NaN is a table's gap.
-            stamp = next((s for s in stamps if s is not None and s == s and s != ""), None)
+            stamp = _first(*map(fields.get, TIMES))
             time = time + timedelta(microseconds=10) if stamp is None else as_time(stamp)
             texts = texts_by_role(fields, left_out).items()
             name = fields.get("name") or None
-            own: list[Message | None] = [_message(*each, name, time, number) for each in texts]
+            attached = {"place": number, **_attached(fields, usual or {}, time, left_out)}
+            own: list[Message | None] = [_message(*each, name, time, attached) for each in texts]
             messages += own or [None]
     return messages
 
 
-def _message(role: str, text: str, name: Any, time: datetime, place: int) -> Message:
+def _first(*values: Any) -> Any:
+    """That is no gap, which in a table may be NaN."""
+    return next((own for own in values if own is not None and own == own and own != ""), None)
+
+
+def _attached(
+    fields: Mapping[str, Any], usual: Mapping[str, Any], time: datetime, left_out: Counter[str]
+) -> dict[str, Any]:
+    session, expires = (_first(fields.get(key), usual.get(key)) for key in ("session", "expires"))
+    if not isinstance(metadata := _first(fields.get("metadata"), {}), Mapping):
+        left_out[ODD_METADATA] += 1
+        metadata = {}
+    note = as_note(_first(fields.get("id")), session, {**(usual.get("metadata") or {}), **metadata})
+    if expires is None:
+        return {"note": note}
+    end = time + expires if isinstance(expires, timedelta) else as_time(expires, day_end=True)
+    return {"note": note, "expires": max(end.timestamp(), 1)}
+
+
+def _message(role: str, text: str, name: Any, time: datetime, attached: dict[str, Any]) -> Message:
     named = name is None or (isinstance(name, str) and len(name) <= LONGEST_LABEL)
     require(named, f"Its name must be a text of up to {LONGEST_LABEL:,} characters.")
     require(len(text) <= LONGEST_ROW, f"It is longer than {LONGEST_ROW:,} characters.")
     content = _ODD_SPACES.sub(" ", text)  # They would hide its wording.
-    return Message(role, content, time, name, place=place)
+    return Message(role, content, time, name, **attached)
 
 
 def as_time(value: Time, day_end: bool = False, zone: tzinfo = UTC) -> datetime:

@@ -49,8 +49,8 @@ _MARKERS = [
         ("once|twice", r"\d"),
     )
 ]
-NEGATED, _ENDED, ALSO, _LIKES, _DISLIKES = 5, 6, 10, 11, 12
-CHANGES = (_ENDED, 7, 8, 9, 17)  # The markers of a change.
+NEGATED, _ENDED, _LIKES, _DISLIKES = 5, 6, 11, 12
+_CHANGES, _HEDGES = (NEGATED, _ENDED, 7, 8, 9), (13, 14, 17)
 _CLAUSE = re.compile(
     r"[;\u2014]|, (?:and|so) | (?:and|to) (?=join|[a-z]+ed\b|bought|took|got)"
     r"|\b(?:but|now|(?=instead of|rather than))",
@@ -113,6 +113,12 @@ def parse(sentence: str) -> Parse:
         next(filter(None, map(_feeling, clauses[::-1])), 0),
         frozenset(hashed(stem(word), SHARED_WORDS) for word in words(sentence)),
     )
+
+
+def tells_of_change(sentence: str) -> bool:
+    """A word of it speaks of one, and none makes it a plan, a supposition or a concession."""
+    found = parse(sentence).markers
+    return any(found[n] for n in _CHANGES) and not any(found[n] for n in _HEDGES)
 
 
 def _feeling(clause: str) -> int:

@@ -34,8 +34,12 @@ def sentences(text: str) -> list[str]:
 
 def excerpt(text: str, first: int, last: int) -> str:
     """Those of its sentences, with an ellipsis for any before or after."""
-    parts = sentences(text)
-    return " ".join(["…"] * (first > 0) + parts[first : last + 1] + ["…"] * (last < len(parts) - 1))
+    spans, end = [], 0
+    for part in sentences(text):
+        start = text.index(part, end)
+        spans.append((start, end := start + len(part)))
+    body = text[spans[first][0] : spans[last][1]]
+    return "… " * (first > 0) + body + " …" * (last < len(spans) - 1)
 
 
 def words(text: str) -> list[str]:

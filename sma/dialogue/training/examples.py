@@ -120,7 +120,7 @@ def make_example(
     }
     cases, columns = [], []
     for question in history.questions:
-        entries, named = candidates(memory, question.text, question.time, view.known)
+        entries, named, _ = candidates(memory, question.text, question.time, view.known)
         columns = [name for name, own in named.items() for _ in range(own[0].size)]
         own = [_said(view, entry) for entry in entries]
         pairs = [(row, n, later) for n, s in enumerate(own) for row, later in endings.get(s, ())]

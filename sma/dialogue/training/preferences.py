@@ -118,7 +118,7 @@ def planted_pairs(
 
 def _best_candidates(memory: Searchable, question: Question) -> tuple[Array, Array]:
     view = memory.view
-    entries, _, cosines = ranked(
+    entries, _, cosines, _ = ranked(
         memory, question.text, question.time, view.known & np.isnan(view.until)
     )
     return entries[:_CANDIDATES], recall_features(
