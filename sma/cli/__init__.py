@@ -83,7 +83,8 @@ def reproduce(
     \b
     TABLE                main, tables, claims, transfer, knowledge, budget,
                          ablations, robustness, drift, themes, calibration,
-                         dialogue; all by default
+                         dialogue, protocols, published; all by default
+                         or dialogue-answers, with llm.url=URL llm.model=NAME
     out=runs/reproduce   or runs/quick
     workers=N            local processes; one for each core by default
     launcher=ray address=HOST:PORT

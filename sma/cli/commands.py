@@ -18,7 +18,7 @@ from sma.reporting.figures import curves, save_figure
 from sma.reporting.report import tables, write_report
 from sma.reporting.results import Run, by
 
-_DIALOGUE = "dialogue"
+_DIALOGUE, _ANSWERS = "dialogue", "dialogue-answers"
 _MOST_WORKERS = 8  # Unless asked for: each takes a gigabyte or two.
 
 
@@ -48,14 +48,19 @@ def reproduce_tables(arguments: Sequence[str], quick: bool) -> None:
     options = read_options([argument for argument in arguments if "=" in argument])
     options = {"out": "runs/quick" if quick else "runs/reproduce", **options}
     for name in names:
-        look_up("table", name, dict.fromkeys([*table_specs(), _DIALOGUE]))
+        look_up("table", name, dict.fromkeys([*table_specs(), _DIALOGUE, _ANSWERS]))
     if not names:  # `benchmark` and `methods` choose among the runs on streams.
         names = [*table_specs(), *[_DIALOGUE] * options.keys().isdisjoint(["benchmark", "methods"])]
-    streams = [name for name in names if name != _DIALOGUE]
+    require(
+        _ANSWERS not in names or len(names) == 1,
+        f"{_ANSWERS} has options of its own: make it apart from the other tables.",
+    )
+    streams = [name for name in names if name not in (_DIALOGUE, _ANSWERS)]
     failed = _reproduce_streams(streams, options, quick) if streams else []
-    if _DIALOGUE in names:
-        shared = ("out", "device", "encoder") if streams else options.keys() - {"workers"}
-        _reproduce_dialogue({key: options[key] for key in shared if key in options}, quick)
+    shared = ("out", "device", "encoder") if len(names) > 1 else options.keys() - {"workers"}
+    for name, reproduce in {_DIALOGUE: _reproduce_dialogue, _ANSWERS: _reproduce_answers}.items():
+        if name in names:
+            reproduce({key: options[key] for key in shared if key in options}, quick)
     folder = Path(options["out"]).expanduser()
     print(f"Wrote {write_report(folder)}, with tables/ and figures/ beside it.")
     raise_failures(failed)
@@ -87,6 +92,13 @@ def _reproduce_dialogue(options: dict[str, Any], quick: bool) -> None:
 
     study = Study(fill(DialogueConfig, options), quick)
     _publish(_DIALOGUE, reproduce_dialogue(study, say), study.folder)
+
+
+def _reproduce_answers(options: dict[str, Any], quick: bool) -> None:
+    from sma.evaluation.dialogue.answers import AnswersConfig, reproduce_answers
+
+    config = fill(AnswersConfig, options)
+    _publish(_ANSWERS, reproduce_answers(config, quick, say), Path(config.out).expanduser())
 
 
 def _publish(name: str, result: Sweep, folder: Path) -> None:

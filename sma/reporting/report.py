@@ -12,6 +12,7 @@ from sma._utils.errors import require
 from sma._utils.files import file_name, write_atomically
 from sma.reporting.ablations import ablation_table, robustness_table, themes_table
 from sma.reporting.accumulated import each_benchmark, told_apart
+from sma.reporting.answers import answers_table
 from sma.reporting.budget import budget_figure, budget_table
 from sma.reporting.comparison import comparison, retention_table
 from sma.reporting.dialogue import dialogue_tables
@@ -33,6 +34,7 @@ from sma.reporting.view import EVERYTHING, View
 _ORDER = (
     *("results", "claims", "main", "protocols", "published", "tables", "budget", "transfer"),
     *("knowledge", "ablations", "robustness", "drift", "themes", "calibration", "dialogue"),
+    "dialogue-answers",
 )
 _SINGLE_TABLES = {
     "claims": claims_table,
@@ -64,6 +66,8 @@ def tables(name: str, results: dict[str, Any], view: View = EVERYTHING) -> list[
         return list(each_benchmark(results, lambda own: tables(name, own, view)))
     if name == "dialogue":
         return dialogue_tables(runs)
+    if name == "dialogue-answers":
+        return [answers_table(runs)]
     if name in _SINGLE_TABLES:
         made = [_SINGLE_TABLES[name](runs)]
     elif name in _GRIDS:

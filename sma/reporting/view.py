@@ -9,7 +9,12 @@ from sma._utils.errors import look_up, require
 from sma.reporting.measures import MEASURES, measured
 from sma.reporting.results import Run, by
 
-_WHOLE = ("claims", "tables", "dialogue")  # Their verdicts would be wrong with runs left out.
+_WHOLE = (
+    "claims",
+    "tables",
+    "dialogue",
+    "dialogue-answers",
+)  # Their verdicts would be wrong with runs left out.
 
 
 @dataclass(frozen=True)

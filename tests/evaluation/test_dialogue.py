@@ -4,12 +4,18 @@ import numpy as np
 import pytest
 
 from sma.data.conversations.confaide import load_confaide
-from sma.data.conversations.history import Question
+from sma.data.conversations.history import Question, Turn
 from sma.data.conversations.locomo import load_locomo
-from sma.dialogue import Item
+from sma.dialogue import LLM, Item
+from sma.dialogue.models.llm import LLMOptions
+from sma.dialogue.text.words import count_tokens
+from sma.encoders.hashing import HashingEncoder
 from sma.evaluation.dialogue import sensitivity, study
+from sma.evaluation.dialogue.answers import AnswersConfig, reproduce_answers
 from sma.evaluation.dialogue.benchmarks import run
-from sma.evaluation.dialogue.metrics import first_turns, profile_scores
+from sma.evaluation.dialogue.methods import Blend, Transcript
+from sma.evaluation.dialogue.metrics import first_turns, profile_scores, retrieval_scores, token_f1
+from sma.reporting.answers import answers_table
 from sma.reporting.dialogue import dialogue_tables
 from tests.helpers import needs_data
 
@@ -39,6 +45,44 @@ def test_scores_worked_by_hand(items, missed, stale, consistent):
 def test_a_fact_counts_as_every_turn_that_it_cites():
     items = [item("a", 1, 2), item("b", 2), item("c", 3), item("d", 4)]
     assert first_turns(items, 3) == items[:3]
+
+
+@pytest.mark.parametrize(
+    ("answer", "f1"), [("The red kites", 1), ("a kite", 2 / 3), ("red red car", 0.4), ("", 0)]
+)
+def test_token_f1_worked_by_hand(answer, f1):
+    assert token_f1(answer, "red kite.") == pytest.approx(f1)
+
+
+def test_three_measures_of_retrieval_worked_by_hand():
+    history = [Turn("user", "", NOW, thread=session) for session in "aabbb"]
+    scores = retrieval_scores(QUESTION, [1, 3], history)
+    assert scores == {"questions": 1, "recall": 0.5, "any": True, "all": False, "session": 1}
+
+
+def test_a_baseline_finds_an_answer_by_the_question_before_it():
+    said = ["Lovely day.", "When is the regatta?", "In May.", "Goodbye."]
+    transcript = Transcript([Turn("user", text, NOW) for text in said], HashingEncoder(64))
+    ranking = transcript.ranking(Blend(lexical=1, before=0.5), Question("regatta", NOW, []))
+    assert ranking[:2].tolist() == [1, 2]
+
+
+@needs_data("locomo")
+@pytest.mark.slow
+def test_an_llm_is_scored_on_each_context_and_asked_nothing_twice(tmp_path, monkeypatch):
+    truths, asked = {q.text: q.answer for h in load_locomo() for q in h.questions}, []
+
+    def answer(_, question, context):
+        asked.append(count_tokens(context))
+        return truths[question.partition(": ")[2]]
+
+    monkeypatch.setattr(LLM, "answer", answer)
+    options = {"llm": LLMOptions("http://localhost", "oracle"), "encoder": "hashing"}
+    config = AnswersConfig(str(tmp_path), tokens=100, **options)
+    table, calls = answers_table(reproduce_answers(config, True, print).runs), len(asked)
+    assert {row[1] for row in table.rows} == {"100.0 (100.0 to 100.0)"} and max(asked) <= 100
+    reproduce_answers(config, True, print)
+    assert len(asked) == calls > 10
 
 
 def test_gains_are_relative_to_the_best_baseline():

@@ -43,6 +43,7 @@ class Question:
     evidence: list[frozenset[int]]
     forgotten: list[tuple[str, frozenset[int]]] = field(default_factory=list)
     kind: str = ""
+    answer: str = ""
 
 
 @dataclass(frozen=True)

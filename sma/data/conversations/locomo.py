@@ -39,5 +39,6 @@ def _history(sample: dict[str, Any]) -> History:
         named = dict.fromkeys(re.split(r"[;,\s]+", " ".join(qa["evidence"]).replace(":0", ":")))
         evidence = [frozenset([places[name]]) for name in named if name in places]
         if evidence and qa["category"] in _KINDS:
-            questions.append(Question(qa["question"], asked, evidence, kind=_KINDS[qa["category"]]))
+            kind, answer = _KINDS[qa["category"]], str(qa["answer"])
+            questions.append(Question(qa["question"], asked, evidence, kind=kind, answer=answer))
     return History(sample["sample_id"], turns, questions, labelled=False)

@@ -27,18 +27,27 @@ class Method(Protocol):
 
 @dataclass(frozen=True)
 class Blend:
-    """A turn scores dense z + lexical z + recency (its position, from 0 to 1), so weighted."""
+    """A turn scores dense z + lexical z + recency (its position, from 0 to 1), so weighted.
+
+    It also gets a share of the positive scores of the turns `before` and `after` it.
+    """
 
     dense: float = 0
     lexical: float = 0
     recency: float = 0
+    before: float = 0
+    after: float = 0
 
 
+_NEIGHBOURS = ((0, 0), (0.3, 0.15), (0.6, 0.3))
 BASELINES = {
     "recent window": [Blend(recency=1)],
-    "BM25": [Blend(lexical=1)],
-    "dense": [Blend(dense=1)],
-    "hybrid with recency": [Blend(1, w, r) for w in (0.1, 0.3, 0.6, 1) for r in (0, 0.5, 1, 2)],
+    "BM25": [Blend(0, 1, 0, *shares) for shares in _NEIGHBOURS],
+    "dense": [Blend(1, 0, 0, *shares) for shares in _NEIGHBOURS],
+    "hybrid with recency": [
+        *(Blend(1, w, r) for w in (0.1, 0.3, 0.6, 1) for r in (0, 0.5, 1, 2)),
+        *(Blend(1, w, 0, *shares) for w in (0.3, 0.6, 1) for shares in _NEIGHBOURS[1:]),
+    ],
 }
 
 
@@ -56,19 +65,24 @@ class Transcript:
         self._vectors = in_role(encoder, "passage")(np.array(texts, dtype=object))
         self._terms = Terms(list(map(hashed_terms, texts)))
 
+    def ranking(self, blend: Blend, question: Question) -> Array:
+        """Places among the `items`, best first."""
+        match = np.zeros(len(self.items))
+        if blend.dense:
+            (query,) = self._encoder(np.array([question.text], dtype=object))
+            match += blend.dense * _standard(self._vectors @ query)
+        if blend.lexical:
+            counts = self._terms.counts(np.unique(hashed_terms(question.text)))
+            match += blend.lexical * _standard(bm25(counts, self._terms.lengths, rarities(counts)))
+        scores = match + np.linspace(0, blend.recency, len(self.items))
+        scores[1:] += blend.before * match[:-1].clip(0)
+        scores[:-1] += blend.after * match[1:].clip(0)
+        return np.argsort(scores, kind="stable")[::-1]
+
     def method(self, blend: Blend) -> Method:
         def context(question: Question, tokens: int) -> list[Item]:
-            scores = np.linspace(0, blend.recency, len(self.items))
-            if blend.dense:
-                (query,) = self._encoder(np.array([question.text], dtype=object))
-                scores += blend.dense * _standard(self._vectors @ query)
-            if blend.lexical:
-                counts = self._terms.counts(np.unique(hashed_terms(question.text)))
-                scores += blend.lexical * _standard(
-                    bm25(counts, self._terms.lengths, rarities(counts))
-                )
-            ranked = np.argsort(scores, kind="stable")[::-1]
-            return fitting((self.items[n] for n in ranked), tokens, count_tokens)
+            ranked = (self.items[place] for place in self.ranking(blend, question))
+            return fitting(ranked, tokens, count_tokens)
 
         return context
 

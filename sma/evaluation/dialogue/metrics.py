@@ -1,14 +1,14 @@
 """Scores of one context, as docs/dialogue-results.md defines them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from sma.data.conversations.history import Question
+from sma.data.conversations.history import Question, Turn
 from sma.dialogue.items import Item
 from sma.dialogue.schema import turn_number
-from sma.dialogue.text.words import count_tokens
+from sma.dialogue.text.words import count_tokens, stem, words
 from sma.evaluation.dialogue.methods import MemoryMethod
 
 
@@ -19,6 +19,24 @@ def cited(items: Sequence[Item]) -> list[int]:
 
 def found(question: Question, turns: Sequence[int]) -> list[bool]:
     return [not evidence.isdisjoint(turns) for evidence in question.evidence]
+
+
+def retrieval_scores(
+    question: Question, turns: Sequence[int], history: Sequence[Turn]
+) -> dict[str, float]:
+    hits, reached = found(question, turns), {history[turn].thread for turn in turns}
+    sessions = {history[turn].thread for evidence in question.evidence for turn in evidence}
+    shares = {"recall": float(np.mean(hits)), "session": len(sessions & reached) / len(sessions)}
+    return {"questions": 1, "any": any(hits), "all": all(hits), **shares}
+
+
+def token_f1(answer: str, truth: str) -> float:
+    """As SQuAD has it, on stems."""
+    ours, theirs = (
+        Counter(stem(word) for word in words(text) if word not in ("a", "an", "the"))
+        for text in (answer, truth)
+    )
+    return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
 
 
 def stale(question: Question, items: Sequence[Item]) -> list[bool]:

@@ -29,7 +29,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no narratives": {"narratives": False},
     "no GNN": {"gnn": False},
 }
-_VERSION = 1  # Raise it when a change outdates the results, unless it changes the shipped policy.
+_VERSION = 2  # Raise it when a change outdates the results, unless it changes the shipped policy.
 
 
 @dataclass
@@ -80,8 +80,7 @@ class Study:
     @cached_property
     def folds(self) -> dict[str, int]:
         """By conversation or persona, whatever the period."""
-        people = (sorted({h.person for h in own}) for own in (self.locomo, self.memora))
-        return {person: n % FOLDS for own in people for n, person in enumerate(own)}
+        return folds_of(self.locomo) | folds_of(self.memora)
 
     @cached_property
     def shipped(self) -> DialogueModel:
@@ -104,6 +103,10 @@ class Study:
     def _examples(self) -> list[list[Example]]:
         locomo = [make_example(each, self.encoder, self.shipped.policy) for each in self.locomo]
         return [*open_examples(self.encoder, self.memora, 2 if self.quick else INVENTED), locomo]
+
+
+def folds_of(histories: list[History]) -> dict[str, int]:
+    return {person: n % FOLDS for n, person in enumerate(sorted({h.person for h in histories}))}
 
 
 def _abridged(history: History) -> History:
