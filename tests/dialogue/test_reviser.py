@@ -47,13 +47,13 @@ def test_every_line_of_the_talk_has_a_known_label():
 
 
 @pytest.mark.slow
-def test_training_teaches_a_replacement_from_one_more_of_a_kind():
+def test_training_teaches_a_move_from_somebody_elses_home():
     threads, encoder = list(invented_threads())[::3], Remembering(HashingEncoder(256))
     reviser = train_reviser(
         threads, compounds()[::10], encoder, Recipe(300, 128, 0.02, meaningless=1)
     )
-    texts = ["I live in Graz.", "I moved to Cork.", "I speak Dutch.", "I speak Finnish."]
+    texts = ["I live in Graz.", "I moved to Cork.", "My parents live in Cork."]
     meanings = np.zeros((len(texts), MEANING))
-    pairs, zeros = np.array([[0, 1], [2, 3]]), np.zeros(2)
+    pairs, zeros = np.array([[0, 1], [0, 2]]), np.zeros(2)
     chances, _ = judge_pairs(reviser, texts, meanings, pairs, zeros, zeros)
     assert chances[0, REPLACES] > 0.5 > chances[1, REPLACES]
