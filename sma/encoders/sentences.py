@@ -1,7 +1,7 @@
 """Texts through a sentence-transformers model, each after the prefix that the model expects."""
 
 import re
-from copy import copy
+from copy import copy, deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -44,6 +44,7 @@ class TextEncoder:
         require(
             len(self._given) <= 2, "Give one prefix or two, as in text:MODEL[query:][passage:]."
         )
+        self._spare: list[Any] = []  # Shared with its copies in other roles.
         name = model.removesuffix(self._ending) or DEFAULT_TEXT_MODEL
         self.checkpoint = Checkpoint(
             name, partial(_load, name, device), "encoder=hashing, which works offline"
@@ -58,6 +59,13 @@ class TextEncoder:
     def _network(self) -> Any:
         return self.checkpoint.loaded
 
+    @property
+    def _tokenizer(self) -> Any:
+        """A copy to count with. Each call sets a tokeniser's padding, under other threads' feet."""
+        if not self._spare:
+            self._spare.append(deepcopy(self._network.tokenizer))
+        return self._spare[0]
+
     def in_role(self, role: str) -> Self:
         if self._prefix(role) == self._prefix(self.role):
             return self
@@ -68,10 +76,10 @@ class TextEncoder:
     def __call__(self, texts: NDArray[Any]) -> NDArray[np.float32]:
         if self.first_release or not (room := self._room()):
             return self._embed(list(texts))
-        return in_pieces(list(texts), self._embed, counter(self._network.tokenizer), room)
+        return in_pieces(list(texts), self._embed, counter(self._tokenizer), room)
 
     def are_long(self, texts: NDArray[Any]) -> NDArray[np.bool_]:
-        room, count = self._room(), counter(self._network.tokenizer)
+        room, count = self._room(), counter(self._tokenizer)
         return np.array([room > 0 and count(text) > room for text in texts])
 
     def _embed(self, texts: list[str]) -> NDArray[np.float32]:
@@ -84,7 +92,7 @@ class TextEncoder:
         network = self._network
         if not np.isfinite(float(window := network.max_seq_length or np.inf)):
             return 0
-        taken = len(network.tokenizer(self._prefix(self.role)).input_ids)
+        taken = len(self._tokenizer(self._prefix(self.role)).input_ids)
         require(taken < window, f"The prefix fills the whole window of {self.checkpoint.name}.")
         return int(window - taken)
 

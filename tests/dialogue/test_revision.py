@@ -115,6 +115,7 @@ def test_no_true_fact_is_hidden(memory, user, said, ask, holds):
         (["I work\nat Acme.", "I joined Globex yesterday."], "Where do I work?"),
         (["I run on Mondays.", "switched my runs to fridays btw"], "Which day do I run?"),
         (["Mara Quill leads the choir.", "Oren Pike leads the choir."], "Who leads the choir?"),
+        (["mara leads the choir", "oren leads the choir"], "Who leads the choir?"),
     ],
 )
 def test_an_update_comes_first_and_is_no_repeat(memory, user, said, ask):

@@ -1,5 +1,6 @@
 """Which pairs of statements are worth comparing, and what the models make of each."""
 
+from operator import ne
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ _MERGE, _END = (CHOICES["relate"].index(choice) for choice in ("merge", "end"))
 _SUREST = 9
 _SILENCE, _VETO = -1.2, -3.3  # The most that the policy, and the reviser, can say against a doubt.
 _DISCOUNT = 0.6  # The reviser is too sure of itself on talk unlike its training data.
-_ALONE = 4.5  # What the reviser needs beyond that for an ending that the policy does not see.
+_ALONE = 4.5  # How much surer the reviser must be of an ending that the policy does not see.
 _PER_TERM = 0.5  # For each term of the earlier claim that an ending would hide.
 _SHORT = 5  # Terms. A longer claim has details that no one revision covers.
 
@@ -125,7 +126,13 @@ def _adjacent(context: DialogueContext, pairs: Array) -> Array:
 
 
 def _same_particulars(earlier: str, later: str) -> bool:
-    """A merge shows only the later words, so those need every name and number of the earlier."""
+    """A merge shows only the later words, so those need every name and number of the earlier.
+
+    Not every name has its capital, so no sentence repeats one in which only a word or two differ.
+    """
+    a, b = words(earlier), words(later)
+    if len(a) == len(b) and 0 < sum(map(ne, a, b)) <= min(2, len(a) // 2):
+        return False
     own = terms(earlier)
     particulars = {*terms(" ".join(names(earlier))), *(term for term in own if term[0].isdigit())}
     return particulars <= set(terms(later))

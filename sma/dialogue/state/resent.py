@@ -40,12 +40,13 @@ def backdated(
         return str(speakers[bank["speaker"][row]]), bank.text(row) or "", *ids_in(bank.note(row))
 
     sessions = {each[2] for each in said.values()}
-    held = {row: own for row in rows if (own := key(row))[2] in sessions}
-    rows = list(held)
-    places = list(said)
-    matches = {
-        places[b]: rows[a] for a, b in _sent_before(list(held.values()), list(said.values()))
-    }
+    held = [(row, own) for row in rows if (own := key(row))[2] in sessions]
+    places, matches = list(said), {}
+    lined_up = _sent_before([own[:3] for _, own in held], [own[:3] for own in said.values()])
+    for a, b in lined_up * (len(said) > 1):
+        (row, own), sent = held[a], said[places[b]]
+        if None in (own[3], sent[3]):  # An SDK's object has an id, and its dictionary may not.
+            matches[places[b]] = row
     if named:  # An id tells a message however long ago it came.
         sizes = [text_bytes(each[1]) for each in named.values()]
         alike = np.isin(bank["text_bytes"] - bank["note_bytes"], sizes)
