@@ -18,7 +18,7 @@ experiments:
     methods: [sma, ewc, replay-cosine]
   - benchmark: omniglot
     seeds: [0, 1, 2]
-    methods: [finetune, replay, retrain, joint]
+    methods: [finetune, replay, retrain, joint, offline]
   - benchmark: permuted-mnist
     seeds: [0, 1, 2]
     methods: [sma, finetune, ewc, replay, derpp, retrain, joint]

@@ -1,16 +1,22 @@
 # Written by experiments/tune.py: each method's best trial, and the score of every trial.
-finetune: {network: conv, distortion: 0.12, epochs: 4, optimiser: sgd, learning_rate: 0.1}
-ewc: {network: conv, distortion: 0.12, epochs: 4, learning_rate: 0.003, strength: 300}
-joint: {network: conv, distortion: 0.12, epochs: 12, batch_size: 64, learning_rate: 0.01, head: cosine}
-replay: {network: conv, distortion: 0.12, bits: 1, annealed: true, epochs: 3, learning_rate: 0.003, batch_size: 12,
-  replayed: 52}
-replay-cosine: {network: conv, distortion: 0.12, bits: 1, annealed: true, epochs: 3, learning_rate: 0.008,
-  batch_size: 12, replayed: 52}
-retrain: {network: conv, distortion: 0.12, bits: 1, epochs: 16, batch_size: 64, learning_rate: 0.003}
+finetune: {network: conv, optimiser: sgd, learning_rate: 0.3, epochs: 4, distortion: 0.12}
+ewc: {network: conv, optimiser: sgd, learning_rate: 0.3, epochs: 4, distortion: 0.12, strength: 0.0}
+joint: {network: conv, head: cosine, learning_rate: 0.00999999, epochs: 12, batch_size: 64, distortion: 0.12}
+replay: {network: conv, optimiser: sgd, learning_rate: 0.3, epochs: 3, batch_size: 12, annealed: true,
+  distortion: 0.12, bits: 1, replayed: 52, entropy_coded: true}
+replay-cosine: {network: conv, optimiser: sgd, learning_rate: 0.3, epochs: 3, batch_size: 12, annealed: true,
+  distortion: 0.12, bits: 1, replayed: 52, entropy_coded: true}
+retrain: {network: conv, head: cosine, learning_rate: 0.01, epochs: 16, batch_size: 64, distortion: 0.12,
+  entropy_coded: true}
+offline:
+  candidates:
+  - {method: joint, network: 'conv:32-64-128-256', distortion: 0.12, epochs: 12, batch_size: 64, head: cosine,
+    learning_rate: 0.005}
 validation_accuracy:
-  finetune: [0.049, 0.065, 0.05, 0.08, 0.071, 0.083]
-  ewc: [0.054, 0.164, 0.261, 0.175, 0.187, 0.139]
-  joint: [0.886, 0.919, 0.913, 0.854, 0.914, 0.935]
-  replay: [0.824, 0.86, 0.853, 0.813, 0.843, 0.81]
-  replay-cosine: [0.846, 0.867, 0.876, 0.854, 0.859, 0.864]
-  retrain: [0.912, 0.94, 0.929, 0.905, 0.934, 0.936]
+  finetune: [0.0247, 0.0103, 0.027, 0.0257, null, 0.0217]
+  ewc: [0.027, 0.0057, null, 0.0257, 0.0247, null]
+  joint: [0.8937, 0.855, 0.883, 0.887, 0.8957, 0.8577]
+  replay: [0.079, 0.7787, 0.814, 0.791, 0.798, 0.787]
+  replay-cosine: [0.4963, 0.8113, 0.842, 0.8213, 0.8353, 0.82]
+  retrain: [0.8947, 0.8757, 0.89, 0.895, 0.8947, 0.891]
+  offline: [0.8987]

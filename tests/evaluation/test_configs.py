@@ -24,12 +24,12 @@ def test_every_rival_in_the_main_table_is_tuned_on_a_seed_of_its_own(benchmark):
 
 
 @pytest.mark.parametrize("coded", [False, True])
-def test_a_baselines_published_runs_stand_only_for_plain_images(tmp_path, coded):
+def test_a_baselines_published_runs_stand_only_for_entropy_coded_images(tmp_path, coded):
     shutil.copy(Path(__file__).parents[2] / "results/main.json", tmp_path)
     options = {"benchmark": "omniglot", "out": str(tmp_path), "device": "cpu"}
     config, jobs = table_jobs("main", options | {"retrain": {"entropy_coded": coded}}, quick=False)
     done = {bool(finished(job, config.folder)) for job in jobs if job.method == "retrain"}
-    assert done == {not coded}
+    assert done == {coded}
 
 
 @pytest.mark.slow
