@@ -6,7 +6,8 @@ icd10: {sma: 35, finetune: 8, finetune-cosine: 3, ewc: 24, lwf: 4, replay: 32, r
   ranpac: 6, klda: 6, knn: 35, joint: 12, offline: 37}
 cifar100: {sma: 64, finetune: 5, finetune-cosine: 6, ewc: 12, replay: 27, replay-cosine: 20,
   derpp: 25, cls-er: 30, retrain: 10, ncm: 1, slda: 1, ranpac: 6, klda: 6, knn: 22, joint: 27}
-omniglot: {sma: 292, ewc: 63, replay-cosine: 115, finetune: 31, replay: 102, retrain: 72, joint: 85}
+omniglot: {sma: 258, ewc: 81, replay-cosine: 159, finetune: 46, replay: 145, retrain: 134, joint: 92,
+  offline: 243}
 permuted-mnist: {sma: 333, finetune: 17, ewc: 34, replay: 35, derpp: 59, retrain: 9, joint: 28}
 split-mnist: {finetune: 5, ewc: 15, replay: 12, derpp: 25, cls-er: 22, joint: 6}
 permuted-mnist-full: {finetune: 30, ewc: 43, replay: 56, derpp: 86, joint: 28}

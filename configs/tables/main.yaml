@@ -1,15 +1,16 @@
-# Every method that has been tuned on a benchmark. The two that learn from pixels have only seven.
+# Every method that has been tuned on a benchmark. The two that learn from pixels have only eight.
 shared:
   seeds: [0, 1, 2, 3, 4]
   methods: [sma, finetune, finetune-cosine, ewc, replay, replay-cosine, derpp, cls-er, retrain, ncm,
             slda, ranpac, klda, knn, joint]
 experiments:
-  - benchmark: intents
-  - benchmark: icd10
+  - &retuned
+    benchmark: intents
     methods: [sma, finetune, finetune-cosine, ewc, ewc-cosine, lwf, replay, replay-cosine, derpp,
               cls-er, er-ace, icarl, remind, retrain, ncm, slda, fecam, ranpac, klda, knn, joint,
               offline]
     ewc-cosine: {method: ewc}
+  - {<<: *retuned, benchmark: icd10}
   - benchmark: cifar100
     eval_every: 10
   - benchmark: omniglot
@@ -21,4 +22,4 @@ experiments:
     methods: [finetune, replay, retrain, joint, offline]
   - benchmark: permuted-mnist
     seeds: [0, 1, 2]
-    methods: [sma, finetune, ewc, replay, derpp, retrain, joint]
+    methods: [sma, finetune, ewc, replay, derpp, retrain, joint, offline]

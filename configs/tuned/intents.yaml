@@ -1,31 +1,51 @@
 # Written by experiments/tune.py: each method's best trial, and the score of every trial.
-finetune: {optimiser: sgd, learning_rate: 1.0}
-ewc: {optimiser: adam, learning_rate: 0.001, strength: 100}
-joint: {epochs: 20, learning_rate: 0.001, head: cosine, dropout: 0.1}
-replay: {annealed: true, batch_size: 16, bits: 2, learning_rate: 0.01, network: none}
-replay-cosine: {annealed: true, batch_size: 16, bits: 2, learning_rate: 0.1, optimiser: sgd}
-retrain: {epochs: 20, bits: 1, learning_rate: 0.005, network: 'mlp:512', dropout: 0.4}
-derpp: {annealed: true, batch_size: 16, replayed: 64, logit_bits: 2, bits: 2, alpha: 0.01, beta: 4, network: none,
-  head: cosine}
-cls-er: {annealed: true, batch_size: 16, decay: 0.97, bits: 2, consistency: 0.1, learning_rate: 0.01}
-ncm: {metric: cosine, normalise: false}
-slda: {shrinkage: 0.001}
-ranpac: {ridge: 0.001, balance: 0}
-klda: {frequency: 1, shrinkage: 0.01}
-knn: {bits: 1, sharpness: 25, neighbours: 48}
-finetune-cosine: {learning_rate: 20}
+finetune: {optimiser: sgd, learning_rate: 1.0, batch_size: 8}
+ewc: {optimiser: sgd, learning_rate: 1.0, batch_size: 8, strength: 1}
+joint: {learning_rate: 0.005, dropout: 0.4}
+replay: {network: none, learning_rate: 0.09, annealed: true, replayed: 2048}
+replay-cosine: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024}
+retrain: {network: 'mlp:512', learning_rate: 0.015, dropout: 0.6}
+derpp: {network: none, head: cosine, optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024,
+  alpha: 0.0, beta: null, logit_bits: 2}
+cls-er: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024, consistency: 0.0, decay: 0.9}
+ncm: {}
+slda: {shrinkage: 0.01}
+ranpac: {ridge: 0.003, balance: 0.25}
+klda: {shrinkage: 0.003, frequency: 0.5}
+knn: {bits: 1, neighbours: 24, sharpness: 25.0}
+finetune-cosine: {learning_rate: 2.22222, epochs: 4, batch_size: 128}
+offline:
+  candidates:
+  - {method: joint, network: 'mlp:1024', head: cosine, dropout: 0.3, learning_rate: 0.002}
+icarl: {network: none, epochs: 1, batch_size: 256, annealed: true}
+fecam: {shrinkage: 0.333333, off_diagonal: 3}
+ewc-cosine: {method: ewc, network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, epochs: 4,
+  batch_size: 128, strength: 0.0}
+lwf: {network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, epochs: 4, batch_size: 128,
+  strength: 0.0, own_head: false}
+er-ace: {network: none, learning_rate: 0.09, batch_size: 16, annealed: true, replayed: 2048}
+remind: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024, span: 2, code_bits: 4}
 validation_accuracy:
-  finetune: [0.0081, 0.0042, 0.0383, 0.0562, 0.0367, 0.0498]
-  ewc: [0.0081, 0.0078, 0.0385, 0.0529, 0.0784, 0.0063]
-  joint: [0.9296, 0.9413, 0.9419, 0.9426, 0.9384, 0.9405]
-  replay: [0.8917, 0.908, 0.7533, 0.8068, 0.906, 0.9153]
-  replay-cosine: [0.9188, 0.9118, 0.925, 0.9244, 0.9225, 0.9205]
-  retrain: [0.9234, 0.924, 0.9214, 0.9305, 0.9269, 0.8808]
-  derpp: [0.8826, 0.7321, 0.8766, 0.8975, 0.8786, 0.8207]
-  cls-er: [0.9058, 0.907, 0.906, 0.9045, 0.9075, 0.8843]
-  ncm: [0.8851, 0.8851, 0.887, 0.887, 0.8865, 0.8865]
-  slda: [0.893, 0.892, 0.8912, 0.8917, 0.8896, 0.8899]
-  ranpac: [0.9096, 0.8981, 0.9096, 0.9009, 0.9046, 0.8843]
-  klda: [0.915, 0.9157, 0.9147, 0.914, 0.9143, 0.9165]
-  knn: [0.9158, 0.9131, 0.9096, 0.9018, 0.9159, 0.8905]
-  finetune-cosine: [0.4674, 0.5199, 0.626, 0.7287, 0.7836, 0.7918]
+  finetune: [0.0154, 0.0076, 0.004, 0.0092, 0.0082, 0.0142, 0.004, 0.0082, 0.016, 0.0132, 0.004, 0.0088]
+  ewc: [0.016, 0.0068, 0.0126, 0.004, 0.0088, 0.0232, 0.0378, null, null, 0.0136, 0.008, 0.0098]
+  joint: [0.9394, 0.9422, 0.9422, 0.9302, 0.941, 0.9414, 0.9374, 0.9428, 0.9312, 0.94, 0.9426, 0.9336]
+  replay: [0.7499, 0.9164, 0.9068, 0.9158, 0.9192, 0.9116, 0.9192, 0.919, 0.907, 0.9138, 0.9122, 0.9122]
+  replay-cosine: [0.921, 0.9246, 0.9178, 0.9198, 0.9112, 0.9248, 0.9122, 0.9248, 0.9248, 0.9204, 0.9168,
+    0.9258, 0.9258]
+  retrain: [0.9242, 0.9364, 0.8808, 0.9244, 0.9324, 0.9286, 0.9318, 0.9362, 0.9276, 0.9278, 0.9304, 0.9306]
+  derpp: [0.9258, 0.9192, 0.9122, 0.9254, 0.9256, 0.9202, 0.9204, 0.9144, 0.9134, 0.9202, 0.9228, 0.9108]
+  cls-er: [0.911, 0.9046, 0.911, 0.9008, 0.9118, 0.8996, 0.9114, 0.9116, 0.91, 0.8996, 0.9118, 0.9118]
+  ncm: [0.8868, 0.885, 0.8864, 0.8868, 0.8864, 0.885]
+  slda: [0.8924, 0.892, 0.8928, 0.8924, 0.8934, 0.8936, 0.8936, 0.8936, 0.8936, 0.8936, 0.8936, 0.8936]
+  ranpac: [0.9088, 0.9124, 0.9124, 0.9114, 0.9114, 0.9106, 0.9128, 0.9124, 0.9128, 0.912, 0.9116, 0.9128]
+  klda: [0.9152, 0.915, 0.9154, 0.9146, 0.9154, 0.9152, 0.9152, 0.9142, 0.9154, 0.9148, 0.9156, 0.9148]
+  knn: [0.9152, 0.9038, 0.914, 0.9112, 0.9142, 0.917, 0.9176, 0.9044, 0.9138, 0.9142, 0.9062, 0.912]
+  finetune-cosine: [0.8579, 0.8573, 0.8639, 0.8677, 0.8575, 0.8701, 0.8599, 0.8798, 0.882, 0.882, 0.8808,
+    0.8758]
+  offline: [0.9428, 0.9484, 0.9384]
+  icarl: [0.8854, 0.7635, 0.7865, 0.8852, 0.8856, 0.8854, 0.8854, 0.8856, 0.8856, 0.8856, 0.8856, 0.8854]
+  fecam: [0.8832, 0.8846, 0.8828, 0.8848, 0.883, 0.8832, 0.8848, 0.8886, 0.8876, 0.8888, 0.8848, 0.8882]
+  ewc-cosine: [0.882, 0.882, 0.8808, 0.8758, 0.882, 0.8816, 0.882, 0.8808, 0.8758, 0.8808, 0.8758, 0.8808]
+  lwf: [0.882, 0.569, 0.0066, 0.882, 0.8808, 0.8758, 0.882, 0.8808, 0.8758, 0.882, 0.8808, 0.8762]
+  er-ace: [0.8115, 0.9138, 0.9128, 0.9126, 0.9106, 0.9136, 0.9124, 0.9192, 0.9192, 0.9128, 0.916, 0.9104]
+  remind: [0.919, 0.9238, 0.9126, 0.9092, 0.9228, 0.9234, 0.9216, 0.9206, 0.9152, 0.9102, 0.906, 0.9206]
