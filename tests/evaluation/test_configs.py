@@ -28,7 +28,8 @@ def test_a_baselines_published_runs_stand_only_for_entropy_coded_images(tmp_path
     shutil.copy(Path(__file__).parents[2] / "results/main.json", tmp_path)
     options = {"benchmark": "omniglot", "out": str(tmp_path), "device": "cpu"}
     config, jobs = table_jobs("main", options | {"retrain": {"entropy_coded": coded}}, quick=False)
-    done = {bool(finished(job, config.folder)) for job in jobs if job.method == "retrain"}
+    own = [job for job in jobs if (job.method, job.stream.title) == ("retrain", "omniglot")]
+    done = {bool(finished(job, config.folder)) for job in own}
     assert done == {coded}
 
 

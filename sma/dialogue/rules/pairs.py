@@ -97,6 +97,8 @@ def judged(context: DialogueContext, pairs: Array) -> Verdicts:
     spelled = [words(text) for text in texts]
     same = np.array([spelled[a] == spelled[b] for a, b in places])
     repeats[same], revises[same], evidence[same] = opinions[same, _MERGE], 0, -_SUREST
+    if not model.knows_meaning:  # Words alone cannot tell a paraphrase from another claim.
+        repeats *= [own[a] <= own[b] for a, b in places]
     for place in np.flatnonzero(repeats > 0.5):
         repeats[place] *= _same_particulars(*(texts[n] for n in places[place]))
     hints = np.array(list(map(tells_of_change, texts)))
