@@ -90,7 +90,6 @@ def usual():
     [
         ("distil", {"threshold": 1}),
         ("relate", {"least_cosine": 1}),
-        ("relate", {"margin": 99}),
         ("bind", {"longest_scene": 2}),
         ("bind", {"nearest": 0}),
         ("settle", {"quiet_days": 999}),
@@ -102,7 +101,7 @@ def test_a_rules_setting_changes_what_is_learned(usual, rule, own):
     assert learned(rule_settings={rule: own}) != usual
 
 
-@pytest.mark.parametrize("own", [{"neighbours": 1}, {"doubt": 0.9}])
+@pytest.mark.parametrize("own", [{"neighbours": 1}, {"doubt": 0.9}, {"margin": 99}])
 def test_a_long_history_shows_the_finer_settings_of_revision(own):
     facts = []
     for memory in (hashing(), hashing(rule_settings={"relate": own})):
