@@ -181,6 +181,14 @@ def test_conversations_merge_into_what_one_memory_would_hold():
     assert memory.users() == ["ann", "bob"] and memory.add(said[:1], "bob") == ["t1"]
 
 
+def test_a_merge_reports_a_fact_that_it_only_doubts():
+    old, new = daily(["I hate jazz.", "I really love jazz."])
+    (conflict,) = merge([told("a.db", [old]), told("b.db", [new])], "c.db").conflicts
+    assert (conflict.lost, conflict.kept) == (old["content"], new["content"])
+    assert "possibly outdated" in conflict.reason
+    assert [bool(f.doubted_by) for f in ConversationMemory("c.db").facts("ann")] == [True, False]
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_copy_that_has_forgotten_turns_adds_nothing(order):
     paths = [

@@ -131,14 +131,15 @@ def _merge_owner(
         nodes, shifts = core.graph.nodes, []
         for other in others:
             shifts.append(nodes.last_id)
-            ended = absorb(core, other.opened())
+            revised = absorb(core, other.opened())
             view = core.view()
-            for pair in ended:
+            for pair in revised:
                 lost, kept = (
                     as_item(view, len(core.bank) + row) for row in nodes.rows(np.array(pair))
                 )
                 lost_from, kept_from = (names[bisect_left(shifts, each)] for each in pair)
                 reason = by_time(kept.time.timestamp(), lost.time.timestamp())
+                reason += ", but the other still shows as possibly outdated" * (not lost.until)
                 about = user or f"{lost.name}, in the common memory"
                 report.conflicts.append(
                     Conflict(about, kept.text, kept_from, lost.text, lost_from, reason)

@@ -6,8 +6,9 @@ import numpy as np
 
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.editing.removal import relate, remove
-from sma.dialogue.schema import quote, statements
+from sma.dialogue.schema import REVISES, quote, statements
 from sma.dialogue.state.entities import entity_ids
+from sma.dialogue.state.view import linked_rows
 from sma.storage.state import Array
 
 _AT_ONCE = 256
@@ -16,7 +17,7 @@ _AT_ONCE = 256
 def absorb(core: DialogueCore, other: DialogueCore) -> list[tuple[int, int]]:
     """Add all that `other` holds and this lacks. Its ids rise by this one's `last_id`s.
 
-    Returns the ids of each statement that one from the other side has ended, and of that one.
+    Returns the ids of each statement that one from the other side has revised, and of that one.
     """
     bank, nodes, theirs = core.bank, core.graph.nodes, other.graph.nodes
     turn_shift, shift, known = bank.last_id, nodes.last_id, entity_ids(core.graph)
@@ -39,12 +40,12 @@ def absorb(core: DialogueCore, other: DialogueCore) -> list[tuple[int, int]]:
     core.graph.edges.set(slice(None), target=_renamed(core.graph.edges["target"], same))
     _drop_copies(core, turn_shift, shift)
 
-    rows, before = statements(nodes), nodes["valid_until"].copy()
+    rows, held, linked = statements(nodes), np.isnan(nodes["valid_until"]), _revisions(core)
     old, new = rows[nodes["id"][rows] <= shift], rows[nodes["id"][rows] > shift]
     for start in range(0, len(new) * bool(len(old)), _AT_ONCE):
         relate(core, new[start : start + _AT_ONCE], old)
-    ended = np.flatnonzero(np.isnan(before) & ~np.isnan(nodes["valid_until"]))
-    return [(int(nodes["id"][row]), _ended_by(core, row, rows)) for row in ended.tolist()]
+    ids, found = nodes["id"].tolist(), sorted(_revisions(core) - linked)
+    return [(ids[earlier], ids[later]) for earlier, later in found if held[earlier]]
 
 
 def _drop_copies(core: DialogueCore, turn_shift: int, shift: int) -> None:
@@ -76,12 +77,9 @@ def _duplicates(keys: Iterable[object], new: Array) -> Array:
     return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
-def _ended_by(core: DialogueCore, row: int, rows: Array) -> int:
-    """Of the statements made when this one ended, the nearest."""
-    nodes = core.graph.nodes
-    then = rows[(nodes["valid_from"][rows] == nodes["valid_until"][row]) & (rows != row)]
-    nearness = core.index.nodes.vectors[then] @ core.index.nodes.vectors[row]
-    return int(nodes["id"][then[nearness.argmax()] if len(then) else row])
+def _revisions(core: DialogueCore) -> set[tuple[int, int]]:
+    """The rows of each earlier statement and a later one that ends it or may replace it."""
+    return {(earlier, later) for later, earlier in linked_rows(core.graph, REVISES).T.tolist()}
 
 
 def _shifted(ids: Array, shift: int) -> Array:
