@@ -79,17 +79,17 @@ class DialogueCore(Core[DialogueModel]):
         """The one in use, if any. An edit is judged with its settings."""
         return next((rule for rule in self.rules.values() if isinstance(rule, kind)), None)
 
-    def view(self, scope: Scope | None = None, as_of: float = np.inf) -> View:
-        return View(self.bank, self.graph, self.vocabulary, self.common, scope or Scope(), as_of)
-
-    def searchable(
+    def view(
         self,
         scope: Scope | None = None,
         as_of: float = np.inf,
         where: Callable[[str], bool] | None = None,
-    ) -> Searchable:
+    ) -> View:
         own = self.bank, self.graph, self.vocabulary, self.common
-        return Searchable(View(*own, scope or Scope(), as_of, where), self.index, self.model)
+        return View(*own, scope or Scope(), as_of, where)
+
+    def searchable(self, view: View | None = None) -> Searchable:
+        return Searchable(view or self.view(), self.index, self.model)
 
     @property
     def episode_bytes(self) -> int:
@@ -174,7 +174,7 @@ class DialogueCore(Core[DialogueModel]):
         self.require_room(0, vocabulary.nbytes, max(text_bytes(k[2] + new[k].note) for k in new))
         self.vocabulary = vocabulary
         ids = self.observe(
-            self.model.embed(texts),
+            self.model.embed_turns(texts, np.array([not m.is_reply for m in new.values()])),
             np.zeros(len(keys), dtype=int),
             texts,
             pinned=False,

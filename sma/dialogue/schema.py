@@ -17,7 +17,7 @@ from sma.storage.texts import TextTable
 FACT, PREFERENCE, ENDING, NARRATIVE, ENTITY = range(1, 6)
 STATEMENTS = {FACT: "fact", PREFERENCE: "preference", ENDING: "ending"}
 # Edges: from a statement to an earlier one that says the same; from a statement or a narrative to
-# an entity; from a statement to an earlier one that it ends or may replace, with that chance.
+# an entity; from a statement to an earlier one that it ends or may replace.
 SAME, MENTIONS, REVISES = 2, 3, 4
 
 TURN_COLUMNS = {

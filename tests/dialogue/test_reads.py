@@ -78,6 +78,17 @@ def test_the_last_context_is_no_news_until_something_is_learned(tmp_path):
     assert sources(memory, JAZZ) == ["t1", "t4"]
 
 
+@pytest.mark.parametrize("shown", ["I love jazz and I play the cello.", "I love\nold jazz."])
+def test_a_shown_turn_is_no_news_however_it_is_cut_into_claims(shown):
+    (memory := hashing()).add([{"role": "tool", "content": shown}], "ann")
+    assert [item.text for item in memory.recall("jazz", "ann")] == [shown]
+    say(memory, shown)
+    assert memory.facts("ann") == []
+    memory.recall("jazz", "ann", 0)
+    say(memory, shown)
+    assert memory.facts("ann")
+
+
 def test_an_empty_context_replaces_the_one_before():
     say(memory := hashing(), JAZZ)
     assert memory.recall("jazz", "ann") and not memory.recall("jazz", "ann", 0)

@@ -125,6 +125,27 @@ def test_an_update_comes_first_and_is_no_repeat(memory, user, said, ask):
 
 
 @pytest.mark.parametrize(
+    "said",
+    [
+        ["I was born in Leeds.", "I live in Leeds."],
+        ["I work at Google.", "I like Google."],
+        ["I study in Berlin.", "I love Berlin."],
+        ["I own a Tesla.", "I love Tesla."],
+        ["I work in Leeds.", "I live near Leeds."],
+    ],
+)
+def test_another_claim_about_the_same_name_is_no_repeat(memory, user, said):
+    memory.add(daily(said), user)
+    assert texts(memory.facts(user)) == said
+
+
+def test_a_detail_that_no_sentence_gives_away_alone_is_marked(memory, user):
+    said = ["I went in for the scan. It has spread.", "I went in.", "It has spread."]
+    memory.add(daily(said), user)
+    assert [turn.sensitive for turn in memory.turns(user)] == [("health",), (), ()]
+
+
+@pytest.mark.parametrize(
     "spelled", [str.lower, lambda text: text[:-1], lambda text: text.replace(" ", " \n ")]
 )
 def test_spelling_changes_no_revision(memory, user, spelled):

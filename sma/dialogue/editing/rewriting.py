@@ -38,7 +38,8 @@ def rewrite(core: DialogueCore, turn: int, old: str, text: str, marks: int) -> l
     if text:
         bank.set_texts(rows, [text] * len(rows))
         bank.set(rows, marks=bank["marks"][rows] | marks)
-        bank.write(rows, core.model.embed([text] * len(rows)), core.settings.bits)
+        vectors = core.model.embed_turns([text] * len(rows), bank["users"][rows])
+        bank.write(rows, vectors, core.settings.bits)
     return list(bank["id"][repeating + rows.tolist() * (not text)].tolist())
 
 

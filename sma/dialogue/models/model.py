@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ from sma.encoders.sentences import in_role
 from sma.storage.state import Array
 
 _CACHES = ContextVar[dict[int, Remembering]]("caches")  # Each thread has its own.
+_SUSPECT = 0.1  # The chance of being sensitive above which a turn is read whole too.
 _ASKING_FOR_EVERYTHING = (
     "What do you know about me?",
     "Tell me about myself.",
@@ -74,6 +76,17 @@ class DialogueModel:
             vectors / np.where((abs(lengths - 1) < 0.01) | (lengths == 0), 1, lengths)
         )
 
+    def embed_turns(self, texts: Sequence[str], users: Array) -> Array:
+        """Unit vectors [n, width]. A user's turn has its sentences' mean, by their lengths.
+
+        Its marks and statements need those anyway, so the encoder reads each word only once.
+        """
+        vectors = np.zeros((len(texts), self._anchor_vectors.shape[1]), np.float32)
+        vectors[~users] = self.embed(list(compress(texts, ~users)))
+        owners, parts = _sentences_of(texts, users)
+        np.add.at(vectors, owners, self.embed(parts) * np.array([*map(len, parts)])[:, None])
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
+
     @contextmanager
     def caching(self) -> Iterator[None]:
         """Within it, no text is encoded twice. After it, none is held."""
@@ -105,15 +118,13 @@ class DialogueModel:
 
     def marks(self, policy: PrivacyPolicy, texts: Sequence[str], users: Array) -> Array:
         """Of each text, and if it is one of the `users`' own, of any of its sentences."""
-        owners, parts = list(range(len(texts))), list(texts)
-        for place in np.flatnonzero(users).tolist():
-            if len(own := sentences(texts[place])) > 1:
-                owners += [place] * len(own)
-                parts += own
-        marks = policy.worded(texts)
-        # Apart, so that the sentences are not padded to the length of their messages.
-        vectors = np.vstack([self.embed(texts), self.embed(parts[len(texts) :])])
-        np.bitwise_or.at(marks, owners, marks_of(parts, self.sensitivities(vectors)))
+        marks, (owners, parts) = policy.worded(texts), _sentences_of(texts, users)
+        chances = self.sensitivities(self.embed_turns(texts, users))
+        # "I went in for the scan. It has spread." tells more as a whole than in its parts.
+        suspect = chances.sum(axis=1) > _SUSPECT
+        chances[suspect] = self.sensitivities(self.embed(list(compress(texts, suspect))))
+        marks |= marks_of(texts, chances)
+        np.bitwise_or.at(marks, owners, marks_of(parts, self.sensitivities(self.embed(parts))))
         return marks
 
     def salience(self, text: str) -> float:
@@ -131,7 +142,7 @@ class DialogueModel:
 
     def subjects(self, vectors: Array) -> Array:
         """Unit vectors that are near for claims which could revise each other."""
-        own = vectors @ self._to_meaning[:-1, :TOPIC] + self._to_meaning[-1, :TOPIC]
+        own = self.meanings(vectors)[:, :TOPIC]
         return np.asarray(own / np.linalg.norm(own, axis=1, keepdims=True).clip(1e-9))
 
     def stances(self, texts: Sequence[str], vectors: Array) -> Array:
@@ -188,3 +199,10 @@ class DialogueModel:
     def _encoder_key(self) -> str:
         probe = np.rint(100 * self._anchor_vectors[0]).astype(int).tolist()  # It may have changed.
         return f"{self.encoder.fingerprint} {probe}"
+
+
+def _sentences_of(texts: Sequence[str], chosen: Array) -> tuple[Array, list[str]]:
+    """The sentences of the `chosen` texts, and for each the place of its text."""
+    split = [sentences(text) or [text] for text in compress(texts, chosen)]
+    owners = np.flatnonzero(chosen).repeat(np.fromiter(map(len, split), int))
+    return owners, [part for own in split for part in own]

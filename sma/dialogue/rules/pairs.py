@@ -25,6 +25,7 @@ _SILENCE, _VETO = -1.2, -3.3  # The most that the policy, and the reviser, can s
 _DISCOUNT = 0.6  # The reviser is too sure of itself on talk unlike its training data.
 _ALONE = 4.5  # How much surer the reviser must be of an ending that the policy does not see.
 _PER_TERM = 0.5  # For each term of the earlier claim that an ending would hide.
+_SAME_SUBJECT = 0.85  # A cosine. "I was born in Leeds" and "I live in Leeds" have 0.7.
 _SHORT = 5  # Terms. A longer claim has details that no one revision covers.
 
 
@@ -97,10 +98,9 @@ def judged(context: DialogueContext, pairs: Array) -> Verdicts:
     spelled = [words(text) for text in texts]
     same = np.array([spelled[a] == spelled[b] for a, b in places])
     repeats[same], revises[same], evidence[same] = opinions[same, _MERGE], 0, -_SUREST
-    if not model.knows_meaning:  # Words alone cannot tell a paraphrase from another claim.
-        repeats *= [own[a] <= own[b] for a, b in places]
     for place in np.flatnonzero(repeats > 0.5):
-        repeats[place] *= _same_particulars(*(texts[n] for n in places[place]))
+        paraphrase = model.subjects(vectors[places[place]]).prod(axis=0).sum() > _SAME_SUBJECT
+        repeats[place] *= _covers(texts[places[place, 0]], texts[places[place, 1]], paraphrase)
     hints = np.array(list(map(tells_of_change, texts)))
     return Verdicts(repeats, revises, evidence, hints[places[:, 1]] | undoes, amends, undoes)
 
@@ -127,14 +127,16 @@ def _adjacent(context: DialogueContext, pairs: Array) -> Array:
     return np.asarray(np.where(turns[:, 0] == turns[:, 1], in_a_row, near & first))
 
 
-def _same_particulars(earlier: str, later: str) -> bool:
-    """A merge shows only the later words, so those need every name and number of the earlier.
+def _covers(earlier: str, later: str, paraphrase: bool) -> bool:
+    """A merge shows only the later words, so those need every term of the earlier.
 
-    Not every name has its capital, so no sentence repeats one in which only a word or two differ.
+    Of a `paraphrase` they need only the names and numbers. Not every name has its capital, so no
+    sentence repeats one in which only a word or two differ.
     """
     a, b = words(earlier), words(later)
     if len(a) == len(b) and 0 < sum(map(ne, a, b)) <= min(2, len(a) // 2):
         return False
-    own = terms(earlier)
-    particulars = {*terms(" ".join(names(earlier))), *(term for term in own if term[0].isdigit())}
-    return particulars <= set(terms(later))
+    needed = terms(earlier)
+    if paraphrase:
+        needed = [*terms(" ".join(names(earlier))), *(own for own in needed if own[0].isdigit())]
+    return set(needed) <= set(terms(later))

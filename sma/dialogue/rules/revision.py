@@ -60,8 +60,8 @@ def relate_rows(context: DialogueContext, rule: Relate, new: Array, rows: Array)
     # What will expire must not take a lasting statement with it.
     ended &= nodes["expires"][pairs[:, 1]] == 0
 
-    _link(graph, SAME, pairs[merged & ~ended], 0 * verdicts.repeats[merged & ~ended])
-    _link(graph, REVISES, pairs[doubted | ended], verdicts.revises[doubted | ended])
+    _link(graph, SAME, pairs[merged & ~ended])
+    _link(graph, REVISES, pairs[doubted | ended])
     _end(graph, *pairs[ended].T)
     _take_back(graph, pairs[ended & verdicts.undoes, 0])
 
@@ -71,12 +71,12 @@ def _strongest(later: Array, chances: Array, chosen: Array) -> Array:
     return np.isin(np.arange(len(later)), order[rank_in_group(later[order]) < _MOST_DOUBTED])
 
 
-def _link(graph: SemanticGraph, kind: int, pairs: Array, weights: Array) -> None:
+def _link(graph: SemanticGraph, kind: int, pairs: Array) -> None:
     """Unless they are linked already, as after an edit."""
     size = len(graph.nodes)
     new = ~np.isin(pairs @ [1, size], [size, 1] @ linked_rows(graph, kind))
     earlier, later = graph.nodes["id"][pairs[new]].T
-    graph.connect(kind, later, earlier, weights[new])
+    graph.connect(kind, later, earlier)
 
 
 def _end(graph: SemanticGraph, earlier: Array, later: Array) -> None:

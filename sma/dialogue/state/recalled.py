@@ -13,15 +13,15 @@ from sma.storage.texts import TextTable
 
 @dataclass(frozen=True)
 class LastContext:
-    """The `sentences` of a user's last recall, made when `last_node` was the newest node's id."""
+    """The `claims` of a user's last recall, made when `last_node` was the newest node's id."""
 
-    sentences: frozenset[str] = frozenset()
+    claims: frozenset[str] = frozenset()
     last_node: int = 0
 
     def repeats(self, nodes: TextTable) -> frozenset[str]:
-        """The sentences that are no news. None is, once a new statement may have outdated them."""
+        """The claims that are no news. None is, once a new statement may have outdated them."""
         outdated = (nodes["id"][statements(nodes)] > self.last_node).any()
-        return frozenset() if outdated else self.sentences
+        return frozenset() if outdated else self.claims
 
 
 def without_recalled(core: Core[Any], content: str) -> str:

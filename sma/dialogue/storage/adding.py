@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from sma.dialogue.core import Admitted
@@ -22,11 +23,12 @@ def add_messages(
     anew: bool,
 ) -> Admitted:
     """If another writer changes what the work rests on, it is done again under the lock."""
+    attempt = partial(_attempt, store, messages, undated, user, owner, anew)
     with store.turn_of(owner):
-        if admitted := _attempt(store, messages, undated, user, owner, anew):
+        if admitted := attempt():
             return admitted
         with store.writing():
-            return cast(Admitted, _attempt(store, messages, undated, user, owner, anew))
+            return cast(Admitted, attempt())
 
 
 def _attempt(

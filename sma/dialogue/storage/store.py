@@ -24,7 +24,7 @@ from sma.dialogue.storage.owner import InertCore, Options, StoredCore
 from sma.dialogue.storage.reads import Reads
 from sma.dialogue.text.attributes import attributes
 from sma.dialogue.text.parsing import parse
-from sma.dialogue.text.words import excerpt, sentences, stem
+from sma.dialogue.text.words import excerpt, stem
 from sma.storage.database import COMMON, Database
 from sma.storage.state import Array
 
@@ -99,14 +99,14 @@ class Store:
         self.ledger.erasures.record(user, lost(before, said(self.core(owner), user)))
 
     def last_context(self, user: str) -> LastContext:
-        """Its sentences come from the items as they stand, so those that have gone give none."""
+        """Its claims come from the items as they stand, so those that have gone give none."""
         items, last_node = self.reads.shown(user)
         owners = {COMMON if name.startswith("c") else user for name in items}
         cores, shown = {owner: self.core(owner) for owner in owners}, set()
         for name, span in items.items():
             if core := cores[COMMON if name.startswith("c") else user]:
                 text = item_text(core.bank, core.graph.nodes, name)
-                shown.update(sentences(excerpt(text, *span) if span else text))
+                shown.update(core.model.claims(excerpt(text, *span) if span else text))
         return LastContext(frozenset(shown), last_node)
 
     def core(self, owner: str) -> DialogueCore | None:
