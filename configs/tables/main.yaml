@@ -1,18 +1,15 @@
 # Every method that has been tuned on a benchmark. The two that learn from pixels have only eight.
 shared:
   seeds: [0, 1, 2, 3, 4]
-  methods: [sma, finetune, finetune-cosine, ewc, replay, replay-cosine, derpp, cls-er, retrain, ncm,
-            slda, ranpac, klda, knn, joint]
 experiments:
-  - &retuned
+  - &frozen
     benchmark: intents
     methods: [sma, finetune, finetune-cosine, ewc, ewc-cosine, lwf, replay, replay-cosine, derpp,
               cls-er, er-ace, icarl, remind, retrain, ncm, slda, fecam, ranpac, klda, knn, joint,
               offline]
     ewc-cosine: {method: ewc}
-  - {<<: *retuned, benchmark: icd10}
-  - benchmark: cifar100
-    eval_every: 10
+  - {<<: *frozen, benchmark: icd10}
+  - {<<: *frozen, benchmark: cifar100, eval_every: 10}
   - benchmark: omniglot
     seeds: [0, 1, 2]
     probes: 34  # So that `transfer` can use the same runs.
