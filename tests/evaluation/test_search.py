@@ -57,23 +57,13 @@ def test_a_small_space_is_tried_whole():
 
 
 STREAMS = sorted(path.stem for path in (configs_folder() / "tuned").iterdir())
-NOT_YET = pytest.mark.xfail(reason="Its winner comes from an earlier search.", strict=True)
-OUTDATED = {"cifar100": None, "icd10": ("cls-er", "icarl")}  # Some methods, or all.
 
 
-def searches():
-    for stream in STREAMS:
-        if (outdated := OUTDATED.get(stream, ())) != ():
-            yield pytest.param(stream, outdated or (), (), marks=NOT_YET)
-        if outdated is not None:
-            yield stream, (), outdated
-
-
-@pytest.mark.parametrize(("stream", "only", "but"), list(searches()))
-def test_every_shipped_winner_led_its_trials_and_sits_on_no_edge(stream, only, but):
+@pytest.mark.parametrize("stream", STREAMS)
+def test_every_shipped_winner_led_its_trials_and_sits_on_no_edge(stream):
     spaces, tuned = grid(stream)[1], tuned_settings(stream)
     assert tuned.keys() == spaces.keys() | {"validation_accuracy"} and "sma" not in tuned
-    for name in sorted(set(only or spaces) - set(but)):
+    for name in spaces:
         trials = []
         for score in tuned["validation_accuracy"][name]:
             trials.append(Trial(proposal(name, spaces, tuned, trials), score))
