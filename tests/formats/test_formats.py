@@ -35,6 +35,10 @@ def in_the_checkout(monkeypatch):
     monkeypatch.chdir(FORMATS.parents[1])
 
 
+def released(*kinds):
+    return [f"{version}-{kind}" for version in (1, 2) for kind in kinds]
+
+
 def recorded(name):
     return json.loads((FORMATS / f"{name}.json").read_bytes())
 
@@ -48,7 +52,7 @@ def as_recorded(found, expected):
     return found
 
 
-@pytest.mark.parametrize("name", ["1-texts", "1-table"])
+@pytest.mark.parametrize("name", released("texts", "table"))
 def test_a_file_of_a_released_format_opens_whole_and_goes_on(tmp_path, name):
     expected = recorded(name)
     with StoredMemory(shutil.copy(FORMATS / f"{name}.db", tmp_path)) as memory:
@@ -63,8 +67,9 @@ def test_a_file_of_a_released_format_opens_whole_and_goes_on(tmp_path, name):
         assert memory.predict(inputs).tolist() == labels
 
 
-@pytest.mark.parametrize(("name", "key"), [("1-talk", None), ("1-locked", KEY)])
-def test_conversations_of_a_released_format_open_whole_and_go_on(tmp_path, name, key):
+@pytest.mark.parametrize("name", released("talk", "locked"))
+def test_conversations_of_a_released_format_open_whole_and_go_on(tmp_path, name):
+    key = KEY if "locked" in name else None
     path = shutil.copy(FORMATS / f"{name}.db", tmp_path)
     with ConversationMemory(path, read_only=True, key=key) as memory:
         assert as_recorded(held(memory), recorded(name)) == recorded(name)
@@ -75,11 +80,11 @@ def test_conversations_of_a_released_format_open_whole_and_go_on(tmp_path, name,
         assert memory.audit("cleo")[-1].reason == "the whole user"
 
 
-@pytest.mark.parametrize("name", ["1-vectors", "1-network", "1-images", "1-plugins"])
+@pytest.mark.parametrize("name", released("vectors", "network", "images", "plugins"))
 def test_a_snapshot_of_a_released_format_opens_whole_and_goes_on(name):
     memory = SyntheticMemory.load(FORMATS / f"{name}.safetensors", device="cpu", plugins=PLUGINS)
     found, expected = answers(memory, name), recorded(name)
-    # Its readout is another, so it must only be about as right. These queries are very noisy.
+    # Format 1's readout is another, so it must only be about as right. These queries are very noisy.
     truth = np.repeat(np.arange(6), 3)
     ours, theirs = (np.argmax(each.pop("probabilities"), 1) == truth for each in (found, expected))
     assert ours.sum() >= theirs.sum() - 1
@@ -95,23 +100,26 @@ def test_a_snapshot_of_a_released_format_opens_whole_and_goes_on(name):
     assert set(memory.predict(points[labels == 0])) == {"label 0"}
 
 
-def test_a_released_policy_decides_as_it_did():
-    assert decisions(FORMATS / "1-policy.safetensors") == recorded("1-policy")
+@pytest.mark.parametrize("name", released("policy"))
+def test_a_released_policy_decides_as_it_did(name):
+    assert decisions(FORMATS / f"{name}.safetensors") == recorded(name)
 
 
-def test_a_released_reward_model_scores_as_it_did():
-    model = RewardModel.load(FORMATS / "1-reward.model.json")
-    assert scores(model) == pytest.approx(recorded("1-reward"))
+@pytest.mark.parametrize("name", released("reward"))
+def test_a_released_reward_model_scores_as_it_did(name):
+    model = RewardModel.load(FORMATS / f"{name}.model.json")
+    assert scores(model) == pytest.approx(recorded(name))
 
 
 def test_a_released_rule_keeps_the_invariants():
     check_rule(PLUGINS[0])
 
 
-def test_released_results_make_a_report(tmp_path):
-    shutil.copy(FORMATS / "1-run.results.json", tmp_path / "results.json")
+@pytest.mark.parametrize("name", released("run"))
+def test_released_results_make_a_report(tmp_path, name):
+    shutil.copy(FORMATS / f"{name}.results.json", tmp_path / "results.json")
     page = write_report(tmp_path).read_text("utf-8")
-    for run in recorded("1-run.results")["runs"]:
+    for run in recorded(f"{name}.results")["runs"]:
         assert f"{100 * run['final_accuracy']:.1f}" in page
 
 

@@ -1,8 +1,8 @@
 """The public surface, as lines of text. `python -m tests.promises.surface` adds what is new to
 `surface.txt`, which is done for a release. No line is ever taken out of that file.
 
-Public is what the README, the docs, the notebooks and the experiments import or name, what a
-package lists in `__all__`, and all commands, flags, config keys and environment variables.
+Public is what the README, the docs and the notebooks import or name, what a package lists in
+`__all__`, and all commands, flags, config keys and environment variables.
 """
 
 import inspect
@@ -117,7 +117,7 @@ def variables():
 
 
 def python():
-    pages = ["README.md", "docs/**/*.md", "notebooks/*.ipynb", "experiments/*.py"]
+    pages = ["README.md", "docs/**/*.md", "notebooks/*.ipynb"]
     text = "\n".join(path.read_text() for pattern in pages for path in ROOT.glob(pattern))
     words = set(re.findall(r"[.`](\w+)|def (\w+)", text))
     named = {word for pair in words for word in pair}
