@@ -84,7 +84,7 @@ def test_conversations_of_a_released_format_open_whole_and_go_on(tmp_path, name)
 def test_a_snapshot_of_a_released_format_opens_whole_and_goes_on(name):
     memory = SyntheticMemory.load(FORMATS / f"{name}.safetensors", device="cpu", plugins=PLUGINS)
     found, expected = answers(memory, name), recorded(name)
-    # Format 1's readout is another, so it must only be about as right. These queries are very noisy.
+    # Format 1 had another readout, so it must only be about as right. The queries are very noisy.
     truth = np.repeat(np.arange(6), 3)
     ours, theirs = (np.argmax(each.pop("probabilities"), 1) == truth for each in (found, expected))
     assert ours.sum() >= theirs.sum() - 1
