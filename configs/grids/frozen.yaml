@@ -55,10 +55,10 @@ methods:
   cls-er:
     starts:
       - {like: replay-cosine, consistency: 0, decay: 0.9}
-      - {like: replay, consistency: 0, decay: 0}
+      - {like: replay, consistency: 0, decay: null}
     axes:
       consistency: *weights
-      decay: [0, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999]
+      decay: [null, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999]
       bits: *bits
   er-ace:
     starts: [{like: replay-cosine}, {like: replay}]

@@ -19,7 +19,7 @@ class CLSERSettings(ReplaySettings):
     network: str = "none"
     head: str = "cosine"
     consistency: float = 0.1
-    decay: float = 0.95
+    decay: float | None = 0.95
     plastic_rate: float = 1.0  # The chance that a step updates the plastic average.
     stable_rate: float = 0.9
 
@@ -33,6 +33,7 @@ class CLSER(Replay):
 
     On stored examples the network is held to the logits of whichever average is surer of the
     true label. The stable one predicts. All three count towards the budget.
+    With decay = None there are no averages, and it is plain replay.
     """
 
     Settings = CLSERSettings
@@ -40,14 +41,16 @@ class CLSER(Replay):
 
     def build(self) -> None:
         super().build()
-        self.averages = nn.ModuleList([deepcopy(self.network), deepcopy(self.network)])
+        copies = 0 if self.settings.decay is None else 2
+        self.averages = nn.ModuleList(deepcopy(self.network) for _ in range(copies))
         self.steps = 0
 
     def new_buffer(self, network_bytes: int, logit_bits: int = 0) -> Reservoir:
-        return super().new_buffer(3 * network_bytes + 8)
+        averaged = self.settings.decay is not None
+        return super().new_buffer(network_bytes + (2 * network_bytes + 8) * averaged)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        if not len(self.buffer):
+        if not (len(self.buffer) and self.averages):
             return super().loss(inputs, targets)
         old_inputs, old_targets = self.buffer.read(self.buffer.draw(self.settings.replayed))
         logits = self.logits(torch.cat([inputs, old_inputs]))
@@ -60,6 +63,8 @@ class CLSER(Replay):
 
     @torch.no_grad()
     def after_step(self) -> None:
+        if self.settings.decay is None:
+            return
         self.steps += 1
         decay = min(1 - 1 / self.steps, self.settings.decay)
         rates = self.settings.plastic_rate, self.settings.stable_rate
@@ -73,17 +78,18 @@ class CLSER(Replay):
         round_to_half(self.averages)
 
     def scores(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = self.averages[1](inputs)
+        outputs: Tensor = self.averages[1](inputs) if self.averages else super().scores(inputs)
         return outputs
 
     def arrays(self) -> State:
         own = {"steps": np.array([self.steps]), **nest(averages=module_state(self.averages))}
-        return super().arrays() | own
+        return super().arrays() | (own if self.averages else {})
 
     def load(self, arrays: State) -> None:
         super().load(arrays)
-        restore_module(self.averages, part(arrays, "averages"))
-        self.steps = int(arrays["steps"][0])
+        if self.averages:
+            restore_module(self.averages, part(arrays, "averages"))
+            self.steps = int(arrays["steps"][0])
 
 
 def _floats(network: nn.Module) -> list[Tensor]:

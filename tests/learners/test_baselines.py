@@ -106,6 +106,16 @@ def test_replay_remembers_what_finetuning_forgets(method):
     assert accuracy("finetune") < 0.6 < 0.85 < accuracy(method)
 
 
+def test_cls_er_without_averages_is_replay():
+    shared = {"network": "none", "head": "linear", "budget": 6000}
+    plain = streamed(make("replay", **shared), *TRAIN)
+    ours = streamed(make("cls-er", decay=None, **shared), *TRAIN)
+    assert len(ours.buffer) == len(plain.buffer)
+    torch.testing.assert_close(ours.network.state_dict(), plain.network.state_dict())
+    (again := make("cls-er", decay=None, **shared)).restore(ours.state())
+    assert (again.predict(TRAIN[0]) == plain.predict(TRAIN[0])).all()
+
+
 def test_a_store_with_room_to_spare_spends_it_on_precision():
     learner = streamed(make("knn", budget=6000, bits=1), *TRAIN)
     assert len(learner.buffer) == 480
