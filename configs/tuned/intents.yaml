@@ -7,7 +7,7 @@ replay-cosine: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 10
 retrain: {network: 'mlp:512', learning_rate: 0.015, dropout: 0.6}
 derpp: {network: none, head: cosine, optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024,
   alpha: 0.0, beta: null, logit_bits: 2}
-cls-er: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024, consistency: 0.0, decay: 0.9}
+cls-er: {head: linear, learning_rate: 0.09, annealed: true, replayed: 2048, consistency: 0.0, decay: null}
 ncm: {}
 slda: {shrinkage: 0.01}
 ranpac: {ridge: 0.003, balance: 0.25}
@@ -34,7 +34,7 @@ validation_accuracy:
     0.9258, 0.9258]
   retrain: [0.9242, 0.9364, 0.8808, 0.9244, 0.9324, 0.9286, 0.9318, 0.9362, 0.9276, 0.9278, 0.9304, 0.9306]
   derpp: [0.9258, 0.9192, 0.9122, 0.9254, 0.9256, 0.9202, 0.9204, 0.9144, 0.9134, 0.9202, 0.9228, 0.9108]
-  cls-er: [0.911, 0.9046, 0.911, 0.9008, 0.9118, 0.8996, 0.9114, 0.9116, 0.91, 0.8996, 0.9118, 0.9118]
+  cls-er: [0.911, 0.9192, 0.9192, 0.9052, 0.9116, 0.9164, 0.9192, 0.9064, 0.9116, 0.9164, 0.9192, 0.9046]
   ncm: [0.8868, 0.885, 0.8864, 0.8868, 0.8864, 0.885]
   slda: [0.8924, 0.892, 0.8928, 0.8924, 0.8934, 0.8936, 0.8936, 0.8936, 0.8936, 0.8936, 0.8936, 0.8936]
   ranpac: [0.9088, 0.9124, 0.9124, 0.9114, 0.9114, 0.9106, 0.9128, 0.9124, 0.9128, 0.912, 0.9116, 0.9128]
