@@ -1,14 +1,17 @@
 # CPU seconds for one run, from results/. They serve only to estimate how long a table will take.
-intents: {sma: 52, finetune: 5, finetune-cosine: 6, ewc: 9, replay: 12, replay-cosine: 16, derpp: 21,
-  cls-er: 24, retrain: 18, ncm: 1, slda: 2, ranpac: 7, klda: 7, knn: 80, joint: 22}
+intents: {sma: 51, finetune: 12, finetune-cosine: 7, ewc: 31, ewc-cosine: 9, lwf: 9, replay: 36,
+  replay-cosine: 26, derpp: 28, cls-er: 34, er-ace: 72, icarl: 7, remind: 43, retrain: 26, ncm: 2,
+  slda: 2, fecam: 7, ranpac: 9, klda: 9, knn: 98, joint: 20, offline: 73}
 icd10: {sma: 35, finetune: 8, finetune-cosine: 3, ewc: 24, lwf: 4, replay: 32, replay-cosine: 10,
-  derpp: 36, cls-er: 15, er-ace: 34, icarl: 4, remind: 16, retrain: 15, ncm: 1, slda: 2, fecam: 4,
+  derpp: 36, cls-er: 31, er-ace: 34, icarl: 4, remind: 16, retrain: 15, ncm: 1, slda: 2, fecam: 4,
   ranpac: 6, klda: 6, knn: 35, joint: 12, offline: 37}
-cifar100: {sma: 64, finetune: 5, finetune-cosine: 6, ewc: 12, replay: 27, replay-cosine: 20,
-  derpp: 25, cls-er: 30, retrain: 10, ncm: 1, slda: 1, ranpac: 6, klda: 6, knn: 22, joint: 27}
+cifar100: {sma: 61, finetune: 5, finetune-cosine: 3, ewc: 11, ewc-cosine: 5, lwf: 5, replay: 18,
+  replay-cosine: 17, derpp: 18, cls-er: 27, er-ace: 18, icarl: 6, remind: 33, retrain: 10, ncm: 1,
+  slda: 1, fecam: 2, ranpac: 6, klda: 5, knn: 20, joint: 31, offline: 39}
 omniglot: {sma: 258, ewc: 81, replay-cosine: 159, finetune: 46, replay: 145, retrain: 134, joint: 92,
   offline: 243}
-permuted-mnist: {sma: 333, finetune: 17, ewc: 34, replay: 35, derpp: 59, retrain: 9, joint: 28}
+permuted-mnist: {sma: 370, finetune: 18, ewc: 32, replay: 27, derpp: 66, retrain: 16, joint: 34,
+  offline: 196}
 split-mnist: {finetune: 5, ewc: 15, replay: 12, derpp: 25, cls-er: 22, joint: 6}
 permuted-mnist-full: {finetune: 30, ewc: 43, replay: 56, derpp: 86, joint: 28}
 table-digits: {sma: 1}
