@@ -79,7 +79,7 @@ class DialogueModel:
     def embed_turns(self, texts: Sequence[str], users: Array) -> Array:
         """Unit vectors [n, width]. A user's turn has its sentences' mean, by their lengths.
 
-        Its marks and statements need those anyway, so the encoder reads each word only once.
+        Its marks and statements need those anyway, so most turns are never encoded whole.
         """
         vectors = np.zeros((len(texts), self._anchor_vectors.shape[1]), np.float32)
         vectors[~users] = self.embed(list(compress(texts, ~users)))
