@@ -2,11 +2,17 @@
 
 Only SQLite may open the file: closing any other handle on it would drop this process's locks.
 SQLCipher is another copy of SQLite, so neither may open a file that the other has open.
+
+SQLite before 3.51.3 can lose commits if one connection writes while another starts a checkpoint
+(the "WAL-reset bug"). Its automatic checkpoints take no write lock, and its other modes go on
+without one if they cannot get it. So every checkpoint is made by `_checkpoint`, but for that of
+the last connection to close, which locks the whole file.
 """
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Lock, RLock
 from typing import Any
@@ -20,7 +26,8 @@ from sma.storage.connections import complete, connect, create, driver, is_plain,
 FORMAT = 2
 COMMON = "\tcommon"  # The owner of the common memory. No user's name has a tab.
 _APPLICATION = int.from_bytes(b"SMA1")
-_LOG_BYTES = 2**24
+_LOG_BYTES = 2**22  # A longer log is moved into the file.
+_EMPTY_LOG_BYTES = 2**13  # A log has headers, so below this it holds only one page.
 _OPENED: WeakSet["Database"] = WeakSet()
 _OPENED_LOCK = Lock()
 
@@ -44,6 +51,7 @@ class Database:
         self._key, self._driver, self._within = key, driver(key), False
         self.file = path.resolve()  # `path` is for messages: the working folder may change.
         self._connection: sqlite3.Connection | None = None
+        self._gate: sqlite3.Connection | None = None  # Holds the write lock during a checkpoint.
         self._inode: int | None = None  # Of the file last opened.
         self.lock = RLock()  # A thread must never join another's transaction.
         require(not path.is_dir(), f"{path} is a folder, not a memory.")
@@ -93,6 +101,10 @@ class Database:
                 self._within = False
                 connection.rollback()
                 connection.execute(f"PRAGMA busy_timeout={int(1000 * self.wait)}")
+            # The change is safe already. If this fails or must wait, the next writer does it.
+            with suppress(SMAError, self._driver.Error, OSError):
+                if write and self._log_bytes() > _LOG_BYTES:
+                    self._checkpoint(wait=0)
 
     def rows(
         self, table: str, groups: Sequence[object] | None, query: str, *values: object
@@ -124,10 +136,8 @@ class Database:
         """Leave no copy of deleted rows, which linger in pages' free space and in the log."""
         try:
             with self.lock, self._explained():
-                connection = self._connected()
-                connection.execute("VACUUM")
-                (busy, *_) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            require(not busy, f"Another program is still reading {self.path}.")
+                self._connected().execute("VACUUM")
+                self._empty_log()
         except SMAError as error:
             cause = str(error).partition(": ")[0].rstrip(".")
             raise SMAError(
@@ -137,9 +147,41 @@ class Database:
 
     def close(self) -> None:
         with self.lock:
-            if self._connection is not None:
-                self._connection.close()
-            self._connection = None
+            for connection in (self._gate, self._connection):
+                if connection is not None:
+                    connection.close()
+            self._connection = self._gate = None
+
+    def _log_bytes(self) -> int:
+        return size_of(log_of(self.file))
+
+    def _checkpoint(self, wait: float, pause: float = 0) -> None:
+        """Copy the log into the file while no one can write. Readers get a `pause` to finish in."""
+        connection = self._connected()
+        if self._gate is None:  # A connection cannot checkpoint within its own transaction.
+            self._gate = self._open("mode=rw")
+        self._gate.execute(f"PRAGMA busy_timeout={int(1000 * wait)}")
+        with _write_lock(self._gate):
+            time.sleep(pause)
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def _empty_log(self) -> None:
+        """The first write after a checkpoint starts the log afresh, unless it is being read."""
+        connection, deadline, pause = self._connected(), time.monotonic() + self.wait, 0.0
+        connection.execute("PRAGMA journal_size_limit=0")
+        try:
+            while self._log_bytes() > _EMPTY_LOG_BYTES:
+                overdue = pause and time.monotonic() > deadline
+                require(not overdue, f"Another program is still reading {self.path}.")
+                self._checkpoint(self.wait, pause)
+                with _write_lock(connection):
+                    time.sleep(pause)
+                    # This rewrites the first page, which holds only the tables' definitions.
+                    connection.execute(f"PRAGMA user_version={format_of(connection)}")
+                    connection.commit()
+                pause = min(2 * pause, self.wait / 8) + 0.001
+        finally:
+            connection.execute(f"PRAGMA journal_size_limit={_LOG_BYTES}")
 
     def _begin(self, connection: sqlite3.Connection, write: bool) -> None:
         if format_of(connection) < FORMAT and not checksums.present(connection):
@@ -194,8 +236,13 @@ class Database:
             if size_of(self.file) % page and not size_of(log_of(self.file)):
                 raise damaged(self.path, "it is truncated")
             checksums.prepare(connection)
-            settings = "synchronous=FULL", "trusted_schema=OFF", f"journal_size_limit={_LOG_BYTES}"
-            for setting in (*settings, "query_only=ON" if self.read_only else "journal_mode=WAL"):
+            for setting in (
+                "synchronous=FULL",
+                "trusted_schema=OFF",
+                "wal_autocheckpoint=0",
+                f"journal_size_limit={_LOG_BYTES}",
+                "query_only=ON" if self.read_only else "journal_mode=WAL",
+            ):
                 connection.execute(f"PRAGMA {setting}")
         except BaseException as error:
             connection.close()
@@ -260,6 +307,18 @@ class Unfiled(Database):
 
     def _connected(self) -> sqlite3.Connection:
         return self._only
+
+    def _log_bytes(self) -> int:
+        return 0
+
+
+@contextmanager
+def _write_lock(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+    finally:
+        connection.rollback()
 
 
 def is_unencrypted(file: Path) -> bool:
