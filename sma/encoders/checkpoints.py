@@ -1,12 +1,12 @@
-"""Loading a model from the Hugging Face hub or a folder, with no weight but the checkpoint's."""
+"""Loading a model from the Hugging Face hub or a folder: all its weights, and none of its code."""
 
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from unittest.mock import patch
 
 import numpy as np
@@ -17,6 +17,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from sma._utils.errors import SMAError, first_line, require
 
 _LOADING = threading.RLock()
+_HUB_SECONDS = 3
+# A model's config files can set these too, and so name attention code to fetch from the hub.
+_NO_FETCHED_CODE = {"attn_implementation": None, "use_kernels": False}
 
 
 class NotLoaded(SMAError):
@@ -26,11 +29,14 @@ class NotLoaded(SMAError):
 class Checkpoint:
     """The model of this `name`, which `load` reads on first use. `offline` is what needs none.
 
+    `load` must pass its keywords on to every loader that it calls. They keep it from running the
+    model's own code, and from asking the hub about a model that is in the cache.
+
     Where the files lack a weight, transformers makes one up. Here it becomes NaN instead, so that
     every output which depends on it shows that, while one that is never used does no harm.
     """
 
-    def __init__(self, name: str, load: Callable[[], Any], offline: str) -> None:
+    def __init__(self, name: str, load: Callable[..., Any], offline: str) -> None:
         self.name, self._load, self._offline = name, load, offline
         self._missing: set[str] = set()
 
@@ -48,18 +54,29 @@ class Checkpoint:
     @cached_property
     def loaded(self) -> Any:
         try:
-            with _LOADING, _quietly(), self._voiding_missing():
-                return self._load()
+            with _LOADING, _quietly(), _running_no_code(), self._voiding_missing():
+                return self._cached_or_fetched()
         except SMAError:
             raise
         except Exception as error:  # The hub's clients raise a dozen unrelated types.
+            cause = first_line(error)
             advice = f"name a folder that holds it, or use {self._offline}"
             if isinstance(error, ImportError) and "timm" in str(error):
                 advice = 'pip install ".[timm]" in the checkout'
-            cause = first_line(error)
+            if _needs_own_code(error):
+                cause, advice = "it needs code of its own, which SMA never runs", "choose another"
             raise NotLoaded(
                 f"Could not load the model {self.name!r} ({cause}): {advice}."
             ) from error
+
+    def _cached_or_fetched(self) -> Any:
+        try:
+            return self._load(trust_remote_code=False, local_files_only=True)
+        except Exception as error:  # A file that is not cached shows as any type of error.
+            hopeless = isinstance(error, SMAError | ImportError) or _needs_own_code(error)
+            if hopeless or Path(self.name).is_dir():
+                raise
+        return self._load(trust_remote_code=False, local_files_only=False)
 
     def encode(self, run: Callable[[], Any], what: str) -> NDArray[np.float32]:
         """The vectors that `run` gives for `what`, if they are sound."""
@@ -85,12 +102,11 @@ class Checkpoint:
         """sentence-transformers keeps the report of what it loads to itself, so this listens in."""
         from transformers import PreTrainedModel
 
-        plain, thread = vars(PreTrainedModel)["from_pretrained"].__func__, threading.get_ident()
+        plain = vars(PreTrainedModel)["from_pretrained"].__func__
 
         def load(cls: type, /, *arguments: Any, **options: Any) -> Any:
-            if threading.get_ident() != thread:
-                return plain(cls, *arguments, **options)
-            options |= {"output_loading_info": True, "dtype": torch.float32}
+            options |= {"output_loading_info": True, "dtype": torch.float32} | _NO_FETCHED_CODE
+            options.pop("allow_all_kernels", None)
             network, report = plain(cls, *arguments, **options)
             for name, weight in network.state_dict().items():
                 if name in report["missing_keys"] and weight.is_floating_point():
@@ -98,8 +114,73 @@ class Checkpoint:
                     self._missing.add(name)
             return network
 
-        with patch.object(PreTrainedModel, "from_pretrained", classmethod(load)):
+        replacement: Any = classmethod(_in_this_thread(load, plain))
+        with patch.object(PreTrainedModel, "from_pretrained", replacement):
             yield
+
+
+def with_vocabulary(tokenizer: Any) -> Any:
+    """Where its files are missing, transformers makes a tokeniser that knows no word."""
+    special = getattr(tokenizer, "all_special_tokens", None)
+    if special is not None and len(tokenizer) <= len(special) + 1:
+        raise FileNotFoundError("its tokeniser has no vocabulary")
+    return tokenizer
+
+
+def is_left_on_hub(name: str, file: str, cache: str | None) -> bool:
+    """Whether the model has this `file`, but the `cache` does not.
+
+    The cache knows which files were looked for in vain, and only a whole copy of a model has
+    `.gitattributes`. Failing both, the hub gets a few seconds to say.
+    """
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+
+    if Path(name).is_dir():
+        return False
+    if any(try_to_load_from_cache(name, sign, cache) for sign in (file, ".gitattributes")):
+        return False
+    with suppress(Exception):
+        get_hf_file_metadata(hf_hub_url(name, file), timeout=_HUB_SECONDS)
+        return True
+    return False
+
+
+@contextmanager
+def _running_no_code() -> Iterator[None]:
+    """A model's files can overrule the keywords of the loaders that its own loader calls."""
+    from transformers import dynamic_module_utils
+
+    unpickle, check_imports = torch.load, dynamic_module_utils.check_imports
+
+    def weights_only(*arguments: Any, **options: Any) -> Any:
+        return unpickle(*arguments, **options | {"weights_only": True})
+
+    def refuse(file: str) -> NoReturn:
+        raise PermissionError(f"{file} needs trust_remote_code")
+
+    # transformers checks the imports of each file of a model's code before it runs any.
+    with (
+        patch.object(torch, "load", _in_this_thread(weights_only, unpickle)),
+        patch.object(dynamic_module_utils, "check_imports", _in_this_thread(refuse, check_imports)),
+        patch.object(dynamic_module_utils, "TIME_OUT_REMOTE_CODE", 0),  # So it never asks.
+    ):
+        yield
+
+
+def _needs_own_code(error: Exception) -> bool:
+    signs = "trust_remote_code", "Weights only load failed"
+    return any(sign in str(error) for sign in signs)
+
+
+def _in_this_thread(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
+    """So that a patch leaves the rest of the program alone."""
+    thread = threading.get_ident()
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        chosen = ours if threading.get_ident() == thread else theirs
+        return chosen(*arguments, **options)
+
+    return call
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from sma._utils.errors import require
-from sma.encoders.checkpoints import Checkpoint
+from sma.encoders.checkpoints import Checkpoint, with_vocabulary
 from sma.encoders.pieces import counter, in_pieces
 
 DEFAULT_IMAGE_MODEL = "facebook/dinov2-small@112"
@@ -30,11 +30,12 @@ class ImageEncoder:
     """A vision model, as MODEL or MODEL@SIDE: images to its pooled output [n, width].
 
     Images are [n, 1 or 3, height, width], as bytes or from 0 to 1. They are resized to a square,
-    bicubic and without a crop, and normalised as the model's own preprocessor would.
+    bicubic and without a crop, and scaled by the model's own preprocessor.
     """
 
     _NAME, _OFFLINE = "image", "encoder=identity, which works offline"
     first_release = False  # It used the pooler, even one that transformers had made up.
+    standardises = False  # Earlier releases knew no scaling but by a mean and a deviation.
 
     def __init__(self, model: str, device: torch.device) -> None:
         name, at, side = (model or DEFAULT_IMAGE_MODEL).rpartition("@")
@@ -45,22 +46,24 @@ class ImageEncoder:
     def fingerprint(self) -> str:
         return f"{self._NAME}:{self.checkpoint.identity}@{self.side}"
 
-    def _load(self) -> _Parts:
+    def _load(self, **loading: Any) -> _Parts:
         from transformers import AutoConfig, AutoImageProcessor, AutoModel
         from transformers import VisionEncoderDecoderModel as Captioner
 
-        config = AutoConfig.from_pretrained(name := self.checkpoint.name)
+        name = self.checkpoint.name
+        config = AutoConfig.from_pretrained(name, **loading)
         if config.model_type == "vit_mae":
             config.mask_ratio = 0.0
         if config.model_type == "timm_wrapper" and config.model_args:
             config.model_args.pop("num_classes", None)  # transformers gives that itself.
         if config.model_type == "vision-encoder-decoder":
-            network: Any = Captioner.from_pretrained(name).encoder
+            network: Any = Captioner.from_pretrained(name, **loading).encoder
         else:
-            network = AutoModel.from_pretrained(name, config=config)
+            network = AutoModel.from_pretrained(name, config=config, **loading)
         if hasattr(timm := getattr(network, "timm_model", None), "set_input_size"):
             timm.set_input_size(img_size=(self.side, self.side))  # type: ignore[union-attr]
-        return _Parts(network.to(self.device).eval(), AutoImageProcessor.from_pretrained(name))
+        processor = AutoImageProcessor.from_pretrained(name, **loading)
+        return _Parts(network.to(self.device).eval(), processor)
 
     def __call__(self, images: NDArray[Any]) -> NDArray[np.float32]:
         require(
@@ -84,9 +87,11 @@ class ImageEncoder:
         mean, std = (
             timm.get(key, getattr(processor, f"image_{key}", None)) for key in ("mean", "std")
         )
-        if mean is None:  # It prepares pixels in some way of its own.
-            own = processor(resized, do_resize=False, do_center_crop=False, return_tensors="pt")
-            return torch.as_tensor(own.pixel_values, device=self.device)
+        always_resizes = timm or type(processor).__name__.startswith("Owlv2")
+        if mean is None or not (always_resizes or self.standardises or self.first_release):
+            steps = {"do_resize": False, "do_center_crop": False, "do_pad": False}
+            prepared = processor(resized, return_tensors="pt", **steps)
+            return torch.as_tensor(prepared.pixel_values, device=self.device)
         pixels = (np.array(resized) / 255 - mean) / std
         return torch.tensor(pixels, dtype=torch.float32, device=self.device).permute(0, 3, 1, 2)
 
@@ -103,7 +108,8 @@ class ImageEncoder:
             order = torch.arange((self.side // network.config.patch_size) ** 2, device=self.device)
             options["noise"] = order.float().expand(len(pixels), -1)
         output = run(pixel_values=pixels, **options)
-        if (pooled := _pooled(output)) is not None and not pooled.isnan().all():
+        pooled = getattr(output, "pooler_output", None)
+        if pooled is not None and not pooled.isnan().all():
             return torch.flatten(pooled, 1)
         require(
             not self.first_release,
@@ -122,13 +128,14 @@ class JointEncoder(ImageEncoder):
 
     _NAME, _OFFLINE = "clip", "encoder.text=hashing and encoder.image=identity, which work offline"
 
-    def _load(self) -> _Parts:
+    def _load(self, **loading: Any) -> _Parts:
         from transformers import AutoTokenizer
 
-        parts, name = super()._load(), self.checkpoint.name
+        parts, name = super()._load(**loading), self.checkpoint.name
         joint = all(hasattr(parts.network, f"get_{kind}_features") for kind in ("text", "image"))
         require(joint, f"{name} is no CLIP model: it lacks a text or an image encoder.")
-        return parts._replace(tokenizer=AutoTokenizer.from_pretrained(name))
+        tokenizer = AutoTokenizer.from_pretrained(name, **loading)
+        return parts._replace(tokenizer=with_vocabulary(tokenizer))
 
     @property
     def _window(self) -> int:
@@ -151,19 +158,14 @@ class JointEncoder(ImageEncoder):
             # SigLIP reads the last position, so every text must fill the window.
             filling = {"padding": "max_length", "truncation": True, "max_length": self._window}
             tokens = tokenizer(batch, return_tensors="pt", **filling).to(self.device)
-            return F.normalize(_pooled(network.get_text_features(**tokens))).cpu()
+            return F.normalize(network.get_text_features(**tokens).pooler_output).cpu()
 
         batches = [texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH)]
         return self.checkpoint.encode(lambda: torch.cat(list(map(embed, batches))), "these texts")
 
     def _embed(self, pixels: Tensor) -> Tensor:
         run = self.checkpoint.loaded.network.get_image_features
-        return F.normalize(_pooled(run(pixel_values=pixels, interpolate_pos_encoding=True)))
-
-
-def _pooled(output: Any) -> Any:
-    """Before transformers 5, a joint model gives it bare."""
-    return output if isinstance(output, Tensor) else getattr(output, "pooler_output", None)
+        return F.normalize(run(pixel_values=pixels, interpolate_pos_encoding=True).pooler_output)
 
 
 def image_side(encoder: str) -> int:

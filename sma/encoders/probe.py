@@ -1,6 +1,7 @@
 """Fixed inputs whose vectors tell whether an encoder is still the same, whatever changed it."""
 
 from contextlib import nullcontext, suppress
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -96,7 +97,7 @@ class Guarded:
 
     def in_role(self, role: str) -> Any:
         other = in_role(self._passed, role)
-        return self if other is self._encoder else other
+        return self if other is self._passed else other
 
     def __call__(self, inputs: NDArray[Any]) -> NDArray[np.float32]:
         vectors: NDArray[np.float32] = self._passed(inputs)
@@ -104,10 +105,15 @@ class Guarded:
 
     @cached_property
     def _passed(self) -> Any:
+        if self._probe.passes(self._encoder):
+            return self._encoder
+        earlier = copy(self._encoder)
+        if isinstance(earlier, ImageEncoder):
+            earlier.standardises = True  # An earlier release may have made the memory.
         named = self.fingerprint if self._name in ("text", "image", "clip") else self._name
         require(
-            self._probe.passes(self._encoder),
+            isinstance(earlier, ImageEncoder) and self._probe.passes(earlier),
             f"The encoder {named} no longer gives the vectors that this memory was made with: "
             "restore it as it was, or teach a new memory.",
         )
-        return self._encoder
+        return earlier

@@ -1,5 +1,6 @@
 """Texts through a sentence-transformers model, each after the prefix that the model expects."""
 
+import os
 import re
 from copy import copy, deepcopy
 from functools import partial
@@ -11,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from sma._utils.errors import require
-from sma.encoders.checkpoints import Checkpoint
+from sma.encoders.checkpoints import Checkpoint, is_left_on_hub, with_vocabulary
 from sma.encoders.pieces import counter, in_pieces
 
 DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -118,7 +119,14 @@ def in_role(encoder: Any, role: str) -> Any:
     return encoder.in_role(role) if hasattr(encoder, "in_role") else encoder
 
 
-def _load(name: str, device: torch.device) -> Any:
+def _load(name: str, device: torch.device, **loading: Any) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(name, device=str(device))
+    network = SentenceTransformer(name, device=str(device), **loading)
+    tokenizer = with_vocabulary(network.tokenizer)
+    # transformers caches a model without its modules.json, and the pooling would then be guessed.
+    full_name = getattr(tokenizer, "name_or_path", name)
+    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    if loading["local_files_only"] and is_left_on_hub(full_name, "modules.json", cache):
+        raise FileNotFoundError("modules.json is not in the cache")
+    return network

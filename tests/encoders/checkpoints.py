@@ -36,9 +36,9 @@ def made(kind, config, seed=0):
     return network.requires_grad_(False)
 
 
-def save_vision(network, folder):
+def save_vision(network, folder, **settings):
     network.save_pretrained(folder)
-    settings = {"image_processor_type": "ViTImageProcessor"}
+    settings = {"image_processor_type": "ViTImageProcessor"} | settings
     (folder / "preprocessor_config.json").write_text(json.dumps(settings))
     return folder
 

@@ -96,6 +96,36 @@ def test_networks_with_no_class_token_give_their_mean(tmp_path):
     gives(f"image:{save_vision(jepa, tmp_path / 'b')}@8", jepa(PIXELS).last_hidden_state.mean(1))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"image_processor_type": "EfficientNetImageProcessor"},
+        {"image_processor_type": "EfficientNetImageProcessor", "include_top": False},
+        {"image_processor_type": "EfficientNetImageProcessor", "rescale_offset": True},
+        {"image_processor_type": "ViTImageProcessor", "do_normalize": False},
+        {"image_processor_type": "ViTImageProcessor", "rescale_factor": 1 / 100},
+        {"image_processor_type": "MobileViTImageProcessor", "do_center_crop": False},
+    ],
+)
+def test_pixels_are_scaled_as_the_models_own_processor_does(tmp_path, settings):
+    network = made(hf.ViTModel, hf.ViTConfig(**VISION))
+    save_vision(network, tmp_path, size={"height": 8, "width": 8}, **settings)
+    pixels = hf.AutoImageProcessor.from_pretrained(tmp_path)(list(IMAGES), return_tensors="pt")
+    gives(f"image:{tmp_path}@8", network(**pixels).pooler_output)
+
+
+def test_a_memory_that_was_made_with_other_scaling_keeps_it(tmp_path, hub):
+    network = made(hf.ViTModel, hf.ViTConfig(**VISION))
+    kind = {"image_processor_type": "EfficientNetImageProcessor"}
+    save_vision(network, tmp_path, include_top=False, **kind)  # What it was once taken for.
+    memory = SyntheticMemory(encoder=f"image:{tmp_path}@8")
+    memory.observe(IMAGES, range(6))
+    memory.save(tmp_path / "memory")
+    save_vision(network, tmp_path, include_top=True, **kind)
+    found = SyntheticMemory.load(tmp_path / "memory").predict_proba(IMAGES)
+    np.testing.assert_allclose(found, memory.predict_proba(IMAGES), atol=1e-4)
+
+
 def test_clip_serves_for_images_alone(tmp_path):
     config = hf.CLIPConfig(text_config=SMALL, vision_config=VISION, projection_dim=12)
     clip = made(hf.CLIPModel, config)

@@ -17,7 +17,7 @@ from sma._utils.tensors import choose_device
 from sma.data.conversations.history import History, Question
 from sma.dialogue import Profile
 from sma.dialogue.models.llm import LLMOptions
-from sma.encoders.checkpoints import Checkpoint
+from sma.encoders.checkpoints import Checkpoint, with_vocabulary
 from sma.evaluation.config import config_digest
 from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TURNS, run
 from sma.evaluation.dialogue.methods import BASELINES, MemoryMethod, Method, Transcript, transcribed
@@ -102,9 +102,10 @@ def _methods(study: Study) -> Iterator[tuple[History, dict[str, Method]]]:
 def _local_reader(name: str, device: torch.device) -> Reader:
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-    def load() -> tuple[Any, Any]:
-        network: Any = AutoModelForSeq2SeqLM.from_pretrained(name)
-        return AutoTokenizer.from_pretrained(name), network.to(device, torch.bfloat16)
+    def load(**loading: Any) -> tuple[Any, Any]:
+        network: Any = AutoModelForSeq2SeqLM.from_pretrained(name, **loading)
+        tokenizer = with_vocabulary(AutoTokenizer.from_pretrained(name, **loading))
+        return tokenizer, network.to(device, torch.bfloat16)
 
     checkpoint = Checkpoint(name, load, "llm.url= and llm.model=")
 
