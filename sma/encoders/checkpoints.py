@@ -71,7 +71,9 @@ class Checkpoint:
 
     def _cached_or_fetched(self) -> Any:
         try:
-            return self._load(trust_remote_code=False, local_files_only=True)
+            # The hub's client would call it for telemetry even when told to use only the cache.
+            with patch("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True):
+                return self._load(trust_remote_code=False, local_files_only=True)
         except Exception as error:  # A file that is not cached shows as any type of error.
             hopeless = isinstance(error, SMAError | ImportError) or _needs_own_code(error)
             if hopeless or Path(self.name).is_dir():

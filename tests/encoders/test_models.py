@@ -158,6 +158,7 @@ def test_timm_models(tmp_path, architecture):
     images = IMAGES.repeat(4, 2).repeat(4, 3)
     if architecture == "test_vit":
         network.set_input_size(img_size=(32, 32))
+        network.requires_grad_(False)
     features = network.forward_features((torch.tensor(images) / 255 - mean) / std)
     found = encoder(f"image:{tmp_path}@32")(images)
     np.testing.assert_allclose(found, network.forward_head(features, pre_logits=True), atol=1e-4)
