@@ -17,11 +17,19 @@ from sma.data.own import FileOptions, read_records
 from sma.data.own.records import as_known
 from sma.data.own.sheet import counted
 from sma.data.own.tasks import in_task_order
+from sma.encoders.languages import unreadable_note
 from sma.encoders.layout import Layout, Records
 from sma.storage.state import Array
 
 _HELD_OUT = 0.2
 _MOST_TASKS = 100
+
+
+@dataclass(frozen=True)
+class OwnBenchmark(Benchmark):
+    """If it is `weighted`, standardising its inputs would undo the weights of its columns."""
+
+    weighted: bool = False
 
 
 @dataclass
@@ -37,7 +45,7 @@ class DataSettings(FileOptions):
 
 @dataclass
 class OwnData(DataSettings):
-    encoder: str = "auto"  # Decides the size at which images are read.
+    encoder: str = "auto"  # Decides the size of images, and whether the language is looked at.
     digest: str = ""  # Of the files, so that an edit makes a new config.
 
     @classmethod
@@ -69,8 +77,10 @@ def _benchmark(described: str) -> Benchmark:
     path = Path(str(settings.train))
     train = read_records(path, settings, notes.append, encoder=settings.encoder)
     if settings.test:
-        test = read_records(Path(settings.test), settings, notes.append, layout=train.layout)
-        test = replace(test, labels=np.array(as_known(_labels(test), set(_labels(train).tolist()))))
+        layout = train.layout.fitted(train.numbers, train.labels)
+        known = np.unique(_labels(train)).tolist()
+        test = read_records(Path(settings.test), settings, notes.append, layout=layout, known=known)
+        test = replace(test, labels=np.array(as_known(_labels(test), known)))
         if len(strange := test.rows[unknown := ~np.isin(_labels(test), _labels(train))]):
             require(not unknown.all(), f"{settings.test} has none of the labels of {path}.")
             notes.append(f"{settings.test}: dropped {counted(strange)} whose label {path} lacks.")
@@ -81,16 +91,20 @@ def _benchmark(described: str) -> Benchmark:
             held.any(), f"{path} has too few rows of each label to hold any out: give data.test=."
         )
         train, test = train[~held], train[held]
+        layout = train.layout.fitted(train.numbers, train.labels)
         notes.append(
             f"{path}: {len(test):,} rows are held out to test on, and {len(train):,} train."
         )
 
-    layout, labels = train.layout.fitted(train.numbers), len(np.unique(_labels(train)))
+    english = settings.encoder == "text" or (settings.encoder, layout.encoder) == ("auto", "text")
+    if english and (note := unreadable_note([*_texts(train), *_texts(test)])):
+        notes.append(f"{note}.")
+    labels = len(np.unique(_labels(train)))
     require(labels > 1, f"{path} has only one label, so there is nothing to tell apart.")
     order = [] if train.tasks is None else in_task_order(train.tasks)
     examples = [_examples(records, layout, order) for records in (train, test)]
     dataset = Dataset(examples[0], examples[1], _held_out(train, settings.seed + 1))
-    return Benchmark(
+    return OwnBenchmark(
         f"The examples in {path}",
         lambda: dataset,
         layout.encoder,
@@ -98,11 +112,16 @@ def _benchmark(described: str) -> Benchmark:
         tasks=len(order) or min(max(labels // 2, 2), _MOST_TASKS),
         name=path.resolve().stem,
         notes=tuple(notes),
+        weighted=layout.is_mixed,
     )
 
 
 def _labels(records: Records) -> Array:
     return np.asarray(records.labels, dtype=str)
+
+
+def _texts(records: Records) -> list[str]:
+    return records.texts.tolist() if records.layout.embeds_texts else []  # type: ignore[union-attr]
 
 
 def _held_out(records: Records, seed: int) -> Array:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def read_input(
                 labelled=labelled,
                 encoder=intake.name,
                 unlabelled=unlabelled,
+                known=memory.labels,
             )
         except SMAError as error:
             errors.append(error)
@@ -46,6 +48,9 @@ def read_input(
         if intake == intakes[-1] or kind_of(records) == "text":
             for note in notes:
                 say(note)
+            if intake.fingerprint is None:  # The whole file counts, not only its first batch.
+                layout = records.layout.fitted(records.numbers, records.labels)
+                records = replace(records, layout=layout)
             return intake, records
     if (core := backend.core) and core.graph.knowledge_bytes and not backend.intake.layout:
         raise SMAError(

@@ -12,6 +12,7 @@ from sma._utils.settings import fill
 from sma.cli.memories import open_memory, shown
 from sma.data.own import FileOptions
 from sma.data.own.descriptions import read_descriptions
+from sma.data.own.labels import label_notes
 from sma.data.own.records import as_known
 from sma.evaluation.options import read_settings
 from sma.memory.stored import backend_of
@@ -26,6 +27,8 @@ def describe(path: Path, file: Path, arguments: Sequence[str]) -> None:
     with open_memory(path, options) as memory:
         names = np.array([*texts, *parents, *parents.values()], dtype=object)
         known = dict(zip(names, as_known(names, memory.labels), strict=True))
+        for note in label_notes(map(str, known.values()), memory.labels):
+            say(f"{file}: {note}.")
         memory.describe(
             {known[label]: text for label, text in texts.items()},
             parents={known[label]: known[parent] for label, parent in parents.items()},

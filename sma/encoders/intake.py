@@ -1,5 +1,6 @@
 """From whatever a user passes to checked vectors."""
 
+import warnings
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,14 @@ from torch import Tensor
 
 from sma._utils.errors import SMAError, require
 from sma._utils.plugins import Offered
-from sma._utils.tensors import checked_inputs
+from sma._utils.tensors import checked_inputs, checked_labels
 from sma.encoders.frozen import ENCODERS, Encoder, as_first_released, build_encoder
+from sma.encoders.languages import text_encoder_for, unreadable_note
 from sma.encoders.layout import Layout, Records
 from sma.encoders.pictures import are_pillow, picture_records
 from sma.encoders.pretrained import JointEncoder, image_side
 from sma.encoders.probe import Guarded, Probe
+from sma.encoders.sentences import DEFAULT_TEXT_MODEL
 from sma.storage.state import Array
 
 
@@ -124,21 +127,25 @@ class Intake:
             intake.encoder  # noqa: B018  Refuse another one now.
         return self if intake == self else intake
 
-    def settled(self, inputs: Any) -> "Intake":
-        """What it becomes if `inputs` are the first batch."""
+    def settled(self, inputs: Any, labels: Any = None) -> "Intake":
+        """What it becomes on learning `inputs`, which may be the first, with these `labels` [n]."""
         inputs = self._read_pictures(inputs)
+        if isinstance(inputs, Records) and labels is not None:
+            checked = np.array(checked_labels(labels, len(inputs)), dtype=object)
+            inputs = replace(inputs, labels=checked)
         if self.fingerprint is not None:
-            told = (
-                self.layout and isinstance(inputs, Records) and self.layout.completed(inputs.layout)
-            )
-            return replace(self, layout=told) if told and told != self.layout else self
+            if self.layout is None or not len(inputs := _batch(inputs)):
+                return self
+            if not isinstance(inputs, Records):
+                inputs = replace(self._as_records(inputs), layout=self.layout)
+            completed = self.layout.completed(inputs)
+            return self if completed == self.layout else replace(self, layout=completed)
+        layout, usual = None, "identity"
         if isinstance(inputs, Records):
-            layout = (
-                inputs.layout if inputs.layout.scaling else inputs.layout.fitted(inputs.numbers)
-            )
+            layout = inputs.layout.fitted(inputs.numbers, inputs.labels)
             usual = layout.encoder
-        else:
-            layout, usual = None, "text" if _are_texts(_batch(inputs)) else "identity"
+        elif self.name == "auto" and _are_texts(batch := _batch(inputs)):
+            usual = text_encoder_for(text for text in batch if isinstance(text, str))
         intake = replace(self, name=usual if self.name == "auto" else self.name, layout=layout)
         checkpoint = getattr(intake.encoder, "checkpoint", None)
         if checkpoint and (folder := Path(checkpoint.name)).is_dir():  # To find it from anywhere.
@@ -180,10 +187,14 @@ class Intake:
                 self.kind not in ("identity", "image"), f"The encoder {self.name} takes no texts."
             )
             parts.append(self.encoder(records.texts))
+            english = self.fingerprint == f"text:{DEFAULT_TEXT_MODEL}"
+            if english and (note := unreadable_note(records.texts)):
+                warnings.warn(f"{note}.", stacklevel=2)
         if records.numbers is not None:
-            if not layout.scaling and (gaps := np.isnan(records.numbers).any(axis=1)).any():
+            fills = layout.scaling or layout.typical
+            if not fills and (gaps := np.isnan(records.numbers).any(axis=1)).any():
                 where = f"{records.file}, row {records.rows[gaps][0]}"
-                raise SMAError(f"{where} has a gap, which a memory made in Python cannot fill.")
+                raise SMAError(f"{where} has a gap, and this memory knows no typical value for it.")
             numbers = layout.scaled(records.numbers)
             parts.append(self.encoder(numbers) if self.kind == "own" and not parts else numbers)
         vectors = checked_inputs(
@@ -208,14 +219,20 @@ class Intake:
             )
         textual = _are_texts(inputs) if self.kind in ("auto", "own") else self.kind != "identity"
         if not (layout.embeds_texts if layout else textual):
-            numbers = checked_inputs(
-                inputs, (layout.width,) if layout else None, self.kind != "own"
-            )
-            return Records(Layout(), rows, numbers=numbers)
+            return Records(Layout(), rows, numbers=self._numbers(inputs))
         for row, text in enumerate(inputs):
             require(isinstance(text, str), f"This memory takes texts, and input {row} is not one.")
         gaps = np.full((len(rows), layout.width), np.nan) if layout and layout.width else None
         return Records(Layout(texts=["text"]), rows, np.array(list(inputs), dtype=object), gaps)
+
+    def _numbers(self, inputs: Any) -> Array:
+        """An array has no place for a table's dates and codes, so those are gaps."""
+        layout, precise = self.layout, self.kind != "own"
+        if layout is None:
+            return checked_inputs(inputs, None, precise)
+        width = replace(layout, dates=[], codes=[]).width
+        numbers = checked_inputs(inputs, (width,), precise)
+        return np.pad(numbers, ((0, 0), (0, layout.width - width)), constant_values=np.nan)
 
     def _encode_images(self, images: Array) -> Array:
         require(self.kind not in ("text", "hashing"), f"The encoder {self.name} takes no images.")

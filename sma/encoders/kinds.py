@@ -15,7 +15,7 @@ from sma.encoders.layout import Layout, Records
 
 # Their order is part of the file format: it decides the episodes' ids.
 KINDS = {"text": "texts", "image": "images", "numbers": "numbers"}
-_USUAL = {"text": "text", "image": "image", "numbers": "identity"}
+_USUAL = {"text": "auto", "image": "image", "numbers": "identity"}
 _TAKES = {"text": "text", "hashing": "text", "image": "image"}
 PAIR = {"text", "image"}  # These join each other unasked. Beside numbers, they are likelier a slip.
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from sma.encoders.scaling import Scaling
+from sma.encoders.weighing import Part, Weighing
 from sma.storage.state import Array
 
 # The greys that are black and white, for deep pictures of `integers` and of `floats`.
 Greys = dict[str, list[float]]
 
-CATEGORY_WIDTH = 16
-_TEXT_WEIGHT = 20  # A text or an embedding counts for at least this many numeric columns.
+CATEGORY_WIDTH, CODE_WIDTH, DATE_WIDTH = 16, 64, 9
 
 
 def plain_name(name: str) -> str:
@@ -27,7 +27,8 @@ def plain_name(name: str) -> str:
 class Layout:
     """The names of the input columns by kind, with each vector's width; or the side of an image.
 
-    A row's *features* are its numbers, then a code for each category, then its vectors.
+    A row's *features* are its numbers, then a code for each category, then its vectors, its
+    dates, and its `codes`: columns of many values, or of numbers among words.
     """
 
     texts: list[str] = field(default_factory=list)
@@ -43,15 +44,35 @@ class Layout:
     decimal: str | None = None  # Its decimal mark, once a number has shown it.
     greys: Greys | None = None
     raw: bool = False  # Its numbers are never scaled, as those of an array are not.
+    typical: list[float] = field(default_factory=list)  # What fills the gaps in raw numbers.
+    dates: list[str] = field(default_factory=list)
+    day_first: bool | None = None  # Whether 03/04/2025 is in April, once a date has shown it.
+    codes: list[str] = field(default_factory=list)
+    seen: dict[str, list[int]] = field(default_factory=dict)  # Digests of categories' values.
+    as_spelt: bool = False  # Release 0.1 made it, to which 2 and 2.0 were different categories.
+    text_encoder: str = "text"  # The one that suits the first texts' language.
 
     @classmethod
     def restored(cls, described: dict[str, Any]) -> "Layout":
         scaling = described["scaling"]
-        return replace(cls(**described), scaling=scaling and Scaling(**scaling))
+        layout = replace(cls(**described), as_spelt=described.get("as_spelt", True))
+        return replace(layout, scaling=scaling and Scaling(**scaling))
 
     @property
     def columns(self) -> list[str]:
-        return [*self.texts, *self.numbers, *self.categories, *self.vectors]
+        features = [*self.numbers, *self.categories, *self.vectors, *self.dates, *self.codes]
+        return [*self.texts, *features]
+
+    @property
+    def optional(self) -> list[str]:
+        """The columns that a later table may lack."""
+        categories = self.categories if self.texts and not self.as_spelt else []
+        return [*categories, *self.dates, *self.codes]
+
+    @property
+    def required(self) -> list[str]:
+        optional = set(self.optional)
+        return [name for name in self.columns if name not in optional]
 
     @property
     def embeds_texts(self) -> bool:
@@ -61,49 +82,82 @@ class Layout:
     @property
     def encoder(self) -> str:
         """The one to use if none is named."""
-        return "image" if self.image_side else "text" if self.embeds_texts else "identity"
+        return (
+            "image" if self.image_side else self.text_encoder if self.embeds_texts else "identity"
+        )
+
+    @property
+    def weighing(self) -> Weighing:
+        """Of a row's features, in order. A code is its value as a number, and then its signs."""
+        widths = [
+            ("numbers", len(self.numbers)),
+            *[("category", CATEGORY_WIDTH)] * len(self.categories),
+            *(("vector", width) for width in self.vectors.values()),
+            *[("date", DATE_WIDTH)] * len(self.dates),
+            *[("value", 1), ("code", CODE_WIDTH)] * len(self.codes),
+        ]
+        parts, start = [], 0
+        for kind, width in widths:
+            parts.append(Part(kind, slice(start, start + width)))
+            start += width
+        return Weighing(parts, self.embeds_texts)
 
     @property
     def width(self) -> int:
-        return (
-            len(self.numbers) + CATEGORY_WIDTH * len(self.categories) + sum(self.vectors.values())
-        )
+        return self.weighing.width
 
     @property
     def is_mixed(self) -> bool:
         """Whether it weighs several kinds of column against each other."""
-        return (
-            bool(self.categories) or self.embeds_texts + bool(self.numbers) + len(self.vectors) > 1
+        coded = bool(self.categories or self.dates or self.codes)
+        return coded or self.embeds_texts + bool(self.numbers) + len(self.vectors) > 1
+
+    def fitted(self, features: Array | None, labels: Array | None = None) -> "Layout":
+        """With the scaling of these `features` [n, width], which then holds for all later ones.
+
+        The `labels` [n] show how much dates, codes and the categories beside a text should count.
+        """
+        if features is None or self.raw or self.scaling:
+            return self
+        return replace(self, scaling=self.weighing.fitted(features, labels))
+
+    def completed(self, later: "Records") -> "Layout":
+        """With what only a `later` batch has shown."""
+        told, scaling = later.layout, self.scaling
+        if scaling and later.numbers is not None and later.numbers.shape[1:] == (self.width,):
+            scaling = self.weighing.completed(scaling, later.numbers, later.labels)
+        seen = self.seen
+        if told.columns == self.columns:
+            seen = {n: sorted({*seen[n], *told.seen[n]}) for n in seen if n in told.seen}
+        return replace(
+            self,
+            scaling=scaling,
+            seen=seen,
+            typical=self.typical or told.typical,
+            decimal=self.decimal or told.decimal,
+            day_first=told.day_first if self.day_first is None else self.day_first,
+            greys=self.greys if self.greys is None else (told.greys or {}) | self.greys,
         )
 
-    def fitted(self, features: Array | None) -> "Layout":
-        """With the scaling of these `features` [n, width], which then holds for all later ones."""
-        if features is None or self.raw:
+    def joined(self, other: "Layout") -> "Layout":
+        """With what only an `other` memory of the same columns has been shown, for their merge."""
+        if not (self.scaling and other.scaling) or self.weighing != other.weighing:
             return self
-        widths = [len(self.numbers), CATEGORY_WIDTH * len(self.categories), *self.vectors.values()]
-        numbers, codes, *vectors = np.hsplit(features, np.cumsum(widths)[:-1])
-        parts = [Scaling.of(numbers), Scaling([0.0] * codes.shape[1], [1.0] * codes.shape[1])]
-        parts += [Scaling.of(block, embedding=True) for block in vectors]
-        centres = [centre for part in parts for centre in part.centres]
-        return replace(self, scaling=Scaling(centres, [s for part in parts for s in part.scales]))
-
-    def completed(self, later: "Layout") -> "Layout":
-        """With what only a `later` batch has shown."""
-        greys = self.greys if self.greys is None else (later.greys or {}) | self.greys
-        return replace(self, decimal=self.decimal or later.decimal, greys=greys)
+        seen = {n: sorted({*self.seen[n], *other.seen[n]}) for n in self.seen if n in other.seen}
+        return replace(self, scaling=self.weighing.joined(self.scaling, other.scaling), seen=seen)
 
     def scaled(self, features: Array) -> Array:
-        return self.scaling(features, self._weights(self.scaling)) if self.scaling else features
+        if self.typical:
+            typical = np.array(self.typical, dtype=features.dtype)
+            return np.where(np.isnan(features), typical, features)
+        if not self.scaling:
+            return features
+        return self.weighing.scaled(self.scaling, features)
 
     def unscaled(self, scores: Array) -> Array:
-        return self.scaling.inverse(scores, self._weights(self.scaling)) if self.scaling else scores
-
-    def _weights(self, scaling: Scaling) -> Array:
-        """For a length of about 1, as an embedding has. A category counts as one number."""
-        shares = (np.array(scaling.scales) > 0).astype(float)
-        beside = self.embeds_texts or not shares.all()
-        shares[len(self.numbers) :][: CATEGORY_WIDTH * len(self.categories)] /= CATEGORY_WIDTH
-        return np.asarray(np.sqrt(shares / max(shares.sum(), _TEXT_WEIGHT * beside)))
+        if not self.scaling:
+            return scores
+        return self.scaling.inverse(scores, self.weighing.weights(self.scaling))
 
 
 @dataclass(frozen=True)

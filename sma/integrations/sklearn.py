@@ -13,8 +13,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from sma._utils.errors import require
-from sma.data.own.frames import has_words
+from sma._utils.errors import SMAError, require
+from sma.data.own.frames import is_frame
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.state import Array
 
@@ -26,8 +26,8 @@ _WIDEST_POWER = 30
 class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier that learns in one pass.
 
-    It takes dense numbers, or a data frame, which may also have categories and texts. A frame's
-    columns are matched by name.
+    It takes dense numbers, or a data frame, which may also have gaps, categories, dates and texts.
+    A frame's columns are matched by name.
 
     Args:
         budget: The most that the memory may hold: bytes, a size such as `"1MiB"`, or None for
@@ -35,6 +35,8 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scale: Whether to bring the features to one scale, which follows the stream.
         class_weight: None takes classes to be as common as they were in training, and `balanced`
             takes them to be equally common. A dictionary gives factors for some classes.
+            `fit` refuses a key that is no class. `partial_fit` takes it for one that is yet to
+            come, unless `classes` lists them all or it is spelt nearly as a class is.
         settings: Further keywords for `SyntheticMemory`, such as `{"period": 64}`.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         random_state: The memory's seed, or a NumPy `RandomState` or None to draw one from.
@@ -68,7 +70,7 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Returns:
             The classifier itself.
         """
-        self._learn(X, y, None, afresh=True)
+        self._learn(X, y, [], afresh=True)
         self.memory_.consolidate()
         return self
 
@@ -134,7 +136,7 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, X: Any, y: Any, classes: Any, afresh: bool) -> None:
         X = X if afresh else self._in_order(X)
-        if mixed := has_words(X) if afresh else self._powers is None:
+        if framed := is_frame(X) if afresh else self._powers is None:
             features, y = validate_data(self, X, y, reset=afresh, skip_check_array=True)
             y = column_or_1d(y, warn=True)
             check_consistent_length(X, y)
@@ -142,8 +144,10 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             features, y = validate_data(self, X, y, reset=afresh, dtype=[np.float64, np.float32])
         check_classification_targets(y)
         known = [] if afresh else [self.classes_]
-        every = unique_labels(y, *known, *([] if classes is None else [classes]))
-        if afresh and mixed:
+        announced = [] if classes is None or not len(classes) else [classes]
+        every = unique_labels(y, *known, *announced)
+        self._check_class_weight(every.tolist(), more_may_come=classes is None)
+        if afresh and framed:
             memory, arrivals, powers = self._new_memory("auto"), every[:0], None
         elif afresh:
             memory, arrivals = self._new_memory("identity"), every[:0]
@@ -160,6 +164,19 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._arrivals: Array = arrivals
         self._powers: Array | None = powers
         self.classes_: Array = every
+
+    def _check_class_weight(self, classes: list[Any], more_may_come: bool) -> None:
+        if not isinstance(self.class_weight, dict):
+            return
+        unweighted = [name for name in classes if name not in self.class_weight]
+        for key in self.class_weight:
+            # As in scikit-learn, spare keys are no slip once every class has a weight: a fold of a
+            # cross-validation may lack a class.
+            if key in classes or not unweighted:
+                continue
+            if not more_may_come or any(_is_slip_for(key, name) for name in unweighted):
+                names = ", ".join(map(repr, classes[:20])) + ", ..." * (len(classes) > 20)
+                raise SMAError(f"class_weight has the key {key!r}, but the classes are {names}.")
 
     def _new_memory(self, encoder: str) -> SyntheticMemory:
         seed = self.random_state
@@ -178,6 +195,15 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return SyntheticMemory(
             self.budget, encoder=encoder, device=self.device, seed=seed, **settings
         )
+
+
+def _is_slip_for(key: Any, name: Any) -> bool:
+    """Whether it has another type, or differs only in case, spaces or the order of its letters."""
+    if isinstance(key, str) != isinstance(name, str):
+        return True
+    if not isinstance(key, str) or any(map(str.isdigit, key)):
+        return False
+    return sorted(key.casefold().strip()) == sorted(name.casefold().strip())
 
 
 def _in_range(features: Array, powers: Array) -> Array:

@@ -196,3 +196,13 @@ def test_dim_images_keep_their_scale_and_a_broken_one_gets_a_row(sma):
     assert [row["prediction"] for row in rows_of(output)] == ["dim", "", "dim"]
     assert "1.png as an image" in rows_of(output)[1]["error"]
     assert "Could not read 1 image (1.png)" in status
+
+
+@pytest.mark.slow
+def test_every_command_takes_the_multilingual_model_for_spanish(sma):
+    rows = [["he perdido mi tarjeta de crédito", "a"], ["cuánto cuesta cambiar dinero", "b"]]
+    write("es.csv", ["text", "label"], rows)
+    sma("learn m.db es.csv"), sma("describe d.db es.csv")
+    for command in ("inspect m.db --json", "inspect d.db --json"):
+        assert "multilingual" in json.loads(sma(command)[1])["encoder"]
+    assert "multilingual" in sma("run data.train=es.csv data.test=es.csv methods=[sma]")[1]

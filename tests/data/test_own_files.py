@@ -159,13 +159,13 @@ def test_what_cannot_be_read_is_refused_by_file_row_and_cause(read, content, mes
 
 
 def test_what_is_left_out_is_counted_aloud(read):
-    records = read("Title\n,id,text,label,date\n0,7,a,x,May\n1,8,b,,May\n2,9,,y,May\n3,1,c\n")
+    records = read("Title\n,id,text,label,date\n0,7,a,x,May\n1,8,b,,May\n2,9,,y,\n3,1,c\n")
     assert (records.texts.tolist(), records.places()) == (["a"], ["data.csv:3"])
     assert [note.partition("data.csv: ")[2] for note in read.notes] == [
         "skipped 1 row (1) above the header.",
         "the last cells of 1 row (6) are missing, and are taken to be empty.",
         "dropped 2 rows (4, 6) with no label.",
-        "label 'label'; text 'text'; unused 'unnamed:_0', 'id', 'date'.",
+        "label 'label'; text 'text'; codes 'date'; unused 'unnamed:_0', 'id'.",
         "dropped 1 row (5) with no input.",
     ]
 
@@ -189,10 +189,11 @@ def test_one_column_of_texts_needs_no_quotes(read, header):
     assert records.texts.tolist() == texts
 
 
-def test_words_beside_numbers_are_categories_prose_or_unused(read):
+def test_words_beside_numbers_are_categories_prose_or_codes(read):
     rows = [[n, "ab"[n % 2], f"Ann{n}", f"this is note number {n}", "x"] for n in range(6)]
     layout = read(as_csv([["size", "colour", "name", "remark", "label"], *rows])).layout
     assert (layout.numbers, layout.categories, layout.texts) == (["size"], ["colour"], ["remark"])
+    assert layout.codes == ["name"]
 
 
 def test_tasks_go_by_value_or_else_by_arrival():

@@ -88,8 +88,8 @@ def zipped(entry):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (zipped("xl/workbook.xml"), "an Excel workbook"),
-        (zipped("content.xml"), "an OpenDocument file"),
+        (zipped("xl/workbook.xml"), "as a workbook"),
+        (zipped("word/document.xml"), "a Word document"),
         (zipped("a.csv"), "a ZIP archive: unpack it"),
         (gzip.compress(b"a,b", mtime=0), "a gzip archive"),
         (pickle.dumps([1]), "a pickle"),

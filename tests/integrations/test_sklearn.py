@@ -6,6 +6,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from sma import SMAError
 from sma.integrations.sklearn import SMAClassifier
 from tests.helpers import blobs
 
@@ -60,3 +61,34 @@ def test_classes_may_arrive_in_any_order_announced_or_not():
     assert model.classes_.tolist() == ["a", "b", "c", "d", "z"]
     assert model.score(points, names[labels]) == 1
     assert not model.predict_proba(points)[:, -1].any()
+
+
+POINTS, NUMBERS = blobs(3)
+NAMES = np.array(["fraud", "ok", "refund"])[NUMBERS]
+
+
+@pytest.mark.parametrize(
+    ("weights", "labels"), [({"frod": 10}, NAMES), ({"1": 10}, NUMBERS), ({7: 10}, NUMBERS)]
+)
+def test_a_weight_for_no_class_is_refused(weights, labels):
+    model = SMAClassifier(class_weight=weights)
+    with pytest.raises(SMAError, match=f"class_weight has the key {next(iter(weights))!r}"):
+        model.fit(POINTS, labels)
+    with pytest.raises(SMAError, match="class_weight"):
+        model.partial_fit(POINTS, labels, classes=np.unique(labels))
+    assert not hasattr(model, "memory_")
+
+
+@pytest.mark.parametrize("key", ["Fraud", "fruad", 0])
+def test_partial_fit_refuses_a_key_that_is_nearly_a_class(key):
+    with pytest.raises(SMAError, match="class_weight"):
+        SMAClassifier(class_weight={key: 10}).partial_fit(POINTS, NAMES)
+
+
+def test_a_weight_waits_for_a_class_that_comes_later():
+    models = [SMAClassifier(class_weight=weights) for weights in ({"refund": 10}, None)]
+    for model in models:
+        model.partial_fit(POINTS[NAMES != "refund"], NAMES[NAMES != "refund"])
+        model.partial_fit(POINTS[NAMES == "refund"], NAMES[NAMES == "refund"])
+    weighted, plain = (model.predict_proba(POINTS.mean(0, keepdims=True))[0] for model in models)
+    assert weighted[2] / weighted[0] == pytest.approx(10 * plain[2] / plain[0])

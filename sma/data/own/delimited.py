@@ -26,7 +26,12 @@ _NUMERIC = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def read_delimited(
-    path: Path, text: str, expected: Collection[str], options: FileOptions, headed: bool
+    path: Path,
+    text: str,
+    expected: Collection[str],
+    options: FileOptions,
+    headed: bool,
+    delimiters: tuple[str, ...] = _DELIMITERS,
 ) -> Sheet:
     """`expected` are names that the header is known to have, or should.
 
@@ -34,7 +39,7 @@ def read_delimited(
     """
     csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
     lines = io.StringIO(text, newline="").readlines()
-    delimiter, titles, top = _find_header(lines, expected, options.quotes is not False)
+    delimiter, titles, top = _find_header(lines, expected, options.quotes is not False, delimiters)
     sheet = Sheet(path, {}, np.zeros(0, dtype=int), delimiter=delimiter, headed=options.header)
     rows = read_rows(sheet, lines, titles, options.quotes)
     whole = rows
@@ -93,10 +98,12 @@ def _check_widths(sheet: Sheet, body: list[Row], width: int) -> None:
     sheet.note("the last cells of", short, "are missing, and are taken to be empty")
 
 
-def _find_header(lines: list[str], expected: Collection[str], quoted: bool) -> tuple[str, int, int]:
+def _find_header(
+    lines: list[str], expected: Collection[str], quoted: bool, delimiters: tuple[str, ...]
+) -> tuple[str, int, int]:
     """The delimiter, and how many lines are above the header, and above the first row as wide."""
     best, last_line = [], len(lines)
-    for delimiter in _DELIMITERS:
+    for delimiter in delimiters:
         rows: list[Row] = []
         with suppress(SMAError):
             found = split_rows(Path(), lines, delimiter, quoted=quoted, strict=False)

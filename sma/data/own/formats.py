@@ -17,17 +17,15 @@ from sma.data.own.delimited import read_delimited
 from sma.data.own.objects import read_json
 from sma.data.own.options import FileOptions
 from sma.data.own.sheet import Cells, Sheet, column_names, row_error
+from sma.data.own.workbooks import read_workbook
 from sma.encoders.layout import plain_name
 
-_FORMATS = "CSV, TSV, JSON, Parquet, ARFF, libsvm, fastText or .npz"
+_FORMATS = "CSV, TSV, Excel, JSON, Parquet, ARFF, libsvm, fastText or .npz"
 # By how a file starts. Those in a ZIP archive are told by the names of its entries.
 _OTHERS = {
-    rb"PK\x03\x04.*xl/": "an Excel workbook (xlsx)",
-    rb"PK\x03\x04.*(content\.xml|opendocument)": "an OpenDocument file (ods)",
     rb"PK\x03\x04.*word/": "a Word document (docx)",
     rb"PK\x03\x04.*data\.pkl": "a PyTorch file",
     rb"PK\x03\x04": "a ZIP archive",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook (xls) or another Office file",
     rb"\x1f\x8b": "a gzip archive",
     rb"BZh\d1AY": "a bzip2 archive",
     rb"\xfd7zXZ": "an xz archive",
@@ -48,6 +46,7 @@ _OTHERS = {
     rb"%PDF": "a PDF document",
     rb"\x89PNG|\xff\xd8": "an image under another name",
 }
+_WORKBOOK = re.compile(rb"\xd0\xcf\x11\xe0|PK\x03\x04.*?(xl/work|content\.xml)", re.DOTALL)
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table|[\w:]+( [^<>]*)?>\s*<)", re.IGNORECASE)
 _SPACED = re.compile(r" *(\S+ +)?([-+]?[\d.]+(e[-+]?\d+)? +){2,}\S+", re.IGNORECASE)  # Numbers.
 
@@ -64,6 +63,8 @@ def read_sheet(
         content = file.read(4 * LONGEST_ROW + 1)
         if content.startswith(b"PAR1"):
             return _read_parquet(path)
+        if _WORKBOOK.match(content):
+            return read_workbook(path, expected, options, headed)
         if content.startswith(b"PK\x03\x04"):
             return _read_arrays(path)
         _refuse_others(path, content)
@@ -99,6 +100,8 @@ def _read_text(
         raise _refusal(path, "TOML" if suffix == ".toml" else "YAML")
     if _SPACED.fullmatch(lines.rstrip().rpartition("\n")[2]) and not re.search("[,;|\t]", text):
         text = re.sub(r"(?<=\S) +(?=\S)", "\t", lines)
+    elif not (expected and headed) and tools.is_label_first(lines):
+        return tools.read_label_first(path, lines)
     return read_delimited(path, text, expected, options, headed)
 
 

@@ -10,13 +10,15 @@ import numpy as np
 
 from sma._utils.errors import require
 from sma._utils.tensors import checked_inputs
-from sma.data.own.records import table_records
-from sma.data.own.roles import infer_layout, is_prose, listed
+from sma.data.own.records import table_records, with_findings, with_text_encoder
+from sma.data.own.roles import fill_absent, infer_layout, is_prose, is_row_id, listed
 from sma.data.own.sheet import Cells, Sheet, numbered
 from sma.encoders.intake import Intake
 from sma.encoders.layout import Layout, Records, plain_name
+from sma.encoders.scaling import Scaling
 
 _FRAME = Path("The data frame")
+_SMALLEST, _LARGEST = 1e-15, 1e15  # Of a column that a memory can take unscaled.
 
 
 def read_frame(inputs: Any, intakes: Sequence[Intake]) -> Any:
@@ -36,28 +38,42 @@ def read_frame(inputs: Any, intakes: Sequence[Intake]) -> Any:
         sheet.columns[name] = _cells(column := inputs[key])
         if _is_categorical(column):
             sheet.categories.append(name)
+    first = layout is None
     if layout:
         _check_names(sheet, layout)
     else:
         layout = _first_layout(sheet, intake)
     if layout.raw:
-        numbers = np.column_stack([sheet.columns[name] for name in layout.numbers])
-        return Records(
-            layout, sheet.rows, None, checked_inputs(numbers, None, intake.kind != "own")
-        )
-    present = replace(layout, texts=[name for name in layout.texts if name in names])
-    return replace(table_records(sheet, present, None), layout=layout, file=str(_FRAME))
+        records = _raw_records(sheet, layout, precise=intake.kind != "own")
+    else:
+        present = replace(layout, texts=[name for name in layout.texts if name in names])
+        records = table_records(sheet, present, None)
+        layout = with_findings(layout, layout, sheet, first)
+        if first and intake.kind == "auto":
+            layout = with_text_encoder(layout, records)
+        records = replace(records, layout=layout, file=str(_FRAME))
+    for warning in sheet.warnings:
+        warnings.warn(f"{_FRAME}: {warning}.", stacklevel=2)
+    return records
 
 
-def has_words(inputs: Any) -> bool:
-    """Whether it is a data frame with categories or texts."""
-    own = _columns(inputs)
-    columns = [] if _repeats(own) else [inputs[key] for key in own]
-    return any(
-        _is_categorical(column) or any(isinstance(cell, str) for cell in cells)
-        for column in columns
-        if isinstance(cells := _cells(column), list)
-    )
+def is_frame(inputs: Any) -> bool:
+    return bool(_columns(inputs))
+
+
+def _raw_records(sheet: Sheet, layout: Layout, precise: bool) -> Records:
+    """The numbers as their array would have them, but with NaN for a gap."""
+    columns = [sheet.columns[name] for name in layout.numbers]
+    if all(isinstance(cells, np.ndarray) for cells in columns):
+        numbers = np.column_stack(columns)
+    else:
+        numbers = np.asarray(table_records(sheet, layout, None).numbers)
+    gaps = np.isnan(numbers)
+    numbers = checked_inputs(np.where(gaps, False, numbers), None, precise)
+    numbers[gaps] = np.nan
+    if not layout.typical and not gaps.all(axis=0).any():
+        layout = replace(layout, typical=Scaling.of(numbers).centres)
+    return Records(layout, sheet.rows, None, numbers)
 
 
 def _columns(inputs: Any) -> list[Any]:
@@ -94,6 +110,7 @@ def _cells(column: Any) -> Cells:
 
 def _check_names(sheet: Sheet, layout: Layout) -> None:
     """Any other column of the first file may come along, such as its label."""
+    fill_absent(sheet, layout.optional)
     needed = layout.columns if layout.embeds_texts else replace(layout, texts=[]).columns
     known = {*layout.order, *layout.columns} if layout.order else sheet.columns.keys()
     faults = {
@@ -104,14 +121,20 @@ def _check_names(sheet: Sheet, layout: Layout) -> None:
     require(not found, f"{_FRAME} {found}.")
 
 
+def _is_plain(cells: Cells) -> bool:
+    """Whether it has numbers, and a memory can take them as they are."""
+    if not isinstance(cells, np.ndarray):
+        return False
+    size = np.fmax.reduce(np.abs(cells.astype(np.float64)))
+    return bool(size == 0 or _SMALLEST < size < _LARGEST)
+
+
 def _first_layout(sheet: Sheet, intake: Intake) -> Layout:
-    """Every column is an input. Numbers alone, with no gap, are learned as an array would be."""
-    names, columns = list(sheet.columns), sheet.columns.values()
-    if not sheet.categories and all(
-        isinstance(cells, np.ndarray) and not np.isnan(cells).any() for cells in columns
-    ):
+    """Numbers alone are learned as an array would be. Else all but the rows' ids are inputs."""
+    names = list(sheet.columns)
+    if not sheet.categories and all(map(_is_plain, sheet.columns.values())):
         return Layout(numbers=names, order=names, raw=True)
-    layout = infer_layout(sheet, names, set())
+    layout = infer_layout(sheet, [name for name in names if not is_row_id(sheet, name)], set())
     doubtful = [name for name in layout.texts if not is_prose(sheet, name)]
     if doubtful and len(names) > 1 and intake.kind == "auto":
         advice = "give any that are categories the type `category`"

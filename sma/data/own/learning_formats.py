@@ -1,4 +1,4 @@
-"""The text formats of other learning tools: Weka's ARFF, libsvm and fastText."""
+"""The text formats of other learning tools: Weka's ARFF, libsvm, fastText and TREC's."""
 
 import io
 import re
@@ -19,6 +19,7 @@ _AS_REAL_OR_TEXT = re.compile(
 )
 _LIBSVM_ROW = re.compile(r"([-+\d.,e]+(\s+|$))?(qid:\d+\s+)?(\d+:\S+\s*)*")
 _MOST_CELLS = 2**29
+_LABEL_FIRST = re.compile(r"([A-Z][A-Z_]+|\w+(?:[:_]\w+)+|[-+]?\d\d?) +([^\t]*[^\W\d][^\t]*)")
 _FASTTEXT_LABEL = re.compile(r"(?:^|\s+)__label__([^\s,]+)(?:\s*,)?")
 
 
@@ -102,3 +103,20 @@ def read_fasttext(path: Path, text: str) -> Sheet:
         "text": [_FASTTEXT_LABEL.sub("", line) for line in lines.values()],
     }
     return Sheet(path, columns, np.array(list(lines)), headed=False)
+
+
+def is_label_first(text: str) -> bool:
+    """Whether each line starts with one of a few words that no sentence would, and a space."""
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if not all(map(_LABEL_FIRST.fullmatch, lines)):
+        return False
+    delimited = any(all(mark in line for line in lines) for mark in ",;|")
+    return not delimited and 2 * len({line.split()[0] for line in lines}) <= len(lines)
+
+
+def read_label_first(path: Path, text: str) -> Sheet:
+    lines = {row: line for row, line in enumerate(text.split("\n"), 1) if line.strip()}
+    labels, texts = zip(*(line.split(maxsplit=1) for line in lines.values()), strict=True)
+    columns: dict[str, Cells] = {"label": list(labels), "text": list(texts)}
+    notes = ["read the first word of each line as its label"]
+    return Sheet(path, columns, np.array(list(lines)), notes, headed=False)

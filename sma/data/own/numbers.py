@@ -26,11 +26,24 @@ def is_missing(cell: Any) -> bool:
 
 
 def holds_vectors(cells: Cells) -> bool:
-    return _mostly(cells, _looks_like_vector)
+    return mostly(cells, _looks_like_vector)
 
 
 def holds_numbers(cells: Cells) -> bool:
-    return _mostly(cells, lambda cell: any(_number(cell, mark) is not None for mark in ".,"))
+    return mostly(cells, lambda cell: any(_number(cell, mark) is not None for mark in ".,"))
+
+
+def words_among(cells: Cells) -> Array:
+    """The positions of the cells that are neither numbers nor missing."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        return np.zeros(0, dtype=int)
+    return np.flatnonzero([_is_word(cell) for cell in cells])
+
+
+def _is_word(cell: Any) -> bool:
+    if isinstance(cell, str) and cell.replace(".", "", 1).isdecimal():  # Most are, and it is fast.
+        return False
+    return not is_missing(cell) and all(_number(cell, mark) is None for mark in ".,")
 
 
 def numbers_in(cells: Cells) -> Array:
@@ -39,11 +52,11 @@ def numbers_in(cells: Cells) -> Array:
     return np.where(np.isinf(point), _column(cells, ","), point)
 
 
-def _mostly(cells: Cells, test: Callable[[Any], bool]) -> bool:
-    """So that a stray word among numbers is an error, and not a change of the column's kind."""
+def mostly(cells: Cells, test: Callable[[Any], bool], share: float = 0.5) -> bool:
+    """So that a stray cell does not change the column's kind."""
     present = [cell for cell in cells if not is_missing(cell)]
     sample = present[:: len(present) // _SAMPLE + 1]
-    return 2 * sum(map(test, sample)) > len(sample)
+    return sum(map(test, sample)) > share * len(sample)
 
 
 def _looks_like_vector(cell: Any) -> bool:

@@ -20,6 +20,7 @@ class FileOptions:
         header: Whether a CSV or TSV file has a header. If not, its columns are called `column_1`,
             `column_2` and so on.
         quotes: Whether quotation marks enclose cells in such a file. If not, they are text.
+        sheet: The name of the sheet to read in a workbook.
         white: The grey that is white in images of more than 8 bits. With 0, each image has the
             range of its type.
     """
@@ -31,6 +32,7 @@ class FileOptions:
     decimal: str | None = None
     header: bool | None = field(default=None, kw_only=True)
     quotes: bool | None = field(default=None, kw_only=True)
+    sheet: str | None = field(default=None, kw_only=True)
     white: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,5 @@
 """From a user's file or folder to `Records`."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,16 +9,22 @@ import numpy as np
 
 from sma._utils.errors import require
 from sma._utils.limits import LONGEST_LABEL, LONGEST_ROW
+from sma.data.own.categories import category_features, code_features, seen_values
+from sma.data.own.dates import date_features
 from sma.data.own.formats import read_sheet
 from sma.data.own.images import image_records, is_image, list_images
-from sma.data.own.numbers import numbers, vectors
+from sma.data.own.labels import label_notes, refuse_lists
+from sma.data.own.numbers import numbers, vectors, words_among
 from sma.data.own.options import DECIMAL_MARKS, FileOptions
 from sma.data.own.roles import infer_layout, label_column, matched, name_by_place, task_column
 from sma.data.own.sheet import Sheet, as_text
-from sma.encoders.layout import CATEGORY_WIDTH, Layout, Records, plain_name
+from sma.encoders.languages import text_encoder_for
+from sma.encoders.layout import Layout, Records, plain_name
 from sma.encoders.pretrained import image_side
 from sma.storage.labels import Label
 from sma.storage.state import Array
+
+_TOO_MANY_WORDS = 10  # In a column of numbers that has no number.
 
 
 def read_records(
@@ -31,6 +36,7 @@ def read_records(
     labelled: bool = True,
     encoder: str = "auto",
     unlabelled: bool = False,
+    known: Sequence[Label] = (),
 ) -> Records:
     """Read a table, or a folder of images, as the commands do.
 
@@ -43,8 +49,10 @@ def read_records(
         labelled: Whether to read labels. If so, rows with no label or no input are left out. If
             not, such rows stay, and `blank` in the result marks those with no input.
             An image that cannot be read is among them, and `faults` says why.
-        encoder: The name of the encoder, which decides the size to which images are scaled.
+        encoder: The name of the encoder, which decides the size to which images are scaled. With
+            `auto`, the layout's `encoder` suits the language of the texts.
         unlabelled: Whether rows with no label stay too, with an empty one.
+        known: The labels learned so far. `say` is told of new ones that are spelt nearly alike.
 
     Returns:
         The records. They have `texts`, `numbers` or `images`, with their `labels` and `tasks`,
@@ -75,6 +83,7 @@ def read_records(
     if label and not unlabelled:
         sheet.drop(names_in(sheet, label) == "", "with no label")
         require(len(sheet.rows), f"{path} has no row with a label.")
+    first = layout is None
     if layout is None:
         own = infer_layout(sheet, options.columns, {label, task})
         layout = replace(own, label=label, task=task, order=list(sheet.columns))
@@ -87,11 +96,15 @@ def read_records(
     else:
         sheet.notes.append(_summary(sheet, own, label, task))
         records = table_records(sheet, own, DECIMAL_MARKS.get(options.decimal or ""))
-        layout = replace(layout, decimal=layout.decimal or sheet.decimal)
+        layout = with_findings(layout, own, sheet, first)
+        if first and encoder == "auto":
+            layout = with_text_encoder(layout, records)
     if labelled:
         records = _with_labels(records, sheet, label, task)
+        sheet.notes += label_notes(map(str, as_known(np.asarray(records.labels), known)), known)
     if records.numbers is not None:
-        gaps = np.isnan(records.numbers).any(axis=1) & ~records.blank
+        numeric = records.numbers[:, layout.weighing.of_kind("numbers", "vector")]
+        gaps = np.isnan(numeric).any(axis=1) & ~records.blank
         sheet.note("typical values fill the gaps in", records.rows[gaps], "of numbers")
     for note in sheet.notes:
         say(f"{path}: {note}.")
@@ -103,6 +116,7 @@ def _with_labels(records: Records, sheet: Sheet, label: str | None, task: str | 
     if tasks is not None and "" in tasks:
         raise sheet.error(int((tasks == "").argmax()), f"there is no task under {task!r}")
     labels = names_in(sheet, label) if label else np.full(len(records), "", dtype=object)
+    refuse_lists(sheet, str(label), labels)
     records = replace(records, labels=labels, tasks=tasks)
     blank = records.blank
     sheet.note("dropped", records.rows[blank], "with no input")
@@ -123,14 +137,56 @@ def as_known(names: Array, known: Iterable[Label]) -> list[Label]:
 
 
 def table_records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:
+    """`layout` has the sheet's own names for its columns."""
     parts = zip(*(texts_in(sheet, name, LONGEST_ROW) for name in layout.texts), strict=True)
     texts = np.array(["\n".join(filter(None, row)) for row in parts], dtype=object)
+    if layout.scaling or layout.raw:
+        for name in layout.numbers:
+            _blank_words(sheet, name)
     blocks = [numbers(sheet, layout.numbers, decimal, layout.decimal)] if layout.numbers else []
-    blocks += [_category_codes(texts_in(sheet, name, LONGEST_ROW)) for name in layout.categories]
+    for name in layout.categories:
+        blocks.append(category_features(texts_in(sheet, name, LONGEST_ROW), layout.as_spelt))
     blocks += [vectors(sheet, name, width) for name, width in layout.vectors.items()]
+    blocks += [date_features(sheet, name, layout.day_first) for name in layout.dates]
+    blocks += [code_features(sheet.columns[name]) for name in layout.codes]
     return Records(
         layout, sheet.rows, texts if layout.texts else None, np.hstack(blocks) if blocks else None
     )
+
+
+def _blank_words(sheet: Sheet, name: str) -> None:
+    """The first rows had only numbers here, so the memory has no place for a word."""
+    cells = sheet.columns[name]
+    words = words_among(cells)
+    if len(words) and len(words) < max(len(cells), _TOO_MANY_WORDS):
+        sheet.note_values(name, words, "no numbers, and are taken for gaps")
+        unread = set(words.tolist())
+        sheet.columns[name] = [None if row in unread else cell for row, cell in enumerate(cells)]
+
+
+def with_findings(layout: Layout, matching: Layout, sheet: Sheet, first: bool) -> Layout:
+    """With what a sheet has shown, once it has been read by a `matching` layout."""
+    seen = {}
+    names = [*layout.categories, *layout.codes], [*matching.categories, *matching.codes]
+    for name, here in zip(*names, strict=True):
+        if name in layout.seen or (first and (name in layout.categories or _recurs(sheet, here))):
+            digests = seen_values(sheet, here, layout.seen.get(name))
+            if digests is not None:
+                seen[name] = digests
+    day_first = sheet.day_first if layout.day_first is None else layout.day_first
+    return replace(layout, seen=seen, day_first=day_first, decimal=layout.decimal or sheet.decimal)
+
+
+def _recurs(sheet: Sheet, name: str) -> bool:
+    """Where most values come only once, as tickets do, a new one is no news."""
+    values = list(filter(None, map(as_text, sheet.columns[name])))
+    return len(set(values)) <= 0.7 * len(values)
+
+
+def with_text_encoder(layout: Layout, records: Records) -> Layout:
+    if records.texts is None or not layout.embeds_texts:
+        return layout
+    return replace(layout, text_encoder=text_encoder_for(records.texts))
 
 
 def names_in(sheet: Sheet, column: str) -> Array:
@@ -149,16 +205,6 @@ def texts_in(sheet: Sheet, name: str, longest: int) -> Array:
     return np.array([as_text(cell) for cell in cells], dtype=object)
 
 
-def _category_codes(values: Array) -> Array:
-    """Signs [n, CATEGORY_WIDTH] from a hash, so that a value first seen later needs no column."""
-    distinct, which = np.unique(values, return_inverse=True)
-    spelled = (value.casefold().encode(errors="surrogatepass") for value in distinct)
-    digests = b"".join(hashlib.shake_128(value).digest(CATEGORY_WIDTH) for value in spelled)
-    signs = np.where(np.frombuffer(digests, np.uint8) & 1, 1.0, -1.0).reshape(-1, CATEGORY_WIDTH)
-    signs[distinct == ""] = np.nan
-    return signs[which]
-
-
 def _summary(sheet: Sheet, layout: Layout, label: str | None, task: str | None) -> str:
     used = {*layout.columns, label, task}
     roles: dict[str, Sequence[str | None]] = {
@@ -168,6 +214,8 @@ def _summary(sheet: Sheet, layout: Layout, label: str | None, task: str | None) 
         "numbers": layout.numbers,
         "categories": layout.categories,
         "vectors": list(layout.vectors),
+        "dates": layout.dates,
+        "codes": layout.codes,
         "unused": [name for name in sheet.columns if name not in used],
     }
     return "; ".join(

@@ -21,6 +21,7 @@ Cells: TypeAlias = list[Any] | Array
 class Sheet:
     """`rows` [n] say where each row stands in the file. `notes` are for the user to hear.
 
+    The `warnings` are those of the notes that tell of cells which may have been misread.
     Some formats declare `categories` or a `label`. A `sparse` one leaves out its vectors' zeros.
     """
 
@@ -34,6 +35,8 @@ class Sheet:
     categories: list[str] = field(default_factory=list)
     label: str | None = None
     sparse: bool = False
+    day_first: bool | None = None
+    warnings: list[str] = field(default_factory=list)
 
     def error(self, position: int, cause: str) -> SMAError:
         return row_error(self.path, self.rows[position], cause)
@@ -46,6 +49,18 @@ class Sheet:
     def note(self, before: str, rows: Array | Sequence[int], after: str) -> None:
         if len(rows):
             self.notes.append(f"{before} {counted(rows)} {after}")
+
+    def warn(self, note: str) -> None:
+        self.notes.append(note)
+        self.warnings.append(note)
+
+    def note_values(self, name: str, positions: Array | Sequence[int], what: str) -> None:
+        """Name the values that a column has at these positions, and say `what` they are."""
+        if len(positions):
+            values = dict.fromkeys(as_text(self.columns[name][row])[:40] for row in positions)
+            shown = ", ".join(map(repr, list(values)[:6])) + ", ..." * (len(values) > 6)
+            where = counted(self.rows[np.asarray(positions)])
+            self.warn(f"under {name!r}, the values {shown} in {where} are {what}")
 
     def drop(self, unwanted: Array, reason: str) -> None:
         if not unwanted.any():
