@@ -67,6 +67,19 @@ def test_a_later_code_among_numbers_is_a_gap_but_a_column_of_words_is_refused(re
         read(column("ticket", ["yes", "no"] * 10), layout=layout)
 
 
+def test_a_code_gives_its_number_only_if_it_is_one(read):
+    records = read(column("ticket", ["113803", "PC 17599", "12e300", "LINE", ""]))
+    np.testing.assert_array_equal(records.numbers[:, 1], [113803] + [np.nan] * 4)
+
+
+def test_numbers_among_words_keep_one_decimal_mark(read):
+    assert read(column("dose", ["1.234", "12,5", "trace"])).numbers[:2, 1].tolist() == [1234, 12.5]
+
+
+def test_a_spreadsheets_error_is_a_gap(read):
+    assert read(column("rate", ["0.5", "#DIV/0!", "2"])).layout.numbers == ["size", "rate"]
+
+
 def test_an_empty_category_is_no_gap_in_the_numbers(read):
     read(column("remark", ["", "", "", "rang"]))
     assert len(read.notes) == 1

@@ -7,24 +7,25 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sma.data.own.numbers import is_missing, numbers_in
+from sma.data.own.numbers import is_missing, numbers_among_words
 from sma.data.own.sheet import Cells, Sheet, as_text
 from sma.encoders.layout import CATEGORY_WIDTH, CODE_WIDTH
 from sma.storage.state import Array
 
 _DECIMAL = re.compile(r"\+?(-?)0*(\d+?)(?:\.(\d*?)0*|,(\d{1,2}?)0?|,0{4,})?")
 _LONGEST_CODE = 1000  # Characters that count.
+_LARGEST = 1e15  # Beyond it, a cell such as 12e300 is no number but a code.
 _MOST_REMEMBERED = 1000  # Values of one column.
 
 
 def plain_value(value: str) -> str:
-    """One spelling for `2`, `02` and `2.0`, and one for `New York` and `new_york`."""
+    """One spelling for `2`, `02` and `2.0`, and one for `New York.` and `new_york`."""
     plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
     if number := _DECIMAL.fullmatch(plain):
         sign, whole, after_point, after_comma = number.groups()
         fraction = (after_point or after_comma or "").rstrip("0")
         return f"{sign}{whole}.{fraction}" if fraction else f"{sign}{whole}"
-    return re.sub(r"(?<=[^\W\d_])[-_](?=[^\W\d_])", " ", plain)
+    return re.sub(r"(?<=[^\W\d_])[-_](?=[^\W\d_])", " ", plain.rstrip(".") or plain)
 
 
 def category_features(values: Array, as_spelt: bool) -> Array:
@@ -35,7 +36,7 @@ def category_features(values: Array, as_spelt: bool) -> Array:
     return np.asarray(signs[which])
 
 
-def code_features(cells: Cells) -> Array:
+def code_features(cells: Cells, decimal: str | None) -> Array:
     """[n, 1 + CODE_WIDTH]: the cell as a number or NaN, then the signs of its parts together.
 
     So `QX 3249` is like `QX 2252`, and unlike `353812`. An empty cell is NaN throughout.
@@ -43,8 +44,8 @@ def code_features(cells: Cells) -> Array:
     values = ["" if is_missing(cell) else as_text(cell)[:_LONGEST_CODE] for cell in cells]
     distinct, which = np.unique(np.array(values, dtype=object), return_inverse=True)
     features = np.full((len(distinct), 1 + CODE_WIDTH), np.nan)
-    numbers = numbers_in(list(distinct))
-    features[:, 0] = np.where(np.isinf(numbers), np.nan, numbers)
+    numbers = numbers_among_words(list(distinct), decimal)
+    features[:, 0] = np.where(np.abs(numbers) < _LARGEST, numbers, np.nan)
     for row, value in zip(features, distinct, strict=True):
         if value:
             parts = _parts(plain_value(value))

@@ -14,6 +14,7 @@ from sma.data.own.sheet import Cells, Sheet
 from sma.storage.state import Array
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "\u2013", "\u2014"}
+_MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?"}  # A spreadsheet's errors.
 _UNITS = re.compile(r"[$€£¥%]")
 _WRAPPED = re.compile(r"np\.\w+\((.*?)\)")  # As NumPy prints a number in a list.
 _SAMPLE = 200
@@ -50,6 +51,12 @@ def numbers_in(cells: Cells) -> Array:
     """Under whichever mark reads them, with infinity for a word."""
     point = _column(cells, ".")
     return np.where(np.isinf(point), _column(cells, ","), point)
+
+
+def numbers_among_words(cells: Cells, usual_mark: str | None) -> Array:
+    """Under the mark that reads more of them, or else the usual one, with infinity for a word."""
+    marks = ",." if usual_mark == "," else ".,"
+    return min((_column(cells, mark) for mark in marks), key=lambda read: np.isinf(read).sum())
 
 
 def mostly(cells: Cells, test: Callable[[Any], bool], share: float = 0.5) -> bool:

@@ -144,7 +144,8 @@ def _texts(sheet: Sheet, kinds: dict[str, str]) -> list[str]:
     titles = [name for name in few if name in _PROSE and name not in sheet.categories]
     named += [name for name in titles if stands_out or is_prose(sheet, name)]
     others = [name for name in many if name not in named]
-    numeric = {"number", "vector"} & set(kinds.values())
+    mixed = (holds_numbers(sheet.columns[name]) for name in kinds if kinds[name] == "code")
+    numeric = bool({"number", "vector"} & set(kinds.values())) or any(mixed)
     if named:
         texts = named + [name for name in others if _holds_sentences(sheet, name)]
     elif numeric:
