@@ -74,6 +74,8 @@ def test_a_code_gives_its_number_only_if_it_is_one(read):
 
 def test_numbers_among_words_keep_one_decimal_mark(read):
     assert read(column("dose", ["1.234", "12,5", "trace"])).numbers[:2, 1].tolist() == [1234, 12.5]
+    given = read(column("dose", ["1.234", "12,5", "trace"]), decimal="point")
+    np.testing.assert_array_equal(given.numbers[:2, 1], [1.234, np.nan])
 
 
 def test_a_spreadsheets_error_is_a_gap(read):

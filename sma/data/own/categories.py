@@ -36,15 +36,16 @@ def category_features(values: Array, as_spelt: bool) -> Array:
     return np.asarray(signs[which])
 
 
-def code_features(cells: Cells, decimal: str | None) -> Array:
+def code_features(cells: Cells, marks: str) -> Array:
     """[n, 1 + CODE_WIDTH]: the cell as a number or NaN, then the signs of its parts together.
 
     So `QX 3249` is like `QX 2252`, and unlike `353812`. An empty cell is NaN throughout.
+    `marks` are the decimal marks that the numbers may have, the likelier first.
     """
     values = ["" if is_missing(cell) else as_text(cell)[:_LONGEST_CODE] for cell in cells]
     distinct, which = np.unique(np.array(values, dtype=object), return_inverse=True)
     features = np.full((len(distinct), 1 + CODE_WIDTH), np.nan)
-    numbers = numbers_among_words(list(distinct), decimal)
+    numbers = numbers_among_words(list(distinct), marks)
     features[:, 0] = np.where(np.abs(numbers) < _LARGEST, numbers, np.nan)
     for row, value in zip(features, distinct, strict=True):
         if value:

@@ -53,9 +53,8 @@ def numbers_in(cells: Cells) -> Array:
     return np.where(np.isinf(point), _column(cells, ","), point)
 
 
-def numbers_among_words(cells: Cells, usual_mark: str | None) -> Array:
-    """Under the mark that reads more of them, or else the usual one, with infinity for a word."""
-    marks = ",." if usual_mark == "," else ".,"
+def numbers_among_words(cells: Cells, marks: str) -> Array:
+    """Under the first of the `marks` that reads the most of them, with infinity for a word."""
     return min((_column(cells, mark) for mark in marks), key=lambda read: np.isinf(read).sum())
 
 

@@ -148,8 +148,8 @@ def table_records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:
         blocks.append(category_features(texts_in(sheet, name, LONGEST_ROW), layout.as_spelt))
     blocks += [vectors(sheet, name, width) for name, width in layout.vectors.items()]
     blocks += [date_features(sheet, name, layout.day_first) for name in layout.dates]
-    mark = decimal or sheet.decimal or layout.decimal
-    blocks += [code_features(sheet.columns[name], mark) for name in layout.codes]
+    marks = decimal or (",." if (sheet.decimal or layout.decimal) == "," else ".,")
+    blocks += [code_features(sheet.columns[name], marks) for name in layout.codes]
     return Records(
         layout, sheet.rows, texts if layout.texts else None, np.hstack(blocks) if blocks else None
     )
