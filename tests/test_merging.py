@@ -103,7 +103,8 @@ def test_a_conflict_is_settled_by_pin_time_and_source(monkeypatch, pinned, times
     report, memory = merged("a.db", "b.db")
     (conflict,) = report.conflicts
     assert (conflict.kept, conflict.kept_from, conflict.reason) == (winner, f"{winner}.db", reason)
-    assert sorted(memory.labels) == [winner, "greeting"] and memory.sizes()["episodes"] == 2
+    assert sorted(memory.labels) == [winner, "greeting"]
+    assert (memory.sizes()["episodes"], memory.sizes()["set_aside"]) == (3, 1)
 
 
 def test_with_semantic_only_no_text_and_no_lone_example_leaves(tmp_path):

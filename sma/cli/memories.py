@@ -21,8 +21,9 @@ from sma.data.own.tasks import in_task_order
 from sma.encoders.kinds import PAIR
 from sma.evaluation.options import read_settings
 from sma.memory.inspection import Episode
+from sma.memory.kinds import label_counts
 from sma.memory.settings import MemorySettings
-from sma.memory.stored import StoredMemory, backend_of, summary_of
+from sma.memory.stored import StoredMemory, backend_of, observe_part, summary_of
 from sma.reporting.console import print_table, say
 from sma.reporting.formats import inert
 from sma.reporting.table import Table, size
@@ -62,17 +63,22 @@ def learn(path: Path, file: Path, arguments: Sequence[str], skip: int, unlabelle
         require(skip <= len(records), f"{file} has only {len(records):,} rows to skip.")
         labels = np.array(as_known(np.asarray(records.labels), memory.labels), dtype=object)
         backend_of(memory).encode(records[:1], learning=True)  # Refuse before a file is made.
+        evictions = memory.sizes()["evictions"]
         for start in range(skip, len(records), _BATCH):
             batch, own = records[start : start + _BATCH], labels[start : start + _BATCH]
+            given, last = own != "", start + len(batch) == len(records)
             with backend_of(memory).changing():
-                if (given := own != "").any():
-                    memory.observe(batch if given.all() else batch[given], own[given])
+                observe_part(memory, batch[given], own[given], start, last and given.all())
                 if not given.all():
-                    memory.observe(batch[~given])
+                    observe_part(memory, batch[~given], None, start + given.sum(), last)
             print(f"Stored {start + len(batch)} of {len(records)} rows.", flush=True)
         memory.consolidate()
-        episodes, known = memory.sizes()["episodes"], len(memory.labels)
-    print(printable(f"{path} holds {episodes:,} episodes of {known:,} labels."))
+        sizes, known = memory.sizes(), len(memory.labels)
+    print(printable(f"{path} holds {sizes['episodes']:,} episodes of {known:,} labels."))
+    if aside := sizes.get("set_aside"):
+        print(f"Later examples contradict {aside:,} of them, which are set aside.")
+    if forgotten := sizes["evictions"] - evictions:
+        print(f"To fit the budget, {plural(forgotten, 'episode')} had to merge or go.")
 
 
 def predict(path: Path, file: Path, arguments: Sequence[str], abstain: float) -> None:
@@ -123,6 +129,8 @@ def recall(
             own["source"] = f"a gist of {own['examples']} examples"
         if own["inferred"] is not None:
             own["label"] = f"{own['inferred']} (inferred)"
+        if own["set_aside"]:
+            own["label"] = f"{own['label']} (set aside)"
     words = ("label", "text", "source")
     rows = [
         [
@@ -154,7 +162,7 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
         "columns": ", ".join(summary["columns"][:12]) + ", ..." * (len(summary["columns"]) > 12)
     }
     facts = [
-        [name, str(value)]
+        [name.replace("set_aside", "set aside"), str(value)]
         for name, value in (summary | {"labels": len(labels)}).items()
         if value != ""
     ]
@@ -171,11 +179,10 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
     ]:
         header = ["Kind", "Encoder", "Used", "Episodes", "Concepts"]
         print_table(Table("kinds", "Kinds of input", header, rows, text_columns=2))
-    rows = [
-        [str(own["label"]), *(f"{own[n]:,}" for n in ("seen", "episodes", "concepts"))]
-        for own in labels
-    ]
-    print_table(Table("labels", "Labels", ["Label", "Seen", "Episodes", "Concepts"], rows))
+    columns = ["seen", "episodes", *["set_aside"] * ("set_aside" in summary), "concepts"]
+    rows = [[str(label["label"]), *(f"{label[name]:,}" for name in columns)] for label in labels]
+    header = [name.replace("_", " ").capitalize() for name in ("label", *columns)]
+    print_table(Table("labels", "Labels", header, rows))
 
 
 def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]) -> None:
@@ -183,11 +190,13 @@ def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]
     require(path.exists() and path.stat().st_size, f"There is no memory at {path}.")
     with open_memory(path, read_settings(arguments)) as memory:
         # As they are, or as `sma predict` marks those that look like formulas.
-        known = {mark(str(label)): label for mark in (inert, str) for label in memory.labels}
+        listed = [counts["label"] for counts in label_counts(backend_of(memory).kinds)]
+        known = {mark(str(label)): label for mark in (inert, str) for label in listed}
         if strange := [name for name in names if name not in known]:
             memory.erase()  # An earlier attempt may have left the file to be cleared.
             raise unknown("label", strange[0], map(str, known.values()))
-        absent = [str(episode) for episode in ids if memory.provenance(episode) == (None, None)]
+        held = [kind.core.bank["id"] + kind.base for kind in backend_of(memory).kinds]
+        absent = [str(episode) for episode in ids if not any(episode in each for each in held)]
         count = memory.erase(ids, labels=[known[name] for name in names])
     print(f"Erased {plural(count, 'episode')}.")
     require(not absent, f"{path} has no episode with the id {' or '.join(absent)}.")

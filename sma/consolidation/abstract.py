@@ -33,7 +33,9 @@ class Abstract:
 
     def __call__(self, context: Context) -> None:
         bank, graph = context.bank, context.graph
-        rows = bank.pending[bank["concept"][bank.pending] == 0]
+        waiting = bank.in_force  # Those that were brought back are no longer pending.
+        waiting[bank.pending] = bank["aside"][bank.pending] == 0
+        rows = np.flatnonzero(waiting & (bank["concept"] == 0))
         if not len(rows):
             return
         points, labels = bank.embeddings(rows), bank["label"][rows]

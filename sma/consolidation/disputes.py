@@ -1,8 +1,10 @@
 """Setting the latest episodes against the earlier ones, where the two disagree."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import ks_2samp
 
 from sma.episodic.bank import EpisodicBank
 from sma.semantic.witnesses import Witnesses
@@ -12,6 +14,10 @@ from sma.storage.table import CHUNK
 _TAIL = 0.05  # The share of one side's episodes that lie too far out to vouch for the other's.
 _SAMPLE = 100  # Episodes that show where that tail begins.
 _RIVAL = 1 / 8  # Of a label's wins, the least that it must have from another to have ousted it.
+_MOST = 0.8
+_SELDOM = 0.1  # A label with less than this part of its old share has not come lately.
+_SWITCHES = 4  # Between labels, the fewest in a stream that is not sorted.
+_SHIFT, _LEVEL = 0.1, 0.001  # The least Kolmogorov distance that tells samples apart, and its test.
 
 
 class Claim(NamedTuple):
@@ -32,11 +38,12 @@ class Dispute:
     """Between `old` and `new` witnesses.
 
     A point's *lean* is how much nearer it is to the old than to the new. Where the two mingle,
-    their leans are alike, whatever the density there and however a code has shrunk.
+    their leans are alike, whatever the density there and however a code has shrunk. `latest` are
+    the labels of all recent episodes, in order, of which the `new` may be only the last few.
     """
 
-    def __init__(self, old: Witnesses, new: Witnesses) -> None:
-        self.old, self.new = old, new
+    def __init__(self, old: Witnesses, new: Witnesses, latest: Array) -> None:
+        self.old, self.new, self._latest = old, new, latest
         self._then, self._now = old.on(new), new.on(new)
         self._leans = self._now.gaps - self._then.gaps
 
@@ -48,6 +55,10 @@ class Dispute:
         if 2 * won.sum() <= claimed.sum():
             return None
         rivals = np.flatnonzero(np.bincount(then[won]) >= min(_RIVAL * won.sum(), 4))
+        then_share, now_share = ((side.labels == rivals[:, None]).mean(1) for side in (old, new))
+        present = (now_share >= _SELDOM * then_share) & self._is_fair
+        if not present.all() and not self._took_over(label, new.at(won)):
+            rivals = rivals[present]  # The others merely have not come lately.
         if not (theirs := np.isin(old.labels, rivals)).any():
             return None
         some = old.at(np.flatnonzero(theirs)[:: theirs.sum() // _SAMPLE + 1])
@@ -59,16 +70,41 @@ class Dispute:
         losses = int((claimed & (then == new.labels)).sum())
         return Claim(label, int(won.sum()), losses, rivals, since / (before + 1e-9))
 
+    @cached_property
+    def _is_fair(self) -> bool:
+        """Whether the new are no slice of a stream that is sorted by label.
+
+        Either labels take turns, or it is a whole file, with labels and inputs of every sort.
+        """
+        most_came = np.isin(self.old.labels, self._latest).mean() >= _MOST
+        return _take_turns(self._latest) or bool(most_came and self._same_inputs)
+
+    @cached_property
+    def _same_inputs(self) -> bool:
+        """Whether no column is spread otherwise than it was, among the labels of the old."""
+        now = self.new.points[np.isin(self.new.labels, self.old.labels)]
+        test = ks_2samp(self.old.points, now, method="asymp")
+        return not ((test.statistic > _SHIFT) & (test.pvalue < _LEVEL / now.shape[1])).any()
+
+    def _took_over(self, label: int, won: Witnesses) -> bool:
+        """Whether these lie where one other label had all, though this one came along with it."""
+        neighbours = self.old.nearest(won)[0]
+        undisputed = (neighbours == neighbours[:, :1]).all(axis=1)
+        return undisputed.mean() >= _MOST and _take_turns(self.old.labels == label)
+
     def stale(self, bank: EpisodicBank, claims: list[Claim], enough: int) -> tuple[Array, Array]:
         """The old rows of the labels in these upheld `claims`, and which of them are stale.
 
         Those lie where the stream has been since, and are either outvoted there or of a label with
-        `enough` new episodes. So what the stream has not come back to is never given up.
+        `enough` new episodes, if those are a fair sample. So what the stream has not come back to
+        is never given up.
         """
         old, new = self.old, self.new
         involved = np.unique([label for own in claims for label in (own.label, *own.rivals)])
         renewed = involved[(new.labels == involved[:, None]).sum(1) >= enough]
-        rows = np.flatnonzero(np.isin(bank["label"], involved) & ~bank["pinned"])
+        if len(renewed) and not (self._is_fair and self._same_inputs):
+            renewed = renewed[:0]
+        rows = np.flatnonzero(np.isin(bank["label"], involved) & bank.in_force & ~bank["pinned"])
         rows, marks = rows[rows < new.rows[0]], [np.zeros(0, dtype=bool)]
         bound = _bound(self._leans[np.isin(new.labels, involved)])
         for start in range(0, len(rows), CHUNK):
@@ -82,6 +118,13 @@ class Dispute:
 
 def heard(bank: EpisodicBank, rows: Array) -> Witnesses:
     return Witnesses(rows, bank.vectors(rows), bank["label"][rows])
+
+
+def _take_turns(labels: Array) -> bool:
+    """Whether `labels` [n] change at least half as often as they would if they were shuffled."""
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    expected = len(labels) * (1 - shares @ shares)
+    return bool((labels[1:] != labels[:-1]).sum() >= max(expected / 2, _SWITCHES))
 
 
 def _bound(leans: Array) -> float:

@@ -146,8 +146,8 @@ def mark(context: Context, rows: Array, labels: Array) -> None:
 def drop_groundless(context: Context) -> None:
     """Take back what was inferred for labels of which nothing else is left."""
     bank, nodes = context.bank, context.graph.nodes
-    inferred = nodes["kind"] == INFERRED
-    grounded = np.isin(nodes["label"], np.union1d(bank["label"], nodes["label"][~inferred]))
+    inferred, taught = nodes["kind"] == INFERRED, bank["label"][bank.in_force]
+    grounded = np.isin(nodes["label"], np.union1d(taught, nodes["label"][~inferred]))
     context.graph.remove(nodes["id"][inferred & ~grounded])
     stale = (bank["inferred"] > 0) & (inferred_labels(context.graph, bank["inferred"]) == 0)
     bank.set(np.flatnonzero(stale), inferred=0)

@@ -17,6 +17,11 @@ from sma.storage.texts import TextTable
 from sma.storage.vectors import VectorTable
 
 KEPT_BACK = 0.25  # The part of the episodes, by their lots, that is kept back to test the readout.
+REPLACED = (
+    1  # In the column `aside`. Each higher mark is for what one change of meaning has ousted.
+)
+
+_SMALL_BATCH, _LARGE_BATCH = 64, 256
 
 
 class EpisodicBank(TextTable):
@@ -27,6 +32,9 @@ class EpisodicBank(TextTable):
     `merged` others have gone is a *gist*: the mean of them all. An unlabelled episode may have
     the id of an `inferred` node, whose label it is taken to have. A `fingerprint` tells an input
     that comes again, and an episode is `corrected` if its label has won over another for its input.
+
+    A labelled episode that was contradicted is set `aside`: it has no concept, counts in no
+    prediction, and is the first to go when the budget needs room.
 
     Given `anchors`, the graph's nodes, a vector is stored as its difference from its concept: that
     is shorter than the vector, so the same bits lose less.
@@ -43,9 +51,11 @@ class EpisodicBank(TextTable):
         super().__init__(codec, label=int, concept=int, merged=int, pinned=bool, **counts)
         self.declare("fingerprint", int)
         self.declare("corrected", bool)
+        self.declare("aside", np.int32)
         self.anchors, self._embed = anchors, embed
         self._device = device or torch.device("cpu")
         self.consolidated_id = 0
+        self.bulk = range(0)  # The ids of the latest large batch, whose order means nothing.
         self.searched_as: Callable[[Array], Array] = np.asarray  # Where distances are measured.
         self.forget_index()
 
@@ -53,6 +63,17 @@ class EpisodicBank(TextTable):
     def pending(self) -> Array:
         """The rows of the episodes that no consolidation has seen."""
         return np.arange(np.searchsorted(self["id"], self.consolidated_id, "right"), len(self))
+
+    @property
+    def in_force(self) -> Array:
+        """Which episodes [n] have a label, and are not set aside."""
+        return np.asarray((self["label"] > 0) & (self["aside"] == 0))
+
+    def note_batch(self, first_id: int) -> None:
+        """The episodes from this id on came as one batch."""
+        ids = range(first_id, self.last_id + 1)
+        if len(ids) > _SMALL_BATCH and len(ids) >= min(_LARGE_BATCH, self.last_id / 2):
+            self.bulk = ids
 
     def members(self, concept_ids: Array) -> Array:
         """The rows of the episodes of these concepts, oldest first."""
@@ -140,14 +161,18 @@ class EpisodicBank(TextTable):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + 8
+        return super().nbytes + 8 + 16 * bool(self.bulk)
 
     def state(self, rows: slice = ALL_ROWS) -> State:
-        return super().state(rows) | {"consolidated_id": np.array([self.consolidated_id])}
+        state = super().state(rows) | {"consolidated_id": np.array([self.consolidated_id])}
+        if self.bulk:
+            state["bulk"] = np.array([self.bulk.start, self.bulk.stop])
+        return state
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.consolidated_id = int(state["consolidated_id"][0])
+        self.bulk = range(*state.get("bulk", (0, 0)))
 
 
 class ImageBank(EpisodicBank, ImageTable):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sma.episodic.bank import EpisodicBank
+from sma.episodic.bank import REPLACED, EpisodicBank
 from sma.storage.codec import distortion
 from sma.storage.state import Array
 
@@ -43,6 +43,14 @@ def copies(bank: EpisodicBank, prints: Array, embeddings: Array) -> tuple[Array,
     rows, asked = rows[found], firsts[places[found]] % len(prints)
     same = fits(bank, rows, embeddings[asked])
     return asked[same], rows[same]
+
+
+def replaced_by(bank: EpisodicBank, rows: Array) -> Array:
+    """The rows of the episodes that have the input of one in `rows`, and were replaced."""
+    prints, replaced = bank["fingerprint"], np.flatnonzero(bank["aside"] == REPLACED)
+    rows = rows[np.isin(prints[rows], prints[replaced]) & (bank["aside"][rows] != REPLACED)]
+    inputs = {(prints[row], bank.text(row)) for row in rows.tolist()}
+    return replaced[[(prints[row], bank.text(row)) in inputs for row in replaced.tolist()]]
 
 
 def fits(bank: EpisodicBank, rows: Array, embeddings: Array, slack: float = EQUAL) -> Array:

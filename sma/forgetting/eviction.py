@@ -44,6 +44,15 @@ def _sees_graph(signal: Callable[..., Any]) -> bool:
     return "graph" in inspect.signature(signal).parameters
 
 
+def drop_aside(bank: EpisodicBank, nbytes: int) -> int:
+    """Free up to `nbytes` of the episodes that are set aside, oldest first. Returns how many."""
+    rows = np.flatnonzero((bank["aside"] > 0) & ~bank["pinned"])
+    sizes = bank["bits"][rows] * bank.plane_bytes + bank.row_bytes + bank["text_bytes"][rows]
+    rows = rows[np.cumsum(sizes) - sizes < nbytes]
+    bank.remove(rows)
+    return len(rows)
+
+
 def forget(
     bank: EpisodicBank,
     nbytes: int,

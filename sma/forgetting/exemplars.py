@@ -30,6 +30,8 @@ def thin(
 ) -> int:
     """Merge rows, and evict those that cannot merge. Returns by how many the bank has shrunk."""
     ids = bank["id"].copy()
+    for rows, excess in crowds(bank, total, each):
+        bank.remove(rows[(bank["aside"][rows] > 0) & ~bank["pinned"][rows]][:excess])
     if settings.gists and bank.holds_embeddings:
         for rows, excess in crowds(bank, total, each):
             free = (bank["label"] > 0) & (bank["concept"] > 0) & ~bank["pinned"]

@@ -19,7 +19,7 @@ class SMA(Learner):
 
     Settings = MemorySettings
     feeding = "batches"
-    version = 7
+    version = 8
 
     def __init__(self, setup: Setup, settings: MemorySettings) -> None:
         super().__init__(setup, settings)

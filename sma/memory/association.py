@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
+from sma.episodic.bank import REPLACED, EpisodicBank
 from sma.memory.kinds import Kind
 from sma.prediction.view import View
 from sma.storage.state import Array
@@ -23,8 +24,8 @@ def nearest(source: Kind, target: Kind, vectors: Array, k: int) -> list[tuple[Ar
     """
     core, found = target.core, []
     if core is source.core or source.intake.shares_space(target.intake):
-        return list(zip(*core.bank.search(core.model.embed(vectors), k), strict=True))
-    if not (k := min(k, len(core.bank))) or not len(core.view.concepts):
+        return _search(core.bank, core.model.embed(vectors), k)
+    if not (k := min(k, int((core.bank["aside"] == 0).sum()))) or not len(core.view.concepts):
         return [(np.zeros(0, np.int64), np.zeros(0))] * len(vectors)
     if core.view not in _INDEXED or _INDEXED[core.view][1].shape[1] != len(core.vocabulary):
         _INDEXED[core.view] = _indexed(core.view, len(core.vocabulary))
@@ -37,8 +38,22 @@ def nearest(source: Kind, target: Kind, vectors: Array, k: int) -> list[tuple[Ar
     return found
 
 
+def _search(
+    bank: EpisodicBank, queries: Array, k: int, depth: int = 1
+) -> list[tuple[Array, Array]]:
+    """An episode that was replaced is passed over, since its correction stands for its input."""
+    found = []
+    for query, rows, distances in zip(queries, *bank.search(queries, depth * k), strict=True):
+        shown = np.flatnonzero(bank["aside"][rows] != REPLACED)[:k]
+        if len(shown) < k and depth * k < len(bank):
+            found += _search(bank, query[None], k, 4 * depth)
+        else:
+            found.append((rows[shown], distances[shown]))
+    return found
+
+
 def _indexed(view: View, known: int) -> tuple[Array, Any]:
-    """All rows, in the order that breaks ties, and their labels' chances [rows, known].
+    """The rows not set aside, in the order that breaks ties, and their chances [rows, known].
 
     Those of an episode that was given no label are predicted. The most typical of their concepts
     come first. Gists would be, but they come last: they stand for no input that can be looked up.
@@ -46,7 +61,7 @@ def _indexed(view: View, known: int) -> tuple[Array, Any]:
     bank, concepts = view.bank, view.concepts
     distances, blocks = np.full(len(bank), np.inf), []
     for rows in np.split(np.arange(len(bank)), range(CHUNK, len(bank), CHUNK)):
-        points, given = bank.embeddings(rows), bank["label"][rows] > 0
+        points, given = bank.embeddings(rows), view.owners[rows] >= 0
         deviations = points[given] - concepts.vectors[view.owners[rows[given]]]
         distances[rows[given]] = concepts.whiten(deviations).square().sum(1).cpu().numpy()
         chances = np.zeros((len(rows), known), np.float32)
@@ -54,4 +69,5 @@ def _indexed(view: View, known: int) -> tuple[Array, Any]:
         chances[~given] = view.label_probabilities(points[~given], known)
         blocks.append(sparse.csr_array(chances * (chances >= _UNLIKELY)))
     order = np.lexsort((distances, bank["merged"] > 0))
+    order = order[bank["aside"][order] == 0]
     return order, sparse.vstack(blocks, format="csr")[order]

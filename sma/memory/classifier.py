@@ -108,13 +108,16 @@ class ClassifierCore(Core[Model]):
         notes: Sequence[str] | None = None,
         **columns: Array,
     ) -> Array:
-        ids = super().observe(self.standardised(inputs), labels, texts, pinned, notes, **columns)
-        rule = self.rules.get("reconsolidate")
-        if isinstance(rule, Reconsolidate) and rule.is_due(len(self.bank.pending), len(ids)):
-            with self._calling("rules.reconsolidate", len(self.rules)) as context:
-                rule.look(context)
-            self.changed()
-        return ids
+        return super().observe(self.standardised(inputs), labels, texts, pinned, notes, **columns)
+
+    def end_batch(self, first_id: int) -> None:
+        """The episodes from this id on were one batch, which can be judged only as a whole."""
+        self._outdate()
+        self.bank.note_batch(first_id)
+        if isinstance(rule := self.rules.get("reconsolidate"), Reconsolidate):
+            with self._calling("rules.reconsolidate", len(self.rules), first_id) as context:
+                rule.after_batch(context, first_id)
+        self.fit_budget()
 
     def _overflows(self) -> bool:
         return super()._overflows() or any(crowds(self.bank, *self._limits))

@@ -178,6 +178,7 @@ def _records(found: Sequence[Kind], kind: Kind, rows: Array) -> Iterator[Record]
         "bytes": row_bytes(bank) + bank["text_bytes"],
         "uses": bank["uses"],
         "pinned": bank["pinned"],
+        "aside": bank["aside"] > 0,
         "pending": bank["id"] > bank.consolidated_id,
     }
     for row, image in zip(rows, thumbnails(kind.core, rows), strict=True):

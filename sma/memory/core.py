@@ -17,7 +17,7 @@ from sma.consolidation import Context
 from sma.consolidation.abstract import fit_capacity
 from sma.consolidation.context import NO_IDS
 from sma.episodic.bank import EpisodicBank
-from sma.forgetting.eviction import Importance, forget
+from sma.forgetting.eviction import Importance, drop_aside, forget
 from sma.forgetting.policies import EVICTIONS
 from sma.memory.settings import CoreSettings
 from sma.semantic.graph import SemanticGraph, concept_bytes
@@ -220,9 +220,11 @@ class Core(Generic[M]):
         if self.nbytes <= self.budget:
             return
         self._outdate()
-        if len(self.bank):
-            settings, importance = self.settings.forgetting, self._importance(self.bank, self.graph)
-            excess = self.nbytes - int((1 - settings.headroom) * self.budget)
+        settings = self.settings.forgetting
+        allowed = int((1 - settings.headroom) * self.budget)
+        self.evictions += drop_aside(self.bank, self.nbytes - allowed)
+        if len(self.bank) and (excess := self.nbytes - allowed) > 0:
+            importance = self._importance(self.bank, self.graph)
             self.evictions += forget(
                 self.bank, excess, self._priorities(importance), importance, settings
             )

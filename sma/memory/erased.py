@@ -11,13 +11,15 @@ from sma.storage.erasures import Erased
 from sma.storage.labels import Label
 from sma.storage.mirror import Provenance
 
+Identity = tuple[str | None, object]  # Where an episode came from, and what it holds.
 
-def identities(held: Sequence[Kind], origins: Mapping[int, Provenance]) -> dict[int, object]:
+
+def identities(held: Sequence[Kind], origins: Mapping[int, Provenance]) -> dict[int, Identity]:
     """By id, what tells each episode in any file.
 
     The id itself would not: a merge changes ids, and keeps one of the rows that two files learned.
     """
-    found: dict[int, object] = {}
+    found: dict[int, Identity] = {}
     for _, _, core, base in held:
         bank, labels = core.bank, [None, *core.vocabulary.labels]
         columns = (bank[name].tolist() for name in ("id", "fingerprint", "merged", "label"))
@@ -28,6 +30,15 @@ def identities(held: Sequence[Kind], origins: Mapping[int, Provenance]) -> dict[
             weak = time, fingerprint or source or own, merged, str(labels[label]) * bool(merged)
             found[base + own] = source, content or weak
     return found
+
+
+def input_identities(episodes: Mapping[int, Identity]) -> dict[int, object]:
+    """By id, what tells an episode's input from any source, where there is such a thing."""
+    return {
+        episode: ("input", content, None)
+        for episode, (_, content) in episodes.items()
+        if isinstance(content, str | int)
+    }
 
 
 def label_identities(labels: Iterable[Label]) -> list[object]:
@@ -47,7 +58,10 @@ def leave_out(
 
     labels, count = list(held[0].core.vocabulary.labels), 0
     ends = dict(zip(labels, map(erased_at, label_identities(labels)), strict=True))
-    times = {own: erased_at(identity) for own, identity in identities(held, origins).items()}
+    episodes = identities(held, origins)
+    times = {episode: erased_at(identity) for episode, identity in episodes.items()}
+    for episode, identity in input_identities(episodes).items():
+        times[episode] = max(times[episode], erased_at(identity))
     taught_again: set[Label] = set()
     for _, _, core, base in held:
         bank, nodes, names = core.bank, core.graph.nodes, core.vocabulary.labels

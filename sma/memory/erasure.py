@@ -4,15 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sma.consolidation import Context
 from sma.consolidation.context import NO_IDS
 from sma.consolidation.spread import drop_groundless, mark
-from sma.consolidation.upkeep import CROWD, cluster_of, renew_covariance
+from sma.consolidation.upkeep import CROWD, leave_concepts, renew_covariance
 from sma.encoders.units import Units
 from sma.memory.classifier import ClassifierCore
 from sma.memory.relabelling import relabel
 from sma.memory.rescaling import held_inputs, rescale
-from sma.semantic.clusters import Cluster
 from sma.semantic.knowledge import tidy
 from sma.storage.labels import Label
 from sma.storage.state import Array
@@ -35,49 +33,24 @@ def erase(
     rows = np.union1d(rows, np.flatnonzero(np.isin(bank["label"], labels)))
     if not len(rows) and not len(labels) and not len(concepts):
         return 0
-    homes = bank["concept"][rows]
-    touched = np.unique(homes[(homes > 0) & ~np.isin(bank["label"][rows], labels)])
-    erased = [cluster_of(bank, rows[homes == concept]) for concept in touched]
+    settled = bank["concept"][rows].any()
+    leave_concepts(core.context(), rows[~np.isin(bank["label"][rows], labels)])
     if len(guessed := rows[bank["inferred"][rows] > 0]):
         mark(core.context(), guessed, np.array(0))
     bank.remove(rows)
 
-    for concept, cluster in zip(touched, erased, strict=True):
-        _subtract(core.context(), concept, cluster)
-    emptied = np.isin(nodes["id"], touched) & (nodes["count"] == 0)
-    gone = nodes["id"][emptied | np.isin(nodes["label"], labels) | np.isin(nodes["id"], concepts)]
+    gone = nodes["id"][np.isin(nodes["label"], labels) | np.isin(nodes["id"], concepts)]
     core.graph.remove(gone)
     core.model.residuals.discard(gone)
     tidy(core.graph)
     drop_groundless(core.context())
-    if (len(touched) or len(gone)) and core.graph.covariance.freedom < CROWD + len(rows):
+    if (settled or len(gone)) and core.graph.covariance.freedom < CROWD + len(rows):
         renew_covariance(core.context())
     renew_units(core, len(rows))
     _drop_unused_labels(core, kept)
     core.model.clear_cache()  # It holds decoded episodes.
     core.changed()
     return len(rows)
-
-
-def _subtract(context: Context, concept: int, erased: Cluster) -> None:
-    """Make the concept the mean of its other examples."""
-    bank, nodes, ids = context.bank, context.graph.nodes, np.array([concept])
-    row, kept = nodes.rows(ids), bank.members(ids)
-    held = len(kept) + int(bank["merged"][kept].sum())
-    size = max(int(nodes["count"][row[0]]) - erased.size, held)
-    if not size:
-        nodes.set(row, count=0)
-        return
-    if held and (held == size or erased.size > size):
-        # Subtracting most of a mean would magnify the error of the codes.
-        rest = cluster_of(bank, kept)
-        nodes.set(row, spread=rest.spread)
-        centre = rest.centre
-    else:
-        (centre,) = nodes.vectors(row)
-        centre += (centre - erased.centre) * erased.size / size
-    nodes.set(row, count=size)
-    context.move_concepts(ids, centre[None])
 
 
 def renew_units(core: ClassifierCore, erased: int) -> None:

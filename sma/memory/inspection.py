@@ -35,6 +35,7 @@ class Episode:
             different spaces, as a text and an image do, the probability that their labels differ.
         examples: Over 1 if it is a *gist*: the mean of so many examples, which has no text.
         inferred: The label that consolidation has guessed for it, if it was given none.
+        set_aside: Whether later examples contradict it, so that it counts in no prediction.
     """
 
     id: int
@@ -43,6 +44,7 @@ class Episode:
     distance: float
     examples: int = 1
     inferred: Label | None = None
+    set_aside: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ def episodes_at(core: ClassifierCore, rows: Array, distances: Array) -> list[Epi
             distance,
             1 + int(bank["merged"][row]),
             names[guess],
+            bool(bank["aside"][row]),
         )
         for row, distance, guess in zip(rows, distances.tolist(), guesses, strict=True)
     ]
@@ -142,18 +145,21 @@ def sizes(core: ClassifierCore | None) -> dict[str, int]:
         return dict.fromkeys(names, 0)
     held = len(core.bank), len(core.graph.nodes), len(core.graph.edges)
     counts = dict(zip(names, (*held, core.evictions, core.consolidations), strict=True))
+    if aside := int(np.count_nonzero(core.bank["aside"])):
+        counts["set_aside"] = aside
     kept = ((name.removeprefix("rules."), array) for name, array in nest(**core.states).items())
     return counts | {name: a.item() for name, a in kept if a.size == 1 and a.dtype.kind in "iu"}
 
 
 def label_counts(core: ClassifierCore) -> list[dict[str, Any]]:
-    """For each label: the examples seen and not erased, the episodes kept, and its concepts."""
+    """For each label: the examples in force, the episodes kept and set aside, and its concepts."""
     bank, nodes, size = core.bank, core.graph.nodes, len(core.vocabulary) + 1
-    loose = np.bincount(bank["label"][bank["concept"] == 0], minlength=size)
+    loose = np.bincount(bank["label"][bank.in_force & (bank["concept"] == 0)], minlength=size)
     labels, examples = (nodes[name][core.graph.concept_rows] for name in ("label", "count"))
     counts = {
         "seen": loose + np.bincount(labels, examples, size),
         "episodes": np.bincount(bank["label"], minlength=size),
+        "set_aside": np.bincount(bank["label"][bank["aside"] > 0], minlength=size),
         "concepts": np.bincount(labels, minlength=size),
     }
     return [

@@ -13,13 +13,15 @@ import numpy as np
 
 from sma._utils.errors import DoesNotFit
 from sma.encoders.intake import Intake
+from sma.episodic.bank import REPLACED
+from sma.episodic.copies import replaced_by
 from sma.memory import erasure, inspection
 from sma.memory.classifier import ClassifierCore
 from sma.memory.descriptions import descriptions_of, parents_of
 from sma.memory.inspection import Episode, Evidence
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.state import Array
-from sma.storage.table import ID_SPAN
+from sma.storage.table import ALL_ROWS, ID_SPAN
 
 _QUERY_CHUNK = 16384
 
@@ -41,7 +43,7 @@ class Kind(NamedTuple):
         core, own = self.core, self.core.vocabulary
         for chunk in np.split(vectors, range(_QUERY_CHUNK, len(vectors), _QUERY_CHUNK)):
             chances = core.view.label_probabilities(core.model.embed(chunk), len(own))
-            if names is not None and names is not own:
+            if names is not None and names.labels != own.labels:
                 columns = own.extended(names.labels).numbers(names.labels)
                 chances = np.pad(chances, ((0, 0), (0, 1)))[:, np.minimum(columns, len(own))]
             yield chances
@@ -92,13 +94,24 @@ def share(budget: int, cores: Sequence[ClassifierCore], floors: Sequence[int]) -
         core.resize(max(floor + part, left))
 
 
-def used_labels(core: ClassifierCore) -> set[Label]:
-    numbers = np.union1d(core.bank["label"], core.graph.nodes["label"])
+def used_labels(core: ClassifierCore, rows: Array | slice = ALL_ROWS) -> set[Label]:
+    numbers = np.union1d(core.bank["label"][rows], core.graph.nodes["label"])
     return {core.vocabulary.labels[number - 1] for number in numbers if number}
 
 
+def known_labels(kinds: Sequence[Kind]) -> list[Label]:
+    """All but those whose every example was corrected, as a misspelt label's is."""
+    everyone = kinds[0].core.vocabulary.labels if kinds else []
+    if not any("aside" in kind.core.bank.stored for kind in kinds):
+        return list(everyone)
+    known = set[Label]()
+    for kind in kinds:
+        known |= used_labels(kind.core, kind.core.bank["aside"] != REPLACED)
+    return [label for label in everyone if label in known]
+
+
 def erase(kinds: Sequence[Kind], ids: Array, labels: Sequence[Label]) -> int:
-    """A label's name goes with the last thing of any kind that has it."""
+    """What an episode has replaced goes with it, and a label's name with its last use."""
     count, kept = 0, set[Label]()
     for kind in reversed(kinds):
         core, gone = kind.core, set(labels)
@@ -106,8 +119,9 @@ def erase(kinds: Sequence[Kind], ids: Array, labels: Sequence[Label]) -> int:
         if len(kinds) > 1:
             gone |= set(core.vocabulary.labels) - used_labels(core) - set(listed)
         known = [label for label in core.vocabulary.labels if label in gone]
-        rows = np.flatnonzero(np.isin(core.bank["id"], kind.own(ids)))
-        count += erasure.erase(core, rows, core.vocabulary.numbers(known) + 1, listed)
+        bank, numbers = core.bank, core.vocabulary.numbers(known) + 1
+        rows = np.flatnonzero(np.isin(bank["id"], kind.own(ids)) | np.isin(bank["label"], numbers))
+        count += erasure.erase(core, np.union1d(rows, replaced_by(bank, rows)), numbers, listed)
         kept |= set(core.vocabulary.labels)
     return count
 

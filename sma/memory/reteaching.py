@@ -1,17 +1,49 @@
-"""Teaching an input again with another label, which replaces the old one at once."""
+"""Teaching an input again with another label, which is either a correction or one more vote.
 
-import math
+A correction sets the input's earlier episodes aside. Each comes back if its label is taught again.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
 
+from sma.consolidation.upkeep import set_aside
+from sma.episodic.bank import REPLACED
 from sma.episodic.copies import SHORT, copies, fingerprints, shortened
 from sma.memory.classifier import ClassifierCore
-from sma.memory.erasure import erase
 from sma.storage.state import Array
 
-_ORDINARY = 0.01  # Where more rows than this repeat an example, equal rows are equal by chance.
-_UNLIKELY = 100  # Odds against a chance repeat, at which a batch speaks for itself.
+_ORDINARY, _FEWEST = (
+    0.05,
+    16,
+)  # Of all rows, and in number: the most that repeat where that is rare.
+_MIXED, _TELLING = 0.2, 10  # Likewise, of the repeats that agree and of those that do not.
+_PACE = 0.1  # At which the usual size of a batch follows the latest.
+
+
+def is_correction(novel: Array, deliberate: Array | bool, ordinary: bool) -> Array:
+    """It takes two of three signs.
+
+    Args:
+        novel: Whether the label is not yet in force for each input [n].
+        deliberate: Whether it came on purpose, rather than in the run of the stream.
+        ordinary: Whether inputs often come again by chance here, which speaks against it.
+    """
+    return np.asarray(novel.astype(int) + deliberate + (not ordinary) >= 2)
+
+
+def chance_repeats(core: ClassifierCore) -> int:
+    return int(core.states["repeats"].get("rows", [0])[0])
+
+
+def is_ordinary(repeats: int, seen: int) -> bool:
+    return repeats > max(_ORDINARY * seen, _FEWEST)
+
+
+def is_mixed(contradicts: Array) -> bool:
+    """Whether these repeats [n] are neither a list of corrections nor a copy with a few in it."""
+    fewer = min(contradicts.sum(), len(contradicts) - contradicts.sum())
+    return bool(fewer >= max(_MIXED * len(contradicts), _TELLING))
 
 
 def teach(
@@ -20,58 +52,67 @@ def teach(
     labels: Array,
     texts: Sequence[str] | None,
     pinned: bool,
-    mixed: bool = False,
+    first_id: int,
 ) -> Array:
-    """`core.observe`, and erase what the batch corrects. `mixed` rows have more than their texts.
-
-    As in a merge, a pinned label wins, and else the later one. Rival labels within the batch all
-    stay, as those within one file do.
-    """
+    """`core.observe`, and set aside what the batch corrects. It began with the id `first_id`."""
     if not core.settings.reteach or core.model.trains_encoder or not labels.any():
         return core.observe(inputs, labels, texts, pinned)
-    bank, prints = core.bank, fingerprints(inputs, texts)
-    asked, rows = copies(bank, prints, core.model.embed(inputs))
-    examples = prints << 31 | labels
-    repeated = np.isin(prints[asked] << 31 | bank["label"][rows], examples)
-    textual = texts is not None and all(texts) and not mixed
-    ordinary = not textual and _count_repeats(core, inputs, examples, asked[repeated])
-    asked, rows = (own[~repeated & (not ordinary)] for own in (asked, rows))
-
-    stays = bank["pinned"][rows] & (not pinned)
-    if stays.any():
-        bank.set(rows[stays], corrected=True)
-    losers, corrects = bank["id"][rows[~stays]], np.zeros(len(inputs), dtype=bool)
-    for own in np.setdiff1d(asked, asked[stays]):
-        corrects[own] = not np.ptp(labels[prints == prints[own]])
+    prints = fingerprints(inputs, texts)
+    wins, loses = _settle(core, prints, core.model.embed(inputs), labels, pinned, first_id)
     # Two bytes are enough where the budget holds few episodes, and there bytes are dear.
-    few = core.budget < 4 * SHORT * (bank.plane_bytes + 8)
-    prints = shortened(prints) if few else prints
-    ids = core.observe(inputs, labels, texts, pinned, fingerprint=prints, corrected=corrects)
-    if len(losers):
-        rows = np.flatnonzero(np.isin(bank["id"], losers) & (bank["merged"] == 0))
-        erase(core, rows, rows[:0])
-    return ids
+    few = core.budget < 4 * SHORT * (core.bank.plane_bytes + 8)
+    prints, aside = shortened(prints) if few else prints, REPLACED * loses
+    return core.observe(
+        inputs, labels, texts, pinned, fingerprint=prints, corrected=wins, aside=aside
+    )
 
 
-def _count_repeats(core: ClassifierCore, inputs: Array, examples: Array, held: Array) -> bool:
-    """Whether equal rows are ordinary in this stream, as in a table of a few discrete columns.
+def _settle(
+    core: ClassifierCore,
+    prints: Array,
+    embeddings: Array,
+    labels: Array,
+    pinned: bool,
+    first_id: int,
+) -> tuple[Array, Array]:
+    """Mark the earlier episodes. Returns which new rows [n] correct them, and which yield."""
+    bank, state = core.bank, core.states["repeats"]
+    _, firsts, input_of = np.unique(prints, return_index=True, return_inverse=True)
+    asked, rows = copies(bank, prints, embeddings)
+    heard = bank["aside"][rows] <= REPLACED
+    rows, owners = rows[heard], input_of[asked[heard]]
 
-    Only rows that repeat a label as well count, so corrections never make themselves ordinary.
-    `held` are the positions of those that the bank already has.
-    """
-    state, seen = core.states["repeats"], core.bank.last_id + len(inputs)
-    distinct = np.unique(examples, return_index=True)[1]
-    repeats = len(examples) - len(distinct) + len(np.unique(held))
-    if repeats and _continuous(inputs[distinct], seen):
-        return False
-    if repeats:
-        state["rows"] = state.get("rows", np.zeros(1, np.int64)) + repeats
-    return bool(state and state["rows"][0] > _ORDINARY * seen)
+    def inputs_with(which: Array) -> Array:
+        return np.bincount(owners[which], minlength=len(firsts)) > 0
 
+    agrees = np.isin(owners << 31 | bank["label"][rows], input_of << 31 | labels)
+    in_force, same_batch = bank["aside"][rows] == 0, bank["id"][rows] >= first_id
+    split = np.bincount(input_of, labels != labels[firsts][input_of]) > 0
+    split |= inputs_with(same_batch & ~agrees)
+    opposed, novel = inputs_with(in_force & ~agrees), ~inputs_with(in_force & agrees)
 
-def _continuous(inputs: Array, seen: int) -> bool:
-    """A column in which n rows all differ has about n^2 / 2 values or more."""
-    if len(inputs) < 8:
-        return False
-    columns = np.diff(np.sort(inputs.reshape(len(inputs), -1), axis=0), axis=0).all(axis=0).sum()
-    return bool(columns * math.log(len(inputs) ** 2 / 2) > math.log(_UNLIKELY * seen))
+    # No correction explains equal rows in one batch, or a label that returns. A long batch that
+    # repeats earlier ones may be a file that is taught again.
+    returns = opposed & inputs_with(agrees)
+    repeated = inputs_with(agrees & (same_batch | (len(labels) < _TELLING)))
+    if repeats := len(labels) - len(firsts) + repeated.sum() + returns[owners].sum():
+        state["rows"] = np.array([chance_repeats(core) + repeats])
+    ordinary = is_ordinary(chance_repeats(core), bank.last_id + len(labels))
+    ordinary |= is_mixed(opposed[inputs_with(in_force)])
+    # In a stream that comes a row at a time, a lone row is nothing special.
+    size = bank.last_id + 1 - first_id + len(labels)
+    (usual,) = state.get("batch", [max(bank.last_id, size)])
+    deliberate = bool(opposed.all()) and 2 * size < usual
+    if state:
+        state["batch"] = np.array([usual + _PACE * (size - usual)])
+
+    corrects = opposed & ~split & is_correction(novel, deliberate, ordinary)
+    pins = in_force & bank["pinned"][rows] & (not pinned)
+    yields = corrects & inputs_with(pins & ~agrees)
+    corrects &= ~yields
+    if len(rows):
+        bank.set(rows[(agrees & ~yields[owners]) | split[owners]], aside=0)
+        bank.set(rows[(opposed | split)[owners]], corrected=False)
+        bank.set(rows[pins & yields[owners]], corrected=True)
+        set_aside(core.context(), rows[corrects[owners] & in_force & ~agrees], REPLACED)
+    return corrects[input_of], yields[input_of]

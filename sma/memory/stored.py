@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from sma._utils.settings import parse_budget
-from sma.memory.erased import identities, label_identities
+from sma._utils.threads import synchronized
+from sma.memory.erased import identities, input_identities, label_identities
 from sma.memory.file_backend import FileBackend
 from sma.memory.kinds import label_counts
 from sma.memory.synthetic import SyntheticMemory
@@ -18,6 +19,7 @@ from sma.storage.state import Array
 _USUAL_BUDGET = "1GiB"
 
 
+@synchronized
 class StoredMemory(SyntheticMemory):
     """A `SyntheticMemory` that lives in a SQLite file, which is made when it first learns.
 
@@ -72,6 +74,9 @@ class StoredMemory(SyntheticMemory):
         """Let go of the file, which folds its log into it. A later call opens it again."""
         self._backend.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        raise TypeError("A StoredMemory cannot be pickled or copied: open its file again.")
+
     def __enter__(self) -> Self:
         return self
 
@@ -92,13 +97,14 @@ class StoredMemory(SyntheticMemory):
         """
         backend = self._backend
         with backend.changing(), backend.transaction() as connection:
-            before, known = (
-                identities(backend.kinds, backend.mirror.sources(connection)),
-                self.labels,
-            )
+            before = identities(backend.kinds, backend.mirror.sources(connection))
+            known = list(backend.core.vocabulary.labels) if backend.core else []
             count = super().erase(ids, labels=labels)
             left = {own for k in backend.kinds for own in (k.core.bank["id"] + k.base).tolist()}
-            gone = [before[own] for own in before.keys() - left]
+            gone: list[object] = [before[own] for own in before.keys() - left]
+            # An input of which no episode is left stays out wherever the other file learned it.
+            inputs = input_identities(before)
+            gone += set(inputs.values()) - {inputs.get(episode) for episode in left}
             gone += label_identities(label for label in known if label in list(labels))
             Erasures(backend.database).record("", ((each, None) for each in gone))
         backend.database.scrub()
@@ -119,6 +125,13 @@ class StoredMemory(SyntheticMemory):
         with self._backend.transaction() as connection:
             source, seconds = self._backend.mirror.source_of(connection, int(episode))
         return source, None if seconds is None else datetime.fromtimestamp(int(seconds), UTC)
+
+
+def observe_part(
+    memory: StoredMemory, inputs: Any, labels: Array | None, earlier: int, last: bool
+) -> None:
+    """Learn some rows of a file, which is one batch. So many of its rows came `earlier`."""
+    memory._observe(inputs, labels, False, earlier, last)  # noqa: SLF001
 
 
 def backend_of(memory: StoredMemory) -> FileBackend:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from torch import nn
 
 from sma._utils.datasets import unpacked
 from sma._utils.errors import SMAError, look_up, require
+from sma._utils.names import plugins_in
 from sma._utils.plugins import Offered
 from sma._utils.settings import fill, parse_budget
 from sma._utils.tensors import checked_labels, choose_device
+from sma._utils.threads import synchronized
 from sma.consolidation.familiarity import strangeness, strangers
 from sma.encoders.kinds import KINDS, Intakes
 from sma.memory import descriptions as described
@@ -33,13 +36,14 @@ from sma.storage.state import Array, Log, State
 from sma.storage.texts import text_bytes
 
 
+@synchronized
 class SyntheticMemory:
     """Learns from a stream, one batch at a time, and never holds more than its budget.
 
     Inputs are always a batch: a list of texts, or an array or tensor [n, ...] of numbers. One
     memory can hold both texts and images [n, 1 or 3, height, width], under the same labels. Bad
     input raises `SMAError` and changes nothing. Training that diverges raises it too, but part of
-    the batch has been stored by then.
+    the batch has been stored by then. Threads may share a memory, and their calls take turns.
 
     Args:
         budget: Bytes, a size such as `"1MiB"`, or None for no limit.
@@ -62,6 +66,7 @@ class SyntheticMemory:
         **settings: Any,
     ) -> None:
         require(isinstance(seed, int | np.integer) and seed >= 0, "A seed is an integer from 0 up.")
+        self._lock, self._device = RLock(), device
         self._backend = Backend(
             parse_budget(budget),
             int(seed),
@@ -72,7 +77,7 @@ class SyntheticMemory:
     def observe(
         self, inputs: Any, labels: Sequence[Label] | Array | None = None, *, pinned: bool = False
     ) -> Array:
-        """Learn a batch.
+        """Learn a batch. The order within it says nothing about what has changed.
 
         Args:
             inputs: n texts, numbers [n, ...], or a torch `Dataset`, which may have the labels too.
@@ -83,7 +88,12 @@ class SyntheticMemory:
         Returns:
             The ids [n] of the new episodes.
         """
-        inputs, labels = unpacked(inputs, labels)
+        return self._observe(*unpacked(inputs, labels), pinned)
+
+    def _observe(
+        self, inputs: Any, labels: Any, pinned: bool = False, earlier: int = 0, last: bool = True
+    ) -> Array:
+        """A part of a batch, of which so many rows came `earlier`."""
 
         def lasting(core: ClassifierCore, batch: Batch) -> int:
             texts = sum(map(text_bytes, batch.texts or [])) if pinned else 0
@@ -92,11 +102,12 @@ class SyntheticMemory:
         with self._teaching(inputs, labels, lasting) as (kind, batch, numbers):
             if kind is None:
                 return np.zeros(0, dtype=np.int64)
-            mixed = bool(kind.intake.layout and kind.intake.layout.is_mixed)
-            known = len(kind.core.vocabulary)
-            ids = kind.base + teach(kind.core, batch.vectors, numbers, batch.texts, pinned, mixed)
-            if kind.base and len(kind.core.vocabulary) < known:  # The first kind lists it too.
-                kinds.erase(self._backend.kinds, ids[:0], [])
+            first_id = max(kind.core.bank.last_id - earlier, 0) + 1
+            ids = kind.base + teach(
+                kind.core, batch.vectors, numbers, batch.texts, pinned, first_id
+            )
+            if last:
+                kind.core.end_batch(first_id)
             self._backend.note_origin(ids, inputs)
         return ids
 
@@ -156,7 +167,7 @@ class SyntheticMemory:
     def predict_proba(self, inputs: Any) -> Array:
         """Give each label a probability.
 
-        All labels are taken to be equally common, unless `readout.frequencies` is `observed`.
+        Labels are taken to be as common as they have been, unless `readout.frequencies` is `equal`.
 
         Args:
             inputs: n texts, or numbers [n, ...].
@@ -167,7 +178,7 @@ class SyntheticMemory:
         batch, kind = self._encode(inputs)
         if kind is None:
             return np.zeros((len(batch.vectors), 0), dtype=np.float32)
-        everyone = self._backend.kinds[0].core.vocabulary
+        everyone = Vocabulary(kinds.known_labels(self._backend.kinds))
         return np.concatenate(list(kind.probabilities(batch.vectors, everyone)))
 
     def strangeness(self, inputs: Any) -> Array:
@@ -306,7 +317,7 @@ class SyntheticMemory:
     @property
     def labels(self) -> list[Label]:
         """Every label known, in order of arrival."""
-        return list(core.vocabulary.labels) if (core := self._core) else []
+        return kinds.known_labels(self._kinds)
 
     @property
     def network(self) -> nn.Module:
@@ -324,7 +335,8 @@ class SyntheticMemory:
 
         Returns:
             `episodes`, `nodes`, `edges`, `evictions` and `consolidations`, and each single integer
-            that a rule or another part keeps in its state.
+            that a rule or another part keeps in its state. If any of the episodes are set aside,
+            `set_aside` counts them.
         """
         return kinds.sizes(self._kinds)
 
@@ -388,6 +400,18 @@ class SyntheticMemory:
         memory = SyntheticMemory(header["budget"], seed=header["seed"], device=device)
         memory._backend.load(header, state, Offered(plugins, path))
         return memory
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What `save` writes, so that no cache, index or pretrained model is pickled."""
+        with self._lock:
+            contents = self.state(), self._backend.description()
+        return vars(self) | {"_lock": None, "_backend": contents}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        state, header = attributes["_backend"]
+        SyntheticMemory.__init__(self, header["budget"], seed=header["seed"], device=self._device)
+        self._backend.load(header, state, Offered(list(plugins_in(header)), "This memory"))
 
     @property
     def _core(self) -> ClassifierCore | None:

@@ -1,18 +1,21 @@
 """Episodes that several files have: copies of one row, and rival labels for one input."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from sma._utils.errors import plural
+from sma.consolidation.upkeep import set_aside
 from sma.encoders.intake import Intake
 from sma.encoders.units import Units
+from sma.episodic.bank import REPLACED
 from sma.episodic.copies import EQUAL
 from sma.episodic.index import new_index
 from sma.memory.classifier import ClassifierCore
 from sma.memory.erasure import erase
+from sma.memory.reteaching import chance_repeats, is_correction, is_mixed, is_ordinary
 from sma.merging.report import Conflict, Merged, by_time
 from sma.storage.codec import MAX_BITS
 from sma.storage.labels import Label
@@ -24,6 +27,7 @@ Convert = Callable[[Array], Array]
 _SAME = 0.01  # Squared distance, over squared length, within which two copies of a row lie.
 _COPIES = 4
 _TELLING = 8  # In fewer columns, inputs that differ are often as near as that.
+_ALIKE = 0.8  # Of the rows that two memories have from one place, the least if it is one file.
 
 
 class Part(NamedTuple):
@@ -41,13 +45,14 @@ class Part(NamedTuple):
 
 
 class _Claim(NamedTuple):
-    """An episode of the file at `place`. Of two, the greater in the first four fields wins.
+    """An episode of the file at `place`. Of two, the greater in the first five fields wins.
 
     `input` is equal for equal inputs, or None where that cannot be told.
     """
 
     pinned: bool
-    time: int
+    aside: bool
+    time: float
     place: int
     row: int
     label: Label | None
@@ -57,33 +62,78 @@ class _Claim(NamedTuple):
 
 
 def settle(parts: dict[str, Part], units: Units, report: Merged) -> None:
-    """Erase all but the winner of each. Vectors are compared in these `units`."""
-    names, ordered = list(parts), list(parts.values())
+    """Keep each row once, and set aside what is corrected. Vectors are compared in `units`."""
+    ordered = list(parts.values())
     inputs = _inputs(ordered, units)
     claims = [
         own for place, part in enumerate(ordered) for own in _claims(place, part, inputs[place])
     ]
-    losers = set()
-    for best, claim in _rivals(claims, _as_row):
-        if (claim.input and claim.input == best.input) or _alike(ordered, units, best, claim):
-            losers.add(claim)
-    report.notes += [f"Kept once, of what two files had: {plural(len(losers), 'episode')}."] * bool(
-        losers
+    ordinary = _repeats_are_ordinary(ordered, claims)
+    copies = _copies(ordered, units, claims, ordinary)
+    if copies:
+        report.notes.append(f"Kept once, of what two files had: {plural(len(copies), 'episode')}.")
+    _correct(parts, [claim for claim in claims if claim not in copies], ordinary, report)
+    for place, part in enumerate(ordered):
+        erase(part.core, _rows(copies, place), np.zeros(0, int))
+
+
+def _repeats_are_ordinary(parts: list[Part], claims: list[_Claim]) -> bool:
+    """Whether inputs come again by chance, as one file shows or as their labels in several do."""
+    contradicts = [len({claim.label for claim in group}) > 1 for group in _shared_inputs(claims)]
+    return is_mixed(np.array(contradicts)) or any(
+        is_ordinary(chance_repeats(part.core), part.core.bank.last_id) for part in parts
     )
 
-    labelled = [c for c in claims if c.label is not None and c not in losers]
-    held = {(claim.input, claim.place, claim.label) for claim in labelled}
-    for best, claim in _rivals(labelled, lambda claim: claim.input):
-        if (best.input, best.place, claim.label) not in held:
-            losers.add(claim)
-            reason = "pinned" if best.pinned > claim.pinned else by_time(best.time, claim.time)
-            sides = str(best.label), names[best.place], str(claim.label), names[claim.place]
-            report.conflicts.append(
-                Conflict(claim.text or claim.source or "an input", *sides, reason)
-            )
-    for place, part in enumerate(ordered):
-        rows = [claim.row for claim in losers if claim.place == place]
-        erase(part.core, np.array(sorted(rows), dtype=int), np.zeros(0, int))
+
+def _copies(parts: list[Part], units: Units, claims: list[_Claim], ordinary: bool) -> set[_Claim]:
+    """The episodes that are the same row as one in another file, which stays."""
+
+    def same_rows(key: Callable[[_Claim], Hashable]) -> set[_Claim]:
+        return {
+            claim
+            for best, claim in _rivals(_shared(claims, key))
+            if (claim.input and claim.input == best.input) or _alike(parts, units, best, claim)
+        }
+
+    equal = same_rows(_as_row)
+    if not ordinary:
+        return equal
+    # Where inputs repeat, rows are equal by chance too. It takes one moment of learning, or a file
+    # that agrees nearly throughout.
+    common = Counter(_file(claim) for _, claim in _rivals(_shared(claims, lambda own: own.source)))
+    agreeing = Counter(map(_file, equal))
+    files = {file for file, count in common.items() if agreeing[file] >= _ALIKE * count}
+    return same_rows(
+        lambda claim: (row := _as_row(claim)) and (row, _file(claim) in files or claim.time)
+    )
+
+
+def _correct(parts: dict[str, Part], claims: list[_Claim], ordinary: bool, report: Merged) -> None:
+    """The latest label of an input replaces the others if it would, were it taught after them."""
+    names, cores = list(parts), [part.core for part in parts.values()]
+    winners, losers = [], []
+    for group in _shared_inputs(claims):
+        best = max(group, key=_rank)
+        rivals = [claim for claim in group if claim.label != best.label]
+        if not rivals or any(claim.place == best.place for claim in rivals):
+            continue
+        novel = all(claim.place == best.place for claim in group if claim.label == best.label)
+        deliberate = best.pinned or bool(cores[best.place].bank["corrected"][best.row])
+        if is_correction(np.array(novel), deliberate, ordinary):
+            winners.append(best)
+            losers += rivals
+            for claim in rivals:
+                reason = "pinned" if best.pinned > claim.pinned else by_time(best.time, claim.time)
+                sides = str(best.label), names[best.place], str(claim.label), names[claim.place]
+                about = claim.text or claim.source or "an input"
+                report.conflicts.append(Conflict(about, *sides, reason))
+    for place, core in enumerate(cores):
+        core.bank.set(_rows(winners, place), corrected=True)
+        set_aside(core.context(), _rows(losers, place), REPLACED)
+
+
+def _rows(claims: Iterable[_Claim], place: int) -> Array:
+    return np.array(sorted(claim.row for claim in claims if claim.place == place), dtype=int)
 
 
 def _inputs(parts: list[Part], units: Units) -> list[Array]:
@@ -119,8 +169,9 @@ def _claims(place: int, part: Part, inputs: Array) -> Iterator[_Claim]:
         source, time = part.provenance.get(int(bank["id"][row]), (None, None))
         text = bank.text(row)
         given = text if textual else (text, number) if number >= 0 else None
-        own = labels[bank["label"][row]], source, text, given or None
-        yield _Claim(bool(bank["pinned"][row]), int(time or 0), place, row, *own)
+        pinned, aside = bool(bank["pinned"][row]), bool(bank["aside"][row])
+        label = labels[bank["label"][row]]
+        yield _Claim(pinned, aside, time or 0, place, row, label, source, text, given or None)
 
 
 def _as_row(claim: _Claim) -> Hashable:
@@ -128,17 +179,33 @@ def _as_row(claim: _Claim) -> Hashable:
     return where and (where, claim.text, claim.label)
 
 
-def _rivals(
-    claims: list[_Claim], key: Callable[[_Claim], Hashable]
-) -> Iterator[tuple[_Claim, _Claim]]:
-    """The best of each key, with each of those from other files."""
+def _file(claim: _Claim) -> str | None:
+    return claim.source and claim.source.rpartition(":")[0]
+
+
+def _rank(claim: _Claim) -> tuple[bool, bool, float, int, int]:
+    return claim[:5]
+
+
+def _shared(claims: list[_Claim], key: Callable[[_Claim], Hashable]) -> list[list[_Claim]]:
+    """Those of each key that several files have."""
     groups = defaultdict(list)
     for claim in claims:
         groups[key(claim)].append(claim)
     groups.pop(None, None)
-    for own in groups.values():
-        best = max(own, key=lambda claim: claim[:4])
-        yield from ((best, claim) for claim in own if claim.place != best.place)
+    return [group for group in groups.values() if group[0].place != group[-1].place]
+
+
+def _shared_inputs(claims: list[_Claim]) -> list[list[_Claim]]:
+    in_force = [claim for claim in claims if claim.label is not None and not claim.aside]
+    return _shared(in_force, lambda claim: claim.input)
+
+
+def _rivals(groups: list[list[_Claim]]) -> Iterator[tuple[_Claim, _Claim]]:
+    """The best of each group, with each of those from other files."""
+    for group in groups:
+        best = max(group, key=_rank)
+        yield from ((best, claim) for claim in group if claim.place != best.place)
 
 
 def _alike(parts: list[Part], units: Units, *claims: _Claim) -> bool:

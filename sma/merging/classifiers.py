@@ -97,6 +97,7 @@ def _merge(
         core.consolidations += part.core.consolidations
         core.evictions += part.core.evictions
     offered = len(core.bank)
+    core.bank.note_batch(1)  # The order of the files says nothing about what has changed.
     union.fit(core)
     if len(parts) > 1:
         union.reconcile(core)

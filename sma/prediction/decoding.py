@@ -41,7 +41,7 @@ class Decoder:
             np.cumsum(np.bincount(labels, minlength=len(centres) + 1)),
         )
         # Finer codes would win more often, so all are read as coarsely as the coarsest twentieth.
-        counts = np.cumsum(np.bincount(bank["bits"][bank["label"] > 0], minlength=1))
+        counts = np.cumsum(np.bincount(bank["bits"][bank.in_force], minlength=1))
         self._bits = max(int(np.searchsorted(counts, counts[-1] / 20)), 1)
         self._points: dict[int, Points] = {}
         self._episodes: dict[int, Episodes] = {}

@@ -11,6 +11,7 @@ NEAREST = (1, 3, 10, 30)
 
 _CLOSEST = 1e-3  # The floor for an episode, which in few dimensions may be very near.
 _MOST_DIRECTIONS = 512  # The cost of a subspace is cubic in this.
+_CELLS = 2**21  # Queries times episodes at once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,13 @@ class Episodes:
         `nearest` has |z - e|^2 - |z|^2 for the nearest episodes e. The farthest stands in for any
         that are missing.
         """
+        most = max(_CELLS // max(len(self._rows), 1), 1)
+        for part in zip(
+            queries.split(most), nearest.split(most), explained.split(most), strict=True
+        ):
+            self._measure(*part)
+
+    def _measure(self, queries: Tensor, nearest: Tensor, explained: Tensor) -> None:
         products = (queries @ self._rows.T).T
         if size := len(self):
             found = smallest(torch.add(self._lengths, products[:size].T, alpha=-2), NEAREST[-1])

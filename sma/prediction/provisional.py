@@ -16,7 +16,7 @@ from sma.storage.state import Array
 def with_pending(
     known: Concepts, bank: EpisodicBank, graph: SemanticGraph, novelty: float
 ) -> tuple[Concepts, Array]:
-    """All concepts, and the position among them of each episode's own (-1 for the unlabelled).
+    """All concepts, and the position among them of each episode's own (-1 if not in force).
 
     A label's episodes that have no concept join its nearest one. If they lie apart from that, or
     there is none, they form a provisional concept.
@@ -24,7 +24,7 @@ def with_pending(
     positions = np.full(graph.nodes.last_id + 1, -1)
     positions[known.ids] = np.arange(len(known))
     owners = positions[bank["concept"]]
-    loose = np.flatnonzero((bank["label"] > 0) & (bank["concept"] == 0))
+    loose = np.flatnonzero(bank.in_force & (bank["concept"] == 0))
     if not len(loose):
         return known, owners
     labels, which, sizes = np.unique(bank["label"][loose], return_inverse=True, return_counts=True)

@@ -33,7 +33,7 @@ class View:
         graph: The semantic graph.
         model: The trained parts.
         concepts: Their `labels` and `counts` [c], and their centres as `vectors` [c, d].
-        owners: The position of each episode's concept, or -1 if it has no label.
+        owners: The position of each episode's concept, or -1 if it has no label or is set aside.
     """
 
     @torch.no_grad()

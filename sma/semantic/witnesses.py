@@ -30,7 +30,20 @@ class Witnesses(NamedTuple):
         return Witnesses(*(own[chosen] for own in self))
 
     def on(self, asked: "Witnesses") -> Verdict:
-        """The vote of the nearest, in which the k-th counts 1 / sqrt(k). None votes on itself."""
+        """The vote of the nearest, in which the k-th counts 1 / sqrt(k)."""
+        said, gaps = self.nearest(asked)
+        votes = (said[:, :, None] == said[:, None]) @ np.arange(1, said.shape[1] + 1) ** -0.5
+        winners = said[np.arange(len(said)), votes.argmax(1)]
+        return Verdict(winners, gaps[:, 0])
+
+    def errors(self, asked: "Witnesses") -> Array:
+        """[n]: the square of the share of that vote which goes against each one's own label."""
+        said = self.nearest(asked)[0]
+        weights = np.arange(1, said.shape[1] + 1) ** -0.5
+        return np.asarray(np.square((said != asked.labels[:, None]) @ weights / weights.sum()))
+
+    def nearest(self, asked: "Witnesses") -> tuple[Array, Array]:
+        """Their labels and squared distances [n, k], nearest first. None is its own neighbour."""
         count, points = min(_VOTERS, len(self.rows) - 1), torch.from_numpy(self.points)
         origin, found = points.mean(0), []
         points = points - origin
@@ -39,7 +52,4 @@ class Witnesses(NamedTuple):
         gaps, near = (torch.cat(own).numpy() for own in zip(*found, strict=True))
         others = np.argsort(self.rows[near] == asked.rows[:, None], 1, kind="stable")[:, :count]
         gaps, near = (np.take_along_axis(own, others, 1) for own in (gaps, near))
-        said = self.labels[near]
-        votes = (said[:, :, None] == said[:, None]) @ np.arange(1, count + 1) ** -0.5
-        winners = said[np.arange(len(said)), votes.argmax(1)]
-        return Verdict(winners, gaps[:, 0])
+        return self.labels[near], gaps

@@ -32,6 +32,7 @@ def check_stream(
         twin.restore({key: array.copy() for key, array in core.state().items()})
         for each in (twin, core):
             ids = each.observe(points, labels, None, pin)
+            each.end_batch(each.bank.last_id + 1 - len(ids))
             each.consolidate()
         pinned = np.concatenate([pinned, ids]) if pin else pinned
         _check_state(kind, core, pinned)

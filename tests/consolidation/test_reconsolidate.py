@@ -51,17 +51,121 @@ def test_two_labels_that_swap_are_learned_anew(width, budget):
     assert memory.sizes()["reconsolidate.reopened"] >= 2
 
 
-def test_pinned_episodes_and_other_labels_stay():
-    points, labels = clusters(1300)
+def set_aside(memory, points):
+    """Of each point's own episode, whether it is."""
+    return np.array([found.set_aside for (found,) in memory.recall(points, k=1)])
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_what_a_file_contradicts_is_set_aside_unless_it_is_pinned(in_order):
+    points, labels = clusters(1400, noise=1.2)
+    later = 1000 + (np.argsort(labels[1000:]) if in_order else np.arange(400))
     memory = SyntheticMemory()
-    pinned = memory.observe(points[:20], labels[:20], pinned=True)
-    loose = memory.observe(points[20:1000], labels[20:1000])
-    memory.observe(points[1000:], swapped(labels[1000:]))
-    held = memory._core.bank["id"]
-    assert np.isin(pinned, held).all()
-    np.testing.assert_array_equal(np.isin(loose, held), labels[20:1000] >= 2)
-    concepts = memory._core.view.concepts
-    assert concepts.counts.sum() == len(held)
+    memory.observe(points[:20], labels[:20], pinned=True)
+    memory.observe(points[20:1000], labels[20:1000])
+    memory.observe(points[later], swapped(labels[later]))
+    expected = (labels < 2) & (np.arange(1400) >= 20) & (np.arange(1400) < 1000)
+    np.testing.assert_array_equal(set_aside(memory, points), expected)
+    assert (memory.sizes()["episodes"], memory.sizes()["set_aside"]) == (1400, expected.sum())
+    concepts = [count for _, count in memory.graph().nodes(data="examples") if count]
+    assert sum(concepts) <= 1400 - expected.sum()
+
+
+def test_a_meaning_that_recurs_brings_its_episodes_back():
+    points, labels = clusters(2200)
+    given = np.concatenate([labels[:1000], swapped(labels[1000:1800]), labels[1800:]])
+    memory = taught(points, given)
+    aside = set_aside(memory, points)
+    assert not aside[:950].any()
+    assert aside[1050:1750][labels[1050:1750] < 2].all()
+    asked, truth = clusters(300, seed=1)
+    assert (memory.predict(asked) == truth).mean() > 0.97
+    memory.consolidate()
+    concepts = [count for _, count in memory.graph().nodes(data="examples") if count]
+    assert sum(concepts) == 2200 - aside.sum()
+
+
+def test_what_is_set_aside_goes_first_and_only_when_the_budget_is_full():
+    points, labels = clusters(4000)
+    given = np.concatenate([labels[:900], swapped(labels[900:])])
+    memory, was_full = taught(points[:1280], given[:1280], "64kB"), False
+    at_first = memory.sizes()["set_aside"]
+    for start in range(1280, 4000, 16):
+        memory.observe(points[start : start + 16], given[start : start + 16])
+        sizes = memory.sizes()
+        if "set_aside" not in sizes:
+            break
+        was_full |= memory.nbytes > 62_000
+        assert sizes["episodes"] - sizes["set_aside"] == start + 16 - at_first
+        assert sizes["set_aside"] == at_first or was_full
+    assert was_full and "set_aside" not in sizes
+
+
+def test_the_order_within_one_batch_shows_no_change():
+    points, labels = clusters(1500)
+    memory = SyntheticMemory()
+    memory.observe(points[:1400], np.concatenate([labels[:800], swapped(labels[800:1400])]))
+    memory.consolidate()
+    memory.observe(points[1400:], labels[1400:])
+    assert "set_aside" not in memory.sizes()
+
+
+def stationary(shape, random, count=1500):
+    """Labels that overlap, on a border that never moves."""
+    if shape == "blobs":
+        return clusters(count, 3, 4, noise=1.2, seed=random.integers(99))
+    points = random.normal(size=(count, 6))
+    points = points.round().clip(-1, 1)[:, :3] if shape == "discrete" else points
+    score = np.square(points[:, :2]).sum(1) - 1.4 if shape == "ring" else 2 * points[:, 0] - 1
+    return points, (score + 0.5 * random.normal(size=count) > 0).astype(int)
+
+
+ORDERS = {
+    "shuffled": lambda points, labels: np.arange(len(labels)),
+    "by label": lambda points, labels: np.argsort(labels, kind="stable"),
+    "by column": lambda points, labels: np.argsort(points[:, 0], kind="stable"),
+    "by label and column": lambda points, labels: np.lexsort((points[:, 0], labels)),
+    "twice so": lambda points, labels: np.lexsort(
+        (points[:, 0], labels, 2 * np.arange(len(labels)) // len(labels))
+    ),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("shape", ["blobs", "ring", "plane", "discrete"])
+def test_a_memory_with_room_keeps_every_row_of_stationary_data(shape, order):
+    random = np.random.default_rng([len(shape), len(order)])
+    points, labels = stationary(shape, random)
+    rows = ORDERS[order](points, labels)
+    sizes = np.rint(2 ** random.uniform(0, 9, 200)).astype(int).cumsum()
+    memory = SyntheticMemory(rules=["reconsolidate", "abstract"])
+    for batch in np.split(rows, sizes[sizes < len(rows)]):
+        memory.observe(points[batch], labels[batch])
+    assert memory.sizes()["episodes"] == len(rows)
+    assert memory.sizes().get("set_aside", 0) < 0.05 * len(rows)
+
+
+def test_a_curved_border_is_no_drift_however_long_the_stream():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(24_000, 10))
+    labels = np.square(points[:, :2]).sum(1) + 0.3 * random.normal(size=24_000) > 1.39
+    memory = SyntheticMemory(rules=["reconsolidate", "abstract"])
+    for batch in np.split(np.arange(24_000), 12):
+        memory.observe(points[batch], labels[batch].astype(int))
+    assert not memory.take_log()
+
+
+@pytest.mark.parametrize("batch", [100, 2000])
+def test_a_table_sorted_by_label_and_column_is_learned_as_well_as_a_shuffled_one(batch):
+    points, labels = clusters(4000, 12, 5, noise=2.2)
+    scores = []
+    for rows in (np.arange(2000), np.lexsort((points[:2000, 0], labels[:2000]))):
+        memory = SyntheticMemory()
+        for part in np.split(rows, 2000 // batch):
+            memory.observe(points[part], labels[part])
+        memory.consolidate()
+        scores.append((memory.predict(points[2000:]) == labels[2000:]).mean())
+    assert scores[1] > scores[0] - 0.03
 
 
 def test_a_boundary_that_flips_is_noticed_though_no_mean_moves():

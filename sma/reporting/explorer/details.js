@@ -4,6 +4,7 @@ const SORTS = {
   Gists: (episode) => episode.gist,
   Pinned: (episode) => episode.pinned,
   Pending: (episode) => episode.pending,
+  "Set aside": (episode) => episode.aside,
 };
 const HEADINGS = { similar: "Similar to", confused: "Confused with", other: "Linked by a rule to" };
 
@@ -56,7 +57,8 @@ function episodeItem(episode, pattern) {
     html("div", {},
       text && html("p", { class: "text", dir: "auto" }, marked(text, pattern)),
       gist && html("p", {}, badge("gist"), `The mean of ${count(gist, "example")}`),
-      paragraph(episode.pinned && badge("pinned"), episode.pending && badge("pending"), facts)));
+      paragraph(episode.pinned && badge("pinned"), episode.pending && badge("pending"),
+        episode.aside && badge("set aside"), facts)));
 }
 
 // Newest first, with a button for each sort that is among them. The memory has `total`.
