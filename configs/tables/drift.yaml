@@ -1,6 +1,5 @@
 # Predict-then-learn, in batches of 50. The rule reconsolidate was designed on other seeds.
 shared:
-  sma: {readout: {frequencies: observed}}
   river-knn-200: {method: river-knn, window: 200}
   methods: [sma, river-knn, river-knn-200, river-forest]
   seeds: [0, 1]

@@ -1,7 +1,6 @@
 # SMA with its defaults on each table, sorted by label and shuffled. The peers get all rows at once,
 # so one order is enough for them.
 shared:
-  sma: {readout: {frequencies: observed}}
   seeds: [0, 1, 2]
   tuned: false
   eval_every: 0

@@ -47,6 +47,7 @@ class StreamSettings:
     eval_inside: int = 0  # Tests inside each task of an online stream.
     exemplars: int | None = None  # A budget of examples, stored uncompressed, in place of bytes.
     label_exemplars: int | None = None  # The same, for each label.
+    frequencies: str | None = None  # Of labels, for every method: as `observed`, or `equal`.
 
     def __post_init__(self) -> None:
         self._check_protocol()
@@ -62,6 +63,12 @@ class StreamSettings:
         require(self.shots != 0 or self.names, "shots must be at least 1, or 0 with names=true.")
         within(self, labelled=at_least(1), abstain=(0, 0.99))
         within(self, blur=(0, 1), imbalance=at_least(1), label_noise=(0, 1))
+        if self.frequencies is None:
+            # These thin a label's training examples, and leave its tests as they were.
+            thinned = self.imbalance > 1 or self.shots is not None
+            usual = "observed" if self.drift else self.source.frequencies
+            self.frequencies = "equal" if thinned else usual
+        look_up("frequencies", self.frequencies, dict.fromkeys(("equal", "observed")))
 
     def _check_protocol(self) -> None:
         look_up("scoring", self.scoring, dict.fromkeys(("class", "task")))

@@ -34,6 +34,8 @@ class Benchmark:
         notes: Remarks that are shown to the user before a run.
         generate: For `drift=`, a function from the number of a meaning (0 to 3), a size and a seed
             to so many examples, already encoded. Without it, the data set's labels change places.
+        frequencies: `equal` if its score weighs labels alike though they are unevenly common in
+            training. Every method is then told so.
     """
 
     description: str
@@ -47,6 +49,7 @@ class Benchmark:
     name: str = ""
     notes: tuple[str, ...] = ()
     generate: Callable[[int, int, int], Examples] | None = None
+    frequencies: str = "observed"
 
 
 def _tables() -> Iterator[tuple[str, Benchmark]]:
@@ -67,15 +70,19 @@ def _generators() -> Iterator[tuple[str, Benchmark]]:
 
 
 BENCHMARKS = {
-    "icd10": Benchmark("Diagnoses by ICD-10-CM section: 244 labels", load_icd10, "text"),
-    "intents": Benchmark("CLINC150 and Banking77: 227 labels", load_intents, "text"),
+    "icd10": Benchmark(
+        "Diagnoses by ICD-10-CM section: 244 labels", load_icd10, "text", frequencies="equal"
+    ),
+    "intents": Benchmark(
+        "CLINC150 and Banking77: 227 labels", load_intents, "text", frequencies="equal"
+    ),
     "clinc150": Benchmark(
         "CLINC150 alone, with its out-of-scope queries",
         partial(load_intents, banking=False),
         "text",
         tasks=10,
     ),
-    "banking77": Benchmark("Banking77 alone", load_banking77, "text", tasks=7),
+    "banking77": Benchmark("Banking77 alone", load_banking77, "text", tasks=7, frequencies="equal"),
     "cifar100": Benchmark(
         "CIFAR-100 through DINOv2-small: one label a task",
         load_cifar100,

@@ -18,6 +18,7 @@ from sma.benchmarks.stream import as_given
 from sma.encoders.frozen import ENCODERS
 from sma.evaluation.options import merge
 from sma.learners import METHOD_REGISTRY, METHODS, Learner, Setup
+from sma.learners.sma import SMA
 
 _ABOUT = ("method", "tuned", "budget")  # Among a method's settings, these are about its run.
 _OWN_DATA = f"{OwnData.__module__}:{OwnData.__name__}"
@@ -103,6 +104,7 @@ class Job:
     def build_learner(self, shape: tuple[int, ...], labels: int) -> Learner:
         limits = self.stream.exemplars, self.stream.label_exemplars
         setup = Setup(shape, labels, self.budget, self.seed, self.device)
+        setup = replace(setup, frequencies=str(self.stream.frequencies))
         if self.learner_type.budgeted:
             setup = replace(setup, exemplars=limits[0], label_exemplars=limits[1])
         return self.learner_type(setup, fill(self.learner_type.Settings, self.settings))
@@ -226,6 +228,8 @@ def _method_settings(
         {key: value for key, value in layer.items() if key not in _ABOUT}
         for layer in (winner if tuned else {}, given)
     ]
+    if issubclass(learner_type(method), SMA):
+        layers.insert(0, {"readout": {"frequencies": config.frequencies}})
     return method, asdict(fill(learner_type(method).Settings, *layers, prefix=f"{name}."))
 
 

@@ -84,7 +84,7 @@ def _recover_records(jobs: Sequence[Job], folder: Path) -> None:
 
 def _upgraded(config: dict[str, Any]) -> dict[str, Any]:
     """With the options and settings that came after the run, whose defaults change nothing."""
-    stream = _defaults(StreamSettings) | config["stream"]
+    stream = _defaults(StreamSettings) | {"frequencies": "observed"} | config["stream"]
     schema = METHODS[config["method"]].Settings if config["method"] in METHODS else NoSettings
     return config | {"stream": stream, "settings": _defaults(schema) | config["settings"]}
 

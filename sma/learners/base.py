@@ -36,6 +36,7 @@ class Setup:
         device: `cpu`, `cuda`, `cuda:N` or `mps`.
         exemplars: The most examples that it may store, uncompressed, where there is no `budget`.
         label_exemplars: The same, for each label.
+        frequencies: Whether it is tested on labels as common as `observed`, or on `equal` ones.
     """
 
     shape: tuple[int, ...]
@@ -45,6 +46,7 @@ class Setup:
     device: str = "cpu"
     exemplars: int | None = None
     label_exemplars: int | None = None
+    frequencies: str = "observed"
 
     @property
     def width(self) -> int:
@@ -245,6 +247,14 @@ class Baseline(Learner):
             arrays: What `arrays` gave.
         """
 
+    def trained_counts(self) -> Array | None:
+        """Say how common its scores take each label to be, if they follow what it trained on.
+
+        Returns:
+            The examples of each label, or None. Where labels are `equal`, they are divided out.
+        """
+        return None
+
     def familiarity(self, inputs: Tensor) -> Tensor:
         """How well each of the inputs [n, *shape] fits some label: by default, its best score."""
         return self.scores(inputs)[:, : self.known].amax(1)
@@ -300,7 +310,17 @@ class Baseline(Learner):
         array = checked_inputs(inputs, self.setup.shape)
         if self.known and len(array):
             for chunk in torch.from_numpy(array).split(_QUERY_CHUNK if array.ndim == 2 else 256):
-                yield self.scores(chunk.to(self.device))[:, : self.known].cpu().numpy()
+                scores = self.scores(chunk.to(self.device))[:, : self.known].cpu().numpy()
+                yield self._evened(scores) if self.setup.frequencies == "equal" else scores
+
+    def _evened(self, scores: Array) -> Array:
+        """Bayes' rule, on logits or on shares, as in logit adjustment (Menon et al. 2021)."""
+        if (counts := self.trained_counts()) is None:
+            return scores
+        counts = np.pad(counts, (0, self.known))[: self.known].clip(1).astype(scores.dtype)
+        if self.calibrated:
+            return np.asarray(scores - np.log(counts))
+        return np.asarray(scores / counts / (scores / counts).sum(axis=1, keepdims=True))
 
     @torch.no_grad()
     def strangeness(self, inputs: Array, abstain: float) -> tuple[Array, Array | None] | None:

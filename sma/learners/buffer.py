@@ -92,6 +92,11 @@ class Reservoir:
         for table in tables:
             table.remove(dropped)
 
+    @property
+    def counts(self) -> Array:
+        """How many examples it holds of each label."""
+        return np.bincount(self.examples["label"])
+
     def _planes_bytes(self) -> int:
         return sum(self._bits[name] * table.plane_bytes for name, table in self._tables.items())
 

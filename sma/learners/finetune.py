@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+from torch import Tensor
+
 from sma.learners.network import NetworkLearner, NetworkSettings
+from sma.storage.state import Array, State, to_array
 
 
 class Finetune(NetworkLearner):
@@ -39,3 +43,21 @@ class Joint(Finetune):
 
     Settings = JointSettings
     feeding = "stream"
+
+    def build(self) -> None:
+        super().build()
+        self.counts = np.zeros(self.setup.labels, np.int64)
+
+    def fit(self, inputs: Tensor, targets: Tensor) -> None:
+        super().fit(inputs, targets)
+        self.counts += np.bincount(to_array(targets), minlength=len(self.counts))
+
+    def trained_counts(self) -> Array | None:
+        return self.counts
+
+    def arrays(self) -> State:
+        return super().arrays() | {"counts": self.counts.copy()}
+
+    def load(self, arrays: State) -> None:
+        super().load({name: array for name, array in arrays.items() if name != "counts"})
+        self.counts = arrays["counts"].copy()

@@ -52,8 +52,7 @@ def usual_candidates(shape: tuple[int, ...]) -> list[dict[str, Any]]:
         third = {"method": "joint", **_NETWORK, "network": "conv:32-64-128-256", "distortion": 0.1}
     elif np.prod(shape) <= _WIDEST_TABLE:
         third = {"method": "boosting"}
-    sma = {"method": "sma", "readout": {"frequencies": "observed"}}
-    return [sma, {"method": "joint", **_NETWORK}, third]
+    return [{"method": "sma"}, {"method": "joint", **_NETWORK}, third]
 
 
 class Offline(Baseline):
@@ -78,6 +77,7 @@ class Offline(Baseline):
 
     def _taught(self, candidate: dict[str, Any], rows: Array) -> Learner:
         setup = replace(self.setup, budget=None, exemplars=None, label_exemplars=None)
+        setup = replace(setup, frequencies="observed")  # It evens the winner's scores itself.
         learner = _LEARNERS[candidate["method"]](setup, _settings(candidate))
         learner.learn(self.inputs[rows], self.targets[rows])
         return learner
@@ -88,6 +88,9 @@ class Offline(Baseline):
 
     def probabilities(self, inputs: Any) -> tuple[list[Label], Array]:
         return self.label_scores(inputs)
+
+    def trained_counts(self) -> Array | None:
+        return np.bincount(self.targets)
 
     def sizes(self) -> dict[str, int]:
         return {"episodes": len(self.targets)}

@@ -43,6 +43,9 @@ class Peer(Baseline):
     def probabilities(self, inputs: Any) -> tuple[list[Label], Array]:
         return self.label_scores(inputs)
 
+    def trained_counts(self) -> Array | None:
+        return np.bincount(self.targets)
+
     def sizes(self) -> dict[str, int]:
         return {"episodes": len(self.rows)}
 

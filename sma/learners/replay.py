@@ -10,7 +10,7 @@ from torch import Tensor
 from sma._utils.settings import at_least, within
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.storage.state import State, nest, part, state_bytes
+from sma.storage.state import Array, State, nest, part, state_bytes
 
 
 @dataclass
@@ -64,6 +64,9 @@ class Replay(NetworkLearner):
     @property
     def nbytes(self) -> int:
         return self.buffer.nbytes + self.vocabulary.nbytes + 8
+
+    def trained_counts(self) -> Array | None:
+        return self.buffer.counts
 
     def sizes(self) -> dict[str, int]:
         return {"episodes": len(self.buffer)}

@@ -9,7 +9,7 @@ from sma._utils.tensors import seeded
 from sma.learners.buffer import Reservoir
 from sma.learners.finetune import JointSettings
 from sma.learners.network import NetworkLearner
-from sma.storage.state import State
+from sma.storage.state import Array, State
 
 
 @dataclass
@@ -50,6 +50,9 @@ class Retrain(NetworkLearner):
             self.network = self.new_network()
             if len(self.buffer):
                 super().fit(*self.buffer.read())
+
+    def trained_counts(self) -> Array | None:
+        return self.buffer.counts
 
     def sizes(self) -> dict[str, int]:
         return {"episodes": len(self.buffer)}

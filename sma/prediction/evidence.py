@@ -13,6 +13,7 @@ from sma.episodic.bank import EpisodicBank
 from sma.prediction.columns import GRAPH_COLUMNS
 from sma.prediction.decoding import Decoder
 from sma.prediction.episodes import FLOOR, episode_evidence
+from sma.prediction.frequencies import label_weights
 from sma.prediction.metric import EXACT, PARTIAL, PLAIN, Metric
 from sma.prediction.model import Model
 from sma.prediction.residuals import BASE_WEIGHT, residual_logits
@@ -71,6 +72,14 @@ class Labels:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def log_frequencies(self, names: Array, counts: Array) -> Tensor:
+        """How common some parts of labels are, given their labels' `names` and their `counts`."""
+        return self.concepts.tensor(np.log(counts.clip(1) * self._weights[names], dtype=np.float32))
+
+    @cached_property
+    def _weights(self) -> Array:
+        return label_weights(self.bank, self.concepts, self.model.settings)
 
     def siblings(self, positions: Array, among: Array) -> Tensor:
         """Which of those `among` [q, k] or [k] are other parts of the labels at `positions` [q]."""
@@ -190,11 +199,3 @@ class Labels:
         shared, tensor = self._shared, self.concepts.tensor
         vectors = self.centred(self.concepts.vectors[shared])
         return tensor(shared), tensor(self.of_concept[shared]), vectors
-
-
-def log_shares(names: Array, counts: Array, frequencies: str) -> Array:
-    """How common each part of a label is. Even where labels are equally so, their parts are not."""
-    shares = counts.clip(1)
-    if frequencies == "equal":
-        shares = shares / np.bincount(names, shares)[names]
-    return np.asarray(np.log(shares, dtype=np.float32))

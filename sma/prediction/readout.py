@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sma._utils.plugins import Registry
 from sma.prediction.columns import GRAPH_COLUMNS, KINDS, NAMES, beliefs, scales
-from sma.prediction.evidence import Labels, log_shares
+from sma.prediction.evidence import Labels
 from sma.prediction.gnn import Data
 from sma.prediction.mix import Mix
 from sma.prediction.rivals import rival_edges
@@ -129,8 +129,7 @@ def spread_out(values: Tensor, contending: Tensor, missing: float = -torch.inf) 
 
 def log_frequencies(labels: Labels) -> Tensor:
     """[labels]: how common each is."""
-    often = log_shares(labels.names, labels.counts, labels.model.settings.frequencies)
-    return labels.concepts.tensor(often)
+    return labels.log_frequencies(labels.names, labels.counts)
 
 
 READOUTS = Registry("readout", {"learned": Learned}, ("width", "sharpness"))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sma._utils.tensors import group_sums, squared_distances
 from sma.prediction.episodes import FLOOR
-from sma.prediction.evidence import Labels, log_shares
+from sma.prediction.evidence import Labels
 from sma.prediction.prior import Prior
 from sma.semantic.graph import INFERRED, SemanticGraph
 
@@ -56,8 +56,8 @@ class Centres:
     def chances(self, queries: Tensor) -> Tensor:
         """Probabilities [m, concepts] from the centres alone."""
         concepts, model = self._labels.concepts, self._labels.model
-        often = log_shares(concepts.labels, concepts.counts, model.settings.frequencies)
-        return (concepts.tensor(often) - model.sharpness * self.distances(queries)).softmax(1)
+        often = self._labels.log_frequencies(concepts.labels, concepts.counts)
+        return (often - model.sharpness * self.distances(queries)).softmax(1)
 
     def blended(self, queries: Tensor, learned: Tensor) -> Tensor:
         """Each concept hands over its part `practice`, to be shared out as the readout says."""

@@ -14,7 +14,7 @@ class ReadoutSettings:
 
     Attributes:
         name: The readout. `readout=NAME` is short for this.
-        frequencies: Whether labels are taken to be `equal` in frequency, or as `observed`.
+        frequencies: Whether labels are taken to be as common as `observed`, or `equal` in that.
         evidence: The kinds of evidence that settle a close call: `centre`, `lda`, `residual` and
             `description` from the graph, and `nearest` and `subspace` from the episodes.
         shortlist: The most labels that contend for one query.
@@ -45,7 +45,7 @@ class ReadoutSettings:
     """
 
     name: str = "learned"
-    frequencies: str = "equal"
+    frequencies: str = "observed"
     evidence: list[str] = field(default_factory=lambda: [*GRAPH_KINDS, *EPISODE_KINDS])
     shortlist: int = 32
     least_odds: float = 0.002
