@@ -9,7 +9,6 @@ from sma import private
 from sma._utils.errors import plural, printable, require
 from sma._utils.files import read_text
 from sma._utils.settings import fill
-from sma.data.own import FileOptions
 from sma.data.own.sheet import as_text
 from sma.evaluation.options import read_settings
 from sma.memory.stored import StoredMemory
@@ -18,7 +17,7 @@ from sma.reporting.console import say
 
 @dataclass
 class _Exporting:
-    data: FileOptions = field(default_factory=FileOptions)
+    data: private.ReleaseOptions = field(default_factory=private.ReleaseOptions)
     device: str = "auto"
     plugins: list[str] = field(default_factory=list)
 
@@ -54,7 +53,8 @@ def export(
     guarantee = f"differentially private for each row, with epsilon {epsilon:g} and delta {delta:g}"
     print(printable(f"Wrote {out}. It is {guarantee}."))
     listed = f"{plural(len(report.labels), 'label')} of {labels or path}"
-    print(printable(f"Taken to be public: the {listed}, the encoder and the columns' names."))
+    columns = f", the columns {', '.join(report.columns)}," if report.columns else ""
+    print(printable(f"Taken to be public: the {listed}{columns} and the encoder."))
     for note in report.notes:
         print(note)
 

@@ -155,7 +155,8 @@ def _running_no_code() -> Iterator[None]:
     unpickle, check_imports = torch.load, dynamic_module_utils.check_imports
 
     def weights_only(*arguments: Any, **options: Any) -> Any:
-        return unpickle(*arguments, **options | {"weights_only": True})
+        options["weights_only"] = True
+        return unpickle(*arguments, **options)
 
     def refuse(file: str) -> NoReturn:
         raise PermissionError(f"{file} needs trust_remote_code")

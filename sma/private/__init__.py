@@ -11,10 +11,13 @@ from sma.encoders.kinds import Intakes
 from sma.memory.stored import StoredMemory, backend_of
 from sma.memory.synthetic import SyntheticMemory
 from sma.private.accountant import Accountant
+from sma.private.options import ReleaseOptions
 from sma.private.release import fill
 from sma.private.rows import gather
 from sma.storage.labels import Label
 from sma.storage.new_file import new_file, require_free
+
+__all__ = ["ReleaseOptions", "Released", "export"]
 
 DELTA = 1e-6
 
@@ -28,11 +31,13 @@ class Released:
             same rows, these add up.
         labels: The labels, which were taken to be public.
         notes: What the noise has cost, such as labels that the release cannot predict.
+        columns: The names of the input columns, which were taken to be public too.
     """
 
     rho: float
     labels: list[Label]
     notes: list[str]
+    columns: list[str]
 
 
 def export(
@@ -65,13 +70,15 @@ def export(
         ranges: Public rows of numbers that show each column's scale, such as its lowest and highest
             values, as a file or an array. Without them, privacy is spent on measuring the columns.
         kind: `text`, `image` or `numbers`, if the memory holds several. A release has one.
-        reading: How to read the files.
-        say: A function such as `print`. It is told which columns and rows were used, which is not
-            private.
+        reading: How to read the rows, as `ReleaseOptions`. Nothing about that is guessed from them,
+            so a new memory needs the columns' names. A row that cannot be read is left out, with a
+            warning.
+        say: A function such as `print`. It is told of rows with other labels, which is not private.
 
     Returns:
         The report.
     """
+    options = ReleaseOptions(**vars(reading or FileOptions()))
     accountant = Accountant(epsilon, delta)
     taken = f"{out} exists, and a release never overwrites: name a new file."
     require_free(out, taken)
@@ -82,11 +89,12 @@ def export(
             stack.enter_context(backend_of(memory).transaction())
         source = memory._backend  # noqa: SLF001
         source.current()
-        intake, gathered = gather(source, kind, rows, labels, ranges, reading or FileOptions(), say)
+        intake, gathered = gather(source, kind, rows, labels, ranges, options, say)
 
     with new_file(out, taken) as draft:
         release = StoredMemory(draft, source.budget, device=str(intake.device))
         with release, (blank := backend_of(release)).changing():
             blank.intakes = Intakes(intake)
             notes = fill(blank, gathered, accountant)
-    return Released(accountant.rho, gathered.labels, notes)
+    columns = intake.layout.columns if intake.layout else []
+    return Released(accountant.rho, gathered.labels, notes, columns)

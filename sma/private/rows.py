@@ -9,16 +9,15 @@ import numpy as np
 
 from sma._utils.errors import SMAError, look_up, plural, require
 from sma._utils.tensors import checked_inputs, checked_labels
-from sma.data.own import FileOptions, read_records
-from sma.data.own.frames import read_frame
+from sma.data.own import read_records
 from sma.data.own.records import as_known
 from sma.encoders.intake import Intake
 from sma.encoders.kinds import KINDS
 from sma.encoders.layout import Layout, Records
-from sma.encoders.pictures import are_pillow, picture_records
-from sma.encoders.pretrained import image_side
 from sma.memory.backend import Backend
 from sma.memory.classifier import ClassifierCore
+from sma.private.options import ReleaseOptions
+from sma.private.reading import Parsed, label_name, read_pair, read_path
 from sma.storage.labels import Label
 from sma.storage.state import Array
 
@@ -45,7 +44,7 @@ def gather(
     rows: Any,
     labels: Sequence[Label] | None,
     ranges: Any,
-    reading: FileOptions,
+    reading: ReleaseOptions,
     say: Say,
 ) -> tuple[Intake, Rows]:
     """From the arguments of `export`. The intake has the encoder and the columns' names alone."""
@@ -56,36 +55,39 @@ def gather(
         "private release: make one with sma.network=none, or with a frozen encoder.",
     )
     public = _public_labels(labels, core.vocabulary.labels if core else [])
-    # A guess would let one row decide how all others are read.
-    reading = replace(
-        reading, encoding=reading.encoding or "utf-8", decimal=reading.decimal or "point"
-    )
-    reading = replace(reading, header=reading.header is not False, white=0)
-    inputs: Any
+    shape = core.shape if core else None
     if rows is None:
-        inputs, given = _held(core, intake)
+        parsed = _held(core, intake)
     elif isinstance(rows, str | Path):
-        inputs = _read(rows, intake, reading, say, labelled=True)
-        given = as_known(np.asarray(inputs.labels), public)
+        parsed = read_path(Path(rows).expanduser(), intake, kind, reading)
     else:
-        inputs, given = _pair(rows, intake)
+        as_given = intake.kind in ("auto", "identity")
+        parsed = read_pair(rows, intake, kind, reading, shape if as_given else None)
 
-    places = {str(label): place for place, label in enumerate(public)}
-    numbers = np.array([places.get(str(label), -1) for label in given], dtype=int)
+    numbers = _numbers_of(parsed.labels, public)
     listed = np.flatnonzero(numbers >= 0)
     require(len(listed), "No row has a label that is on the list of labels.")
     if strays := len(numbers) - len(listed):
         say(f"Left out {plural(strays, 'row')} with a label that is not on the list.")
-        sliceable = isinstance(inputs, Records) or hasattr(inputs, "shape")
-        inputs = (
-            getattr(inputs, "iloc", inputs)[listed] if sliceable else [inputs[i] for i in listed]
-        )
+    inputs = parsed.inputs[listed]
 
-    intake = intake.settled(inputs)
-    intake = _bare(intake if intake.kind == "own" else intake.probed(inputs))
+    if reading.declares_columns:  # They need not be the memory's.
+        shape = None
+    intake = _bare(intake, parsed.layout, inputs)
     if ranges is not None:
         ranges = _ranges(ranges, intake, inputs, reading, say)
-    return intake, Rows(inputs, numbers[listed], public, core.shape if core else None, ranges)
+    return intake, Rows(inputs, numbers[listed], public, shape, ranges)
+
+
+def _numbers_of(given: list[Any], public: list[Label]) -> Array:
+    """Each label's place in the `public` list, or -1."""
+    places = {label: place for place, label in enumerate(public)}
+    names = [
+        label if isinstance(label, str) and label in places else label_name(label)
+        for label in given
+    ]
+    known = as_known(np.array(names, dtype=object), public)
+    return np.array([places.get(label, -1) for label in known], dtype=int)
 
 
 def _one_kind(source: Backend, kind: str | None) -> tuple[ClassifierCore | None, Intake]:
@@ -107,7 +109,7 @@ def _public_labels(given: Sequence[Label] | None, known: list[Label]) -> list[La
     return [label for _, label in sorted({str(label): label for label in known}.items())]
 
 
-def _held(core: ClassifierCore | None, intake: Intake) -> tuple[list[str], list[Label]]:
+def _held(core: ClassifierCore | None, intake: Intake) -> Parsed:
     """Texts are kept as they were given. Vectors are not: their codes depend on the other rows."""
     layout = intake.file_layout
     needs = "so a private release needs the rows themselves: give their file as --rows (or rows=)."
@@ -124,45 +126,20 @@ def _held(core: ClassifierCore | None, intake: Intake) -> tuple[list[str], list[
     seen = core.graph.nodes["count"][core.graph.labelled_rows].sum()
     require(0 < len(rows) >= seen, f"This memory does not hold all that it has learned, {needs}")
     names = core.vocabulary.labels
-    return [bank.text(row) or "" for row in rows.tolist()], [
-        names[n - 1] for n in bank["label"][rows]
-    ]
+    texts = np.array([bank.text(row) or "" for row in rows.tolist()], dtype=object)
+    labels = [names[number - 1] for number in bank["label"][rows]]
+    return Parsed(texts, labels, Layout(texts=layout.texts) if intake.layout else None)
 
 
-def _pair(rows: Any, intake: Intake) -> tuple[Any, list[Label]]:
-    paired = isinstance(rows, tuple | list) and len(rows) == 2 and hasattr(rows[0], "__len__")
-    require(paired and not isinstance(rows[0], str), "Give rows as a file, or as (inputs, labels).")
-    inputs = read_frame(rows[0], [intake]) if (layout := intake.layout) else rows[0]
-    if intake.kind == "image" and are_pillow(inputs):  # Each with the range of its type.
-        inputs = picture_records(inputs, Layout(image_side=image_side(intake.name)))
-    require(
-        not (layout and layout.width) or isinstance(inputs, Records),
-        "This memory has learned named columns, so give the rows as a file too, or as a frame.",
-    )
-    return inputs, checked_labels(rows[1], len(rows[0]))
-
-
-def _read(
-    path: str | Path, intake: Intake, reading: FileOptions, say: Say, labelled: bool
-) -> Records:
-    file, layout = Path(path).expanduser(), intake.file_layout
-    try:
-        return read_records(
-            file, reading, say, layout=layout, labelled=labelled, encoder=intake.name
-        )
-    except SMAError as error:
-        if "finite number" not in str(error) and "utf-8" not in str(error):
-            raise
-        hint = "A release guesses neither data.decimal nor data.encoding."
-        raise SMAError(f"{error} {hint}") from error
-
-
-def _ranges(ranges: Any, intake: Intake, inputs: Any, reading: FileOptions, say: Say) -> Array:
+def _ranges(ranges: Any, intake: Intake, inputs: Any, reading: ReleaseOptions, say: Say) -> Array:
     layout = intake.layout
-    numeric = layout.numbers or layout.vectors if layout else intake.kind == "identity"
+    numeric = intake.kind == "identity"
+    if layout:
+        numeric = bool(layout.numbers or layout.vectors or layout.dates or layout.codes)
     require(numeric, "Ranges are for columns of numbers, and this memory has none.")
     if isinstance(ranges, str | Path):
-        ranges = _read(ranges, intake, reading, say, labelled=False).numbers
+        path = Path(ranges).expanduser()
+        ranges = read_records(path, reading, say, layout=layout, labelled=False).numbers
     else:
         ranges = checked_inputs(ranges, None, precise=True)
     numbers: Any = inputs.numbers if isinstance(inputs, Records) else inputs
@@ -174,9 +151,14 @@ def _ranges(ranges: Any, intake: Intake, inputs: Any, reading: FileOptions, say:
     return np.asarray(ranges, dtype=np.float64)
 
 
-def _bare(intake: Intake) -> Intake:
-    """Field by field, so that nothing that was fitted comes along."""
-    own = intake.layout
-    layout = own and Layout(own.texts, own.numbers, own.categories, own.vectors, own.image_side)
+def _bare(intake: Intake, layout: Layout | None, inputs: Any) -> Intake:
+    """With its encoder settled unseen, as `auto` would choose a model by the texts' language."""
+    name = intake.name
+    if name == "auto":
+        name = layout.encoder if layout else "text" if inputs.dtype == object else "identity"
+    intake = replace(intake, name=name, layout=None).settled([])
+    intake = replace(intake, layout=layout)
+    if intake.kind != "own":
+        intake = intake.probed([])
     encoding = intake.fingerprint, intake.takes, intake.probe, intake.first_release
     return Intake(intake.name, intake.device, layout, *encoding)

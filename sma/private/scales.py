@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sma.encoders.layout import CATEGORY_WIDTH, Layout
+from sma.encoders.layout import Layout
 from sma.encoders.scaling import Scaling
 from sma.private import plan as shares
 from sma.private.accountant import snapped
@@ -50,23 +50,27 @@ def with_scaling(
     plan: Plan, layout: Layout, features: Array, ranges: Array | None
 ) -> tuple[Layout, bool]:
     """As `Layout.fitted`, privately. Also whether each column that needs a scale has its own."""
-    widths = [
-        len(layout.numbers),
-        CATEGORY_WIDTH * len(layout.categories),
-        *layout.vectors.values(),
-    ]
-    blocks = np.repeat(np.arange(len(widths)), widths)
-    embedded = (blocks > 1) & (np.array(widths)[blocks] > shares.WIDEST_TABLE)
-    centres, scales = np.zeros(layout.width), np.where(embedded, 0.0, 1.0)
-    own, measured = (blocks != 1) & ~embedded, True
-    if own.any():
-        scaling = column_scaling(plan, features[:, own], None if ranges is None else ranges[:, own])
+    centres, scales, gains = np.zeros(layout.width), np.ones(layout.width), np.ones(layout.width)
+    wanted, measured = layout.weighing.of_kind("numbers", "value", "vector"), True
+    for kind, places in layout.weighing.parts:
+        if kind == "vector" and len(scales[places]) > shares.WIDEST_TABLE:
+            wanted[places], scales[places] = False, 0
+        if kind == "date":  # It counts as one number, and only its count of days needs a scale.
+            wanted[places.start], gains[places] = True, 1 / len(gains[places])
+    if ranges is not None:
+        shown = wanted & ~np.isnan(ranges).all(axis=0)
+        public = Scaling.of(ranges[:, shown])
+        centres[shown], scales[shown] = public.centres, public.scales
+        wanted &= ~shown
+    if wanted.any():
+        scaling = column_scaling(plan, features[:, wanted], None)
         if scaling:
-            centres[own], scales[own] = scaling.centres, scaling.scales
+            centres[wanted], scales[wanted] = scaling.centres, scaling.scales
         else:
-            length = plan.length(np.nan_to_num(features[:, own]), 0.5, LENGTHS)
-            scales[own], measured = length / own.sum() ** 0.5, False
-    return replace(layout, scaling=Scaling(centres.tolist(), scales.tolist())), measured
+            length = plan.length(np.nan_to_num(features[:, wanted]), 0.5, LENGTHS)
+            scales[wanted], measured = length / wanted.sum() ** 0.5, False
+    scaling = Scaling(centres.tolist(), scales.tolist(), gains.tolist() if layout.dates else [])
+    return replace(layout, scaling=scaling), measured
 
 
 def centre_and_radius(plan: Plan, vectors: Array, usual: float | None) -> tuple[Array, float]:

@@ -38,7 +38,8 @@ def test_a_memory_of_texts_needs_only_epsilon_and_its_release_holds_no_text(sma,
     sma("learn a.db a.csv encoder=hashing:64")
     before = Path("a.db").read_bytes()
     code, output = sma("export a.db --epsilon 8")
-    assert not code and "epsilon 8 and delta 1e-06" in output and "3 labels of a.db" in output
+    assert not code and "epsilon 8 and delta 1e-06" in output
+    assert "3 labels of a.db, the columns text, and" in output
     assert predicted(sma, "a.private.db", "new.csv") == ["card", "login"]
     assert Path("a.db").read_bytes() == before
     assert not any(word in Path("a.private.db").read_bytes() for word in (b"debit", b"a.csv"))
@@ -71,6 +72,34 @@ def test_a_table_with_wild_scales_gaps_and_categories(sma, write):
     assert np.mean(predicted(sma, "a.private.db", "new.csv") == labels[600:].astype(str)) > 0.9
     assert not sma("merge a.private.db a.db --out both.db")[0]
     assert np.mean(predicted(sma, "both.db", "new.csv") == labels[600:].astype(str)) > 0.9
+
+
+def test_dates_and_codes_count_in_a_release_which_merges_with_its_memory(sma, write):
+    random = np.random.default_rng(0)
+    years, kinds = random.choice([2020, 2025], 1200), random.choice(["QX", "BR"], 1200)
+    labels = np.char.add(kinds, years.astype(str))
+    rows = [
+        [f"{year}-03-{10 + n % 9}", f"{kind} {n % 300}", n % 7, label]
+        for n, (year, kind, label) in enumerate(zip(years, kinds, labels, strict=True))
+    ]
+    header = ["day", "ticket", "size", "label"]
+    write("a.csv", header, rows[:1000]), write("new.csv", header, rows[1000:])
+    sma("learn a.db a.csv sma.rules=[abstract]")
+    assert not sma("export a.db --epsilon 50 --rows a.csv")[0]
+    assert not sma("merge a.private.db a.db --out both.db")[0]
+    for memory in ("a.private.db", "both.db"):
+        assert np.mean(predicted(sma, memory, "new.csv") == labels[1000:]) > 0.9
+
+
+def test_a_memory_of_arrays_takes_a_file_whose_columns_are_named(sma, write):
+    inputs, labels = clusters(600, width=2)
+    write("a.csv", ["label", "x", "y"], zip(labels, *inputs.T, strict=True))
+    with StoredMemory("a.db") as memory:
+        memory.observe(inputs[:50], labels[:50])
+    assert "data.numbers=" in sma("export a.db --epsilon 50 --rows a.csv")[0]
+    assert not sma("export a.db --epsilon 50 --rows a.csv data.numbers=[x,y]")[0]
+    merge(["a.db", "a.private.db"], "both.db")
+    assert accuracy("a.private.db", inputs, labels) > 0.85
 
 
 def test_columns_are_measured_privately_or_from_public_ranges(tmp_path):
