@@ -32,7 +32,8 @@ def test_it_words_facts_headlines_and_answers(server):
 @pytest.mark.parametrize(
     "reply",
     [None, (500, b"{}"), (200, b"<html>"), (200, b'{"choices": []}'), (200, b"\xff"),
-     (200, completion(None)), (200, completion(" ")), (200, completion("Lives in", "length"))],
+     (200, completion(None)), (200, completion(" ")), (200, completion("Lives in", "length")),
+     (200, completion("Lives in Oslo", "content_filter"))],
 )  # fmt: skip
 def test_a_time_out_or_a_malformed_reply_loses_no_message(server, reply, caplog):
     server.reply, said = reply, ["I live in Oslo.", "I love jazz."]
@@ -95,6 +96,26 @@ def test_an_azure_address_keeps_its_version_and_no_other_key_is_sent(server, mon
     (path, keyed, _), (_, keyless, _) = server.requests
     assert (path, keyed["api-key"]) == (f"/v1{place}", "secret")
     assert "elsewhere" not in str(keyless)
+
+
+@pytest.mark.parametrize("key", ["secret", None])
+def test_nothing_from_the_environment_is_sent(server, monkeypatch, key):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID", "WEBHOOK_SECRET"):
+        monkeypatch.setenv(f"OPENAI_{name}", "elsewhere")
+    headers = ("authorization", "Authorization", "api-key", "X-Team", "User-Agent", "Accept")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "\n".join(f"{h}: elsewhere" for h in headers))
+    server.reply = 200, completion("Oslo")
+    assert LLM(server.url, "small", key).answer("Where?", "") == "Oslo"
+    ((path, sent, body),) = server.requests
+    assert sent.get_all("Authorization") == [f"Bearer {key or 'none'}"]
+    assert "elsewhere" not in f"{path} {sent} {body}"
+
+
+def test_a_filtered_reply_is_not_asked_for_again_without_a_limit(server):
+    server.reply, llm = (200, completion("", "content_filter")), LLM(server.url, "small")
+    with pytest.raises(SMAError, match="content filter"):
+        llm.answer("Where?", "")
+    assert len(server.requests) == 1
 
 
 @pytest.fixture

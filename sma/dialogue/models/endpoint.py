@@ -77,6 +77,8 @@ class Endpoint:
             reply = (choice.message.content or "").rpartition("</think>")[2].partition("<think>")[0]
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise SMAError("The LLM's reply is not a chat completion.") from error
+        filtered = choice.finish_reason == "content_filter"
+        require(not filtered, "The LLM's reply was cut off by its content filter.")
         return reply.strip(), choice.finish_reason == "length"
 
 
@@ -85,9 +87,20 @@ def _client(url: str, key: str | None) -> "OpenAI":
     from openai import OpenAI
 
     base, _, query = url.partition("?")
-    return OpenAI(
+    headers = {"Accept": "application/json", "Content-Type": "application/json"}
+    headers["Authorization"] = f"Bearer {key or 'none'}"
+    if key and "api-version=" in query:
+        headers["api-key"] = key  # Azure's.
+
+    class Client(OpenAI):
+        """The package's own headers take in OPENAI_ variables, which are meant for OpenAI alone."""
+
+        @property
+        def default_headers(self) -> dict[str, Any]:
+            return {"User-Agent": self.user_agent, **headers}
+
+    return Client(
         base_url=base.rstrip("/").removesuffix("/chat/completions"),
         api_key=key or "none",  # Or the package would send OPENAI_API_KEY, whoever is asked.
         default_query=dict(parse_qsl(query)),
-        default_headers={"api-key": key} if key and "api-version=" in query else None,  # Azure's.
     )
