@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import numpy as np
 import pytest
 
 from sma import SMAError
@@ -126,3 +127,32 @@ def test_a_reply_that_came_with_an_id_is_known_without_it():
     memory, reply = hashing(), {"role": "assistant", "content": "Hi!"}
     memory.add([said("Hello"), reply | {"id": "msg_1"}], "ann")
     assert memory.add([said("Hello"), reply, said("Bye")], "ann") == ["t1", "t2", "t3"]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"rank": {"gte": 2}},
+        {"OR": [{"rank": 3}]},
+        {"$not": "a"},
+        {"rank__gte": 2},
+        {"rank >": 2},
+        {"metadata": {"project": "a"}},
+        {"rank": lambda rank: rank > 2},
+        {"rank": [[2, 3]]},
+        {3: "a"},
+        "session = 's1'",
+    ],
+)
+def test_a_filter_that_is_not_understood_is_an_error_even_with_nothing_held(tagged, where):
+    for call in (partial(tagged.recall, "me"), tagged.facts, tagged.turns):
+        for user in ("ann", "nobody"):
+            with pytest.raises(SMAError, match="where"):
+                call(user, where=where)
+
+
+@pytest.mark.parametrize("ranks", [3, np.int64(3), range(2, 4), frozenset([3]), np.arange(4)])
+def test_a_filter_takes_any_collection_of_values(ranks):
+    memory = hashing()
+    memory.add([said("I sail.", metadata={"rank": 3}), said("I row.", metadata={"rank": 4})], "ann")
+    assert texts(memory.turns("ann", where={"rank": ranks})) == ["I sail."]
