@@ -1,16 +1,26 @@
 """Messages as SDKs and exports have them, and histories that are sent again."""
 
+import base64
 import json
+import random
+import re
+import textwrap
 import zipfile
+from typing import get_args
 
 import pytest
 from openai.types.chat import ChatCompletionMessage
-from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
+from openai.types.responses import (
+    ResponseFunctionToolCall,
+    ResponseInputItem,
+    ResponseOutputItem,
+    ResponseOutputMessage,
+)
 
 from sma import SMAError
 from sma.dialogue import ConversationMemory
 from sma.dialogue.text.message_files import read_messages
-from sma.dialogue.text.shapes import EMPTY, INSTRUCTION, NOT_TEXT, THOUGHT
+from sma.dialogue.text.shapes import EMPTY, INSTRUCTION, NO_MESSAGE, NOT_TEXT, THOUGHT
 from sma.dialogue.text.words import sentences
 
 ASKED, ARGUMENTS, RESULT, REPLY = "Is it cold?", {"city": "Oslo"}, "I live in Tromsø.", "Yes."
@@ -187,3 +197,103 @@ def test_a_request_to_gemini_is_read_from_a_file(tmp_path):
 
 def test_a_long_run_of_spaces_breaks_a_sentence_only_by_its_length():
     assert sentences("a" + " " * 200_000 + "b \n c") == ["a" + " " * 600, "b", "c"]
+
+
+def kinds_of_item():
+    """Each kind that the installed SDK knows and that has no words of anybody's, by its fields."""
+    spoken = {"message", "function_call", "function_call_output", "reasoning"}
+    for union in (ResponseInputItem, ResponseOutputItem):
+        for model in get_args(get_args(union)[0]):
+            kind = re.search(r"'(\w+)'", str(model.model_fields["type"].annotation))[1]
+            needed = [name for name, field in model.model_fields.items() if field.is_required()]
+            if kind not in spoken:
+                yield dict.fromkeys(needed, "x") | {"type": kind}
+
+
+def test_every_other_item_of_the_responses_api_is_counted(memory):
+    others = [*kinds_of_item(), {"id": "msg_1"}]
+    assert {"web_search_call", "mcp_call"} <= {item.get("type") for item in others}
+    added = memory.add([*others, *SHAPES["responses"]], "ann")
+    assert added == [None] * len(others) + ["t1", "t2", "t3", "t4"]
+    assert added.left_out == {NO_MESSAGE: len(others)}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [{"type": "customer", "content": "Hi"}, {"type": "message", "id": "1"}, {"role": "usr"}, {}],
+)
+def test_a_message_of_no_known_role_is_still_refused(memory, message):
+    with pytest.raises(SMAError, match="its role is"):
+        memory.add([message], "ann")
+
+
+PICTURE = base64.b64encode(random.Random(0).randbytes(600)).decode()
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"parts": [{"inlineData": {"mimeType": "image/png", "data": PICTURE[:40]}}]},
+        {"parts": [{"inline_data": {"mime_type": "image/png", "data": PICTURE.encode()}}]},
+        {"response": {"sky": "clear", "map": PICTURE}},
+        {"response": {"sky": "clear", "map": "\n".join(textwrap.wrap(PICTURE, 76))}},
+        {"response": {"sky": "clear", "maps": [f"![](data:image/png;base64,{PICTURE[:40]})"]}},
+    ],
+)
+def test_a_file_in_a_tools_result_is_counted_and_the_rest_is_kept(memory, more):
+    result = {"name": "weather", "response": {"sky": "clear"}} | more
+    added = memory.add([{"role": "user", "parts": [{"functionResponse": result}]}], "ann")
+    ((role, text),) = held(memory)
+    assert role == "tool" and '"sky": "clear"' in text and PICTURE[:20] not in text
+    assert len(text) < 150 and added.left_out == {NOT_TEXT: 1}
+
+
+def test_a_long_line_that_is_no_file_stays_in_a_tools_result(memory):
+    result = f"{'-' * 300} {'7' * 300}"
+    assert memory.add([{"role": "tool", "content": result}], "ann").left_out == {}
+    assert held(memory) == [("tool", result)]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Oslo is cold. \ue200cite\ue202turn0search0\ue202turn0news3\ue201",
+        "\ue203Oslo is cold.\ue204\ue200filecite\ue202turn0file1\ue201\ue206",
+        '\ue200entity\ue202["city", "Oslo", 0]\ue201 is cold.',
+        "Oslo is cold【12†L3-L9】【4:0†notes.pdf】.",
+        "Oslo is cold. :contentReference[oaicite:0]{index=0}",
+    ],
+)
+def test_chatgpts_citation_marks_are_not_stored(memory, marked):
+    memory.add(talk("【Weather】 Is it cold?", marked), "ann")
+    assert held(memory) == [("user", "【Weather】 Is it cold?"), ("assistant", "Oslo is cold.")]
+
+
+def times_in(path, *times):
+    path.write_text("role;content;time\n" + "".join(f"user;Hi {t};{t}\n" for t in times))
+    memory = ConversationMemory(encoder="hashing")
+    memory.add(read_messages(path, None, print), "ann")
+    return [f"{turn.time:%Y-%m-%d %H:%M}" for turn in memory.turns("ann")]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("21.05.2025 07:30:00", "01.06.2025 00:00:00"),
+        ("21.5.2025, 7.30", "1. 6. 2025"),
+        ("2025.05.21 07:30", "2025. 6. 1."),
+        ("21/05/2025 07:30", "01/06/2025"),
+        ("5/21/2025 7:30 AM", "6/1/2025"),
+        ("21-05-2025 07:30", "01-06-2025"),
+    ],
+)
+def test_dates_as_spreadsheets_write_them(tmp_path, times):
+    assert times_in(tmp_path / "m.csv", *times) == ["2025-05-21 07:30", "2025-06-01 00:00"]
+
+
+@pytest.mark.parametrize(
+    "times", [["01/06/2025"], ["21/05/2025", "05/22/2025"], ["05.21.2025"], ["21.05.25"]]
+)
+def test_a_date_whose_order_is_unclear_is_refused(tmp_path, times):
+    with pytest.raises(SMAError, match=f"row 2: the time '{times[0]}' cannot be read"):
+        times_in(tmp_path / "m.csv", *times)

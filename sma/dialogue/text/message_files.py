@@ -1,5 +1,6 @@
 """Files of messages."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -17,6 +18,7 @@ from sma.dialogue.text.messages import TIMES, checked_messages
 
 _BODIES = ("messages", "contents")  # Where a request to a chat API has its messages.
 _DAY_ZERO, _DAY_NUMBERS = datetime(1899, 12, 30), (10_000, 100_000)  # From 1927 to 2173.
+_YEAR_LAST = re.compile(r"\s*(\d\d?)[/-](\d\d?)[/-](\d{4})(?!\d)(.*)")
 
 
 def read_messages(
@@ -39,6 +41,7 @@ def read_messages(
     for name in TIMES:
         if name in sheet.columns:
             _read_small_numbers(sheet, name)
+            _settle_day_and_month(sheet, name)
     for note in sheet.notes:
         say(f"{path}: {note}.")
     rows = sheet.objects()
@@ -67,3 +70,17 @@ def _read_small_numbers(sheet: Sheet, name: str) -> None:
         first = f"the first is {cells[days.argmax()]}"
         sheet.notes.append(f"read {name!r} as a spreadsheet's day numbers, so {first}")
     sheet.note("the times of", sheet.rows[small & ~dates & ~days], "are Unix seconds, near 1970")
+
+
+def _settle_day_and_month(sheet: Sheet, name: str) -> None:
+    """01/02/2025 is read only if another date of its column, such as 21/05/2025, shows how."""
+    cells = sheet.columns[name] = list(sheet.columns[name])
+    matches = {row: _YEAR_LAST.match(str(cell)) for row, cell in enumerate(cells)}
+    dates = {row: match.groups() for row, match in matches.items() if match}
+    day_first = any(int(first) > 12 for first, *_ in dates.values())
+    month_first = any(int(second) > 12 for _, second, *_ in dates.values())
+    if day_first == month_first:
+        return
+    for row, (first, second, year, clock) in dates.items():
+        month, day = (second, first) if day_first else (first, second)
+        cells[row] = f"{year}/{month}/{day}{clock}"

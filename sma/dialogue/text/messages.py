@@ -23,6 +23,9 @@ _UNAMBIGUOUS = re.compile(
     r"(\d{4}/\d\d?/\d\d?|\d\d? [A-Z]{3,9},? \d{4}|[A-Z]{3,9} \d\d?,? \d{4})"
     r"([T, ]+\d\d?:[\d:.]+ ?([AP]M)? ?(Z|UTC|GMT|[+-][\d:]+)?)?$"
 )
+# A date with dots has its day first, or its year. Its time may have dots too.
+_DOTTED = re.compile(r"(\d\d?)\. ?(\d\d?)\. ?(\d{4})\b\.?|(\d{4})\. ?(\d\d?)\. ?(\d\d?)(?!\d)\.?")
+_DOTTED_CLOCK = re.compile(r"^([T, ]+\d\d?)\.(\d\d)(?:\.(\d\d))?")
 _MILLISECONDS = 1e11  # As seconds, this would be the year 5138.
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
 
@@ -105,6 +108,15 @@ def _message(role: str, text: str, name: Any, time: datetime, attached: dict[str
     return Message(role, content, time, name, **attached)
 
 
+def _undotted(text: str) -> str:
+    """2025/05/21 07:30:00 for 21.05.2025 07.30."""
+    if not (match := _DOTTED.match(text)):
+        return text
+    year, month, day = match.group(3, 2, 1) if match[1] else match.group(4, 5, 6)
+    clock = _DOTTED_CLOCK.sub(lambda at: ":".join(at.groups("00")), text[match.end() :])
+    return f"{date(int(year), int(month), int(day)):%Y/%m/%d}{clock}"
+
+
 def as_time(value: Time, day_end: bool = False, zone: tzinfo = UTC) -> datetime:
     """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in `zone`.
 
@@ -118,7 +130,7 @@ def as_time(value: Time, day_end: bool = False, zone: tzinfo = UTC) -> datetime:
             value = float(value) if len(value.strip()) > len("YYYYMMDD") else value
         if isinstance(value, int | float):
             return datetime.fromtimestamp(value / (1000 if value > _MILLISECONDS else 1), UTC)
-        text = value.isoformat() if isinstance(value, date) else value.strip().upper()
+        text = value.isoformat() if isinstance(value, date) else _undotted(value.strip().upper())
         time = parse(text) if _UNAMBIGUOUS.match(text) else datetime.fromisoformat(text)
         time = time if time.tzinfo else time.replace(tzinfo=zone)
         if not 1 < time.year < 9999:

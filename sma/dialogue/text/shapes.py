@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sma._utils.errors import require
+from sma.dialogue.text.markup import without_citations, without_files
 
 USER, ASSISTANT, TOOL = "user", "assistant", "tool"
 # Why something is left out.
 INSTRUCTION, EMPTY = "it is an instruction", "it is empty"
 THOUGHT, NOT_TEXT = "it is a model's thinking", "a part of it is not text"
+NO_MESSAGE = "it is an item of the API that is no message"
 
 _ROLES = {
     **dict.fromkeys((USER, "human"), USER),
@@ -28,6 +30,9 @@ def as_fields(given: Any) -> Any:
 
 def texts_by_role(fields: Mapping[str, Any], left_out: Counter[str]) -> dict[str, str]:
     """There are two if a user's message also carries a tool's result, which is not their word."""
+    if _is_other_item(fields):
+        left_out[NO_MESSAGE] += 1
+        return {}
     named = fields.get("role") or fields.get("type") or (USER if "parts" in fields else None)
     role = _ROLES.get(str(named).strip().lower(), "")
     require(role, f"Its role is {fields.get('role')!r}, not user, assistant, tool or system.")
@@ -45,11 +50,24 @@ def texts_by_role(fields: Mapping[str, Any], left_out: Counter[str]) -> dict[str
     parts = [fields] if is_part else [content, fields.get("tool_calls"), _legacy_call(fields)]
     said, before = dict[str, list[str]](), left_out.total()
     for speaker, text in _pieces(parts, role, left_out):
-        said.setdefault(speaker, []).append(text)
+        if speaker == TOOL:
+            text = _written(text, left_out)
+        said.setdefault(speaker, []).append(without_citations(text))
     texts = {who: text for who, own in said.items() if (text := "\n".join(own)).strip()}
     if not texts and left_out.total() == before:
         left_out[EMPTY] += 1
     return texts
+
+
+def _is_other_item(fields: Mapping[str, Any]) -> bool:
+    """The Responses API has dozens of kinds, such as `web_search_call`, and keeps adding more."""
+    given = {key for key, value in fields.items() if value is not None}
+    if given == {"id"}:  # A reference to an item need not name its type.
+        return True
+    kind = str(fields.get("type") or "message").strip().lower()
+    if kind == "message" or kind in _ROLES or given & {"content", "parts", "text"}:
+        return False
+    return "role" not in given or "tools" in given
 
 
 def _legacy_call(fields: Mapping[str, Any]) -> Any:
@@ -71,14 +89,14 @@ def _pieces(part: Any, role: str, left_out: Counter[str]) -> Iterator[tuple[str,
     elif part.get("type") == "tool_result":
         yield from _pieces(part.get("content"), TOOL, left_out)
     elif result := as_fields(part.get("function_response") or part.get("functionResponse")):
-        yield TOOL, _written(result)
-    elif call := _call(part):
+        yield TOOL, _written(result, left_out)
+    elif call := _call(part, left_out):
         yield role, call
     else:
         left_out[NOT_TEXT] += 1
 
 
-def _call(part: Mapping[str, Any]) -> str | None:
+def _call(part: Mapping[str, Any], left_out: Counter[str]) -> str | None:
     """A call of a tool, as in `weather({"city": "Oslo"})`."""
     inner = (part.get(key) for key in ("function", "function_call", "functionCall"))
     call = as_fields(next(filter(None, inner), part))
@@ -87,8 +105,11 @@ def _call(part: Mapping[str, Any]) -> str | None:
     keys = [key for key in ("arguments", "args", "input") if call.get(key) is not None]
     if not keys and call is part:
         return None
-    return f"{call['name']}({_written(call[keys[0]]) if keys else ''})"
+    return f"{call['name']}({_written(call[keys[0]], left_out) if keys else ''})"
 
 
-def _written(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+def _written(value: Any, left_out: Counter[str]) -> str:
+    kept = without_files(value)
+    if kept != value:
+        left_out[NOT_TEXT] += 1
+    return kept if isinstance(kept, str) else json.dumps(kept, ensure_ascii=False, default=str)
