@@ -75,3 +75,29 @@ def test_a_policy_that_is_set_meanwhile_binds_it(memory, on_disk):
         memory.set_privacy({"categories": {"credentials": {"store": "never"}}})
     assert added.result() == [None]
     assert not on_disk("4821.")
+
+
+def test_threads_that_add_edit_erase_and_recall_at_once_lose_nothing(tmp_path):
+    memory = ConversationMemory(tmp_path / "shared.db", encoder="hashing")
+
+    def work(thread):
+        user, kept = f"user {thread % 2}", []
+        for step in range(6):
+            text = f"I like Town{thread}x{step}."
+            message = {"role": "user", "content": text, "time": 1e9 + 1e6 * thread + 5000.5 * step}
+            (turn,) = memory.add([message], user)
+            assert text in str(memory.recall(text, user))
+            if step % 3 == 0:
+                memory.erase(user, turn)
+            elif step % 3 == 1:
+                memory.edit(user, turn, text.replace("like", "visit"))
+                kept.append(text.replace("like", "visit"))
+            else:
+                kept.append(text)
+        return kept
+
+    with memory, ThreadPoolExecutor(4) as pool:
+        kept = list(pool.map(work, range(4)))
+    with ConversationMemory(tmp_path / "shared.db") as memory:
+        assert texts(memory, "user 0") == kept[0] + kept[2]
+        assert texts(memory, "user 1") == kept[1] + kept[3]

@@ -43,14 +43,17 @@ class Sentence(NamedTuple):
         return placed | worded if undated else placed
 
 
-def said(core: DialogueCore | None, user: str) -> dict[Sentence, bool]:
-    """The user's sentences in turns and statements, and whether each needs its words to tell it."""
+def said(core: DialogueCore | None, user: str, claims: bool = False) -> dict[Sentence, bool]:
+    """The user's sentences in turns and statements, and whether each needs its words to tell it.
+
+    With `claims`, a turn's claims count too: one may be erased after its turn was forgotten.
+    """
     if core is None:
         return {}
     bank, found = core.bank, {}
     sharing = Counter(zip(bank["time"].tolist(), bank["users"].tolist(), strict=True))
     undated = set(bank["time"][bank["undated"]].tolist())
-    for own in _by_entry(core, user).values():
+    for own in _by_entry(core, user, claims).values():
         for each in own:
             # A date or a whole minute may yet be given to other messages.
             alone = sharing[each.time, each.by_user] == 1 and each.time % 60
@@ -83,7 +86,8 @@ def sent_again(
     latest, found = max((erasure.time for erasure in erased.all), default=0), set()
     for message in given:
         time, content = message.time.timestamp(), without_recalled(core, message.content)
-        own = (Sentence(core.common, time, message.role == USER, s) for s in sentences(content))
+        by_user = message.role == USER
+        own = (Sentence(core.common, time, by_user, s) for s in _parts(core, content, by_user))
         # A recalled line is known as such only while its item is held.
         quoting = any(LINE.fullmatch(line.strip()) for line in content.splitlines())
         if (quoting and (time < latest or time in undated)) or any(
@@ -98,7 +102,9 @@ def leave_out(
 ) -> Counter[str]:
     """Erase from each file's core what another's has lost by erasure, and count it by file."""
     counts, news = Counter[str](), {name: news_to(name, files) for name in files}
-    held = {name: said(core, user) for name, core in cores.items()} if any(news.values()) else {}
+    if not any(news.values()):
+        return counts
+    held = {name: said(core, user, claims=True) for name, core in cores.items()}
     for name, core in cores.items():
         if not core or not news[name]:
             continue
@@ -117,10 +123,11 @@ def leave_out(
 def _erase(core: DialogueCore, user: str, gone: set[Sentence], own: Erased) -> int:
     """The other file has what is left of a turn, unless this one has changed that turn too."""
     view, size = core.view(), len(core.bank)
-    hit = {e: found for e, each in _by_entry(core, user).items() if (found := gone & set(each))}
+    entries = _by_entry(core, user, claims=True)
+    hit = {entry: found for entry, each in entries.items() if (found := gone & set(each))}
     turns, changed = [], [int(view.turn[entry]) for entry in hit]
     for entry, turn in zip(hit, changed, strict=True):
-        for each in hit[entry] if entry < size else ():
+        for each in sorted(hit[entry], key=lambda part: -len(part.text)) if entry < size else ():
             if own.of(each.place):
                 turns += replace_sentence(core, turn, each.text, "", 0)
             else:
@@ -131,10 +138,17 @@ def _erase(core: DialogueCore, user: str, gone: set[Sentence], own: Erased) -> i
     return len(set(changed))
 
 
-def _by_entry(core: DialogueCore, user: str) -> dict[int, list[Sentence]]:
+def _parts(core: DialogueCore, text: str, claims: bool) -> list[str]:
+    return sentences(text) + (core.model.claims(text) if claims else [])
+
+
+def _by_entry(core: DialogueCore, user: str, claims: bool) -> dict[int, list[Sentence]]:
     view, size, found = core.view(), len(core.bank), {}
     for entry in np.flatnonzero(view.by(user) & (view.kind <= ENDING)).tolist():
-        texts = sentences(view.text(entry) if entry < size else quote(view.nodes, entry - size))
+        if entry < size:
+            texts = _parts(core, view.text(entry), claims and view.bank["users"][entry])
+        else:
+            texts = sentences(quote(view.nodes, entry - size))
         place = (
             core.common,
             float(view.times[entry]),
