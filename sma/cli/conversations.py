@@ -14,37 +14,20 @@ import torch
 from sma._utils.errors import printable, require
 from sma._utils.settings import fill
 from sma._utils.tensors import choose_device
+from sma.cli.opening import read_opening
 from sma.data.conversations.memora import load_memora
 from sma.dialogue import ConversationMemory, RewardModel
 from sma.dialogue.core import ERASED
 from sma.dialogue.models.llm import LLMOptions
+from sma.dialogue.privacy.policy import plain, read_policy
 from sma.dialogue.schema import turn_number
 from sma.dialogue.settings import DialogueSettings
 from sma.dialogue.text.message_files import read_messages
 from sma.dialogue.training.shipped import open_examples
 from sma.dialogue.training.train import Training, train
 from sma.encoders.frozen import Remembering, build_encoder
-from sma.evaluation.options import read_options, read_settings
+from sma.evaluation.options import read_options
 from sma.reporting.console import say
-
-
-@dataclass
-class _Data:
-    encoding: str | None = None
-
-
-@dataclass
-class _Opening:
-    budget: str | None = "auto"
-    encoder: str = "auto"
-    device: str = "auto"
-    policy: str | None = None
-    reward: str | None = None
-    wait: float = 60
-    plugins: list[str] = field(default_factory=list)
-    sma: dict[str, Any] = field(default_factory=dict)
-    llm: LLMOptions = field(default_factory=LLMOptions)
-    data: _Data = field(default_factory=_Data)
 
 
 @dataclass
@@ -58,7 +41,7 @@ class _Recipe:
 def add(
     path: Path, file: Path, user: str, arguments: Sequence[str], common: bool, anew: bool = False
 ) -> None:
-    messages = read_messages(file, fill(_Opening, read_settings(arguments)).data.encoding, say)
+    messages = read_messages(file, read_opening(arguments).data.encoding, say)
     with opened(path, arguments, creating=True) as memory:
         ids = memory.add(messages, user, common=common, anew=anew)
         facts = memory.facts(user, common=common)
@@ -78,19 +61,14 @@ def recall(
     with opened(path, arguments, reading=True) as memory:
         warn_if_unknown(memory, path, user)
         profile = memory.recall(query, user, **how)
+        audience = plain(how["audience"], "An audience")
+        if not read_policy(memory.privacy()).opens_to(audience):
+            say(f"The policy shows {audience!r} nothing: `sma dialogue privacy --set` can open it.")
     if as_json:
         print_json(list(map(asdict, profile)))
         return
     for item in profile:
         print(printable(str(item)))
-
-
-def serve(path: Path, user: str, audience: str, arguments: Sequence[str]) -> None:
-    from sma.integrations.mcp import memory_server
-
-    with opened(path, arguments, creating=True) as memory:
-        memory.recall("", user, 0, audience=audience)  # Refuse a bad user or audience at launch.
-        memory_server(memory, user, audience).run()
 
 
 def print_json(content: object) -> None:
@@ -109,7 +87,7 @@ def opened(
     require(creating or path.exists(), f"{path} does not exist: `sma dialogue add` makes it.")
     for argument in arguments:
         require(not re.fullmatch(r"c?[tfn]\d+", argument), f"Name an item as --id {argument}.")
-    opening = fill(_Opening, read_settings(arguments))
+    opening = read_opening(arguments)
     fill(DialogueSettings, opening.sma, prefix="sma.")  # So that an error names the whole key.
     writable = all(os.access(each, os.W_OK) for each in (path, path.resolve().parent))
     return ConversationMemory(
@@ -118,7 +96,7 @@ def opened(
         encoder=opening.encoder,
         policy=opening.policy,
         reward=opening.reward,
-        llm=opening.llm.built(),
+        llm=fill(LLMOptions, opening.llm, prefix="llm.").built(),
         device=opening.device,
         read_only=reading and not writable,
         wait=opening.wait,

@@ -56,7 +56,9 @@ def recall(
     user: _User,
     options: Options = None,
     tokens: Annotated[int, typer.Option(min=0, help="The most for the whole context.")] = 512,
-    audience: Annotated[str, typer.Option(help="Who will see it.")] = "user",
+    audience: Annotated[
+        str, typer.Option(help="Who will see it. Others get only what the policy opens to them.")
+    ] = "user",
     private: Annotated[
         bool, typer.Option("--private", help="Leave out the common memory.")
     ] = False,
@@ -77,11 +79,14 @@ def serve(
     user: _User,
     options: Options = None,
     audience: Annotated[str, typer.Option(help="Who will see what the tools give.")] = "user",
+    allow_changes: Annotated[
+        bool, typer.Option("--allow-changes", help="Let another audience add, correct and erase.")
+    ] = False,
 ) -> None:
     """Serve one user's memory to an MCP host, over standard input and output."""
-    from sma.cli import conversations
+    from sma.cli import serving
 
-    conversations.serve(memory, user, audience, options or [])
+    serving.serve(memory, user, audience, allow_changes, options or [])
 
 
 @app.command("list")

@@ -11,7 +11,14 @@ import torch
 
 from sma.consolidation.context import NO_IDS
 from sma.dialogue.models.model import DialogueModel
-from sma.dialogue.privacy.marking import Thread, carried, mark_again, passed_on
+from sma.dialogue.privacy.marking import (
+    Thread,
+    carried,
+    mark_again,
+    mark_background,
+    passed_on,
+    widened,
+)
 from sma.dialogue.privacy.policy import PrivacyPolicy
 from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.rules.context import DialogueContext
@@ -143,6 +150,14 @@ class DialogueCore(Core[DialogueModel]):
         told, asked = carried(np.array(self._thread[2:]), old, new).tolist()
         self._thread = self._thread._replace(told=told, asked=asked)
         self.fit_budget()
+
+    def mark_background(self) -> None:
+        """For one that was stored before SMA knew those kinds. No text is encoded again."""
+        indexes = self.index.turns, self.index.nodes
+        chances = [self.model.sensitivities(index.vectors) for index in indexes]
+        mark_background(self.bank, self.graph.nodes, *chances)
+        told, asked = widened(np.array(self._thread[2:])).tolist()
+        self._thread = self._thread._replace(told=told, asked=asked)
 
     @contextmanager
     def _adding(self, scope: Scope, last_context: LastContext) -> Iterator[None]:

@@ -180,7 +180,7 @@ class ConversationMemory(ItemControls, Listings):
             query: What the context is for, such as the user's latest message.
             user: Whose memory to search.
             tokens: The most tokens that the context may take.
-            audience: Who will see it. The privacy policy says what each audience may be shown.
+            audience: Who will see it. Any but `"user"` gets only what the policy opens to it.
             private: Whether to leave out the common memory.
             now: When the query is asked. By default `as_of`, or else the present.
             as_of: Give only what had been said, and still held, at this time.
@@ -216,6 +216,8 @@ class ConversationMemory(ItemControls, Listings):
             items = {item.id: excerpts.get(item.id) for item in profile}
             shown = Shown(items, first.nodes.last_id) if user in held else None
         uses = [(COMMON if i.common else user, turn_number(s)) for i in profile for s in i.sources]
+        if audience != OWN:  # What others ask must not decide what is forgotten.
+            uses, shown = [], shown if profile else None
         self._store.reads.record(user, "recalled", items, f"a query for {audience}", uses, shown)
         return profile
 

@@ -28,7 +28,9 @@ def test_each_control_in_turn(sma, add):
     add("m.db", ["The office opens at nine."], "--user ann --common")
     output = sma("dialogue list m.db --user ann")[1]
     assert "t2     turn, health" in output and "[red]" in output and "\x1b" not in output
-    assert "asthma" not in sma("dialogue recall m.db asthma --user ann --audience shop")[1]
+    assert sma("dialogue recall m.db asthma --user ann --audience shop") == (0, "")
+    assert "shows 'shop' nothing" in sma.notes
+    assert "asthma" in sma("dialogue recall m.db asthma --user ann")[1]
     assert "ann: The office" in sma("dialogue recall m.db office --user bob")[1]
     assert sma("dialogue recall m.db office --user bob --private") == (0, "")
 

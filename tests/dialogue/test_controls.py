@@ -2,6 +2,7 @@
 
 import gc
 import json
+import shutil
 import sqlite3
 import weakref
 import zlib
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sma import SMAError
+from sma import SMAError, merge
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import LLM, ConversationMemory
 from sma.dialogue.models.reviser import wording
@@ -265,6 +266,7 @@ def test_the_log_says_what_happened_and_why_without_a_word_of_it():
     for said in daily(["I work at Quixblat.", "I now work at Acme."]):
         memory.add([said], "ann")
     old, new = (each.id for each in memory.facts("ann", history=True))
+    memory.set_privacy({"categories": {"everything": {"audiences": "anyone"}}})
     memory.recall("Acme", "ann", audience="Boss")
     memory.erase("ann", "t2")
     log = [(event.action, event.items, event.reason) for event in memory.audit("ann")]
@@ -326,3 +328,28 @@ def test_any_controls_leave_a_sound_memory_that_its_file_gives_back(steps):
     before = memory.recall("Where do I live?", "ann"), memory.narratives("ann")
     memory._store.release("ann")
     assert (memory.recall("Where do I live?", "ann"), memory.narratives("ann")) == before
+
+
+@pytest.mark.parametrize("time", [1.7e9 + 0.5, "2023-01-01", None])
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_fact_that_outlived_its_turn_stays_erased_in_a_merge(tmp_path, time, edited):
+    said = [{"role": "user", "content": "I live in Zermatt and I work at Acme.", "time": time}]
+    ours, older, merged = (tmp_path / name for name in ("ours.db", "older.db", "merged.db"))
+    oldest_first = {"signals": {"salience": 0, "working": 0, "recency": 10}}
+    with ConversationMemory(ours, "24KiB", encoder="hashing:64", forgetting=oldest_first) as memory:
+        memory.add(said, "ann")
+        fact = memory.facts("ann")[0]
+    shutil.copy(ours, older)
+    with ConversationMemory(ours) as memory:
+        memory.pin("ann", [each.id for each in memory.facts("ann")])
+        memory.add([{"role": "user", "content": f"Line {n}? " * 20} for n in range(200)], "ann")
+        assert "t1" not in [turn.id for turn in memory.turns("ann")]
+        if edited:
+            memory.edit("ann", fact.id, "I live in Rome.")
+        memory.erase("ann", fact.id)
+        if time:
+            assert memory.add(said, "ann") == [None]
+    merge([older, ours], merged, budget=None)
+    with ConversationMemory(merged) as memory:
+        assert "I work at Acme." in [fact.text for fact in memory.facts("ann")]
+        assert "Zermatt" not in str(memory.export("ann"))

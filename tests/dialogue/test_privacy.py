@@ -4,15 +4,16 @@ import multiprocessing
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import pytest
 import yaml
 
 from sma import SMAError
-from sma.dialogue import ConversationMemory, train_reward
+from sma.dialogue import LLM, ConversationMemory, train_reward
 from sma.dialogue.privacy import scope
-from sma.dialogue.privacy.marks import KINDS, worded
-from tests.helpers import daily
+from sma.dialogue.privacy.marks import BACKGROUND, KINDS, worded
+from tests.helpers import completion, daily
 
 SAID = {
     "health": "I was diagnosed with asthma.",
@@ -21,6 +22,7 @@ SAID = {
     "contact": "My phone number is 555-201-7788.",
 }
 JAZZ = "I love jazz."
+HELD_OUT = Path(__file__).with_name("held_out.yaml")
 
 
 def hashing(*arguments, **options):
@@ -30,6 +32,10 @@ def hashing(*arguments, **options):
 def ruled(memory, **categories):
     memory.set_privacy({"categories": categories})
     return memory
+
+
+def opened(memory, **categories):
+    return ruled(memory, everything={"audiences": "anyone"}, **categories)
 
 
 def now(text, role="user", days_ago=0):
@@ -44,6 +50,11 @@ def seen(memory, user="ann", query="everything", **options):
     ("text", "kind"),
     [
         *((text, kind) for kind, text in SAID.items()),
+        ("I'm a Catholic.", "religion"),
+        ("I voted Labour.", "politics"),
+        ("I am bisexual.", "sexuality"),
+        ("I overstayed my visa.", "legal"),
+        ("I met Christian Bale and paid with my Visa.", None),
         ("Take 50 mg at night", "health"),
         ("card 4111 1111 1111 1111", "money"),
         ("The gate code is 4471", "credentials"),
@@ -66,19 +77,81 @@ def test_meaning_marks_what_wording_misses_even_inside_a_long_turn():
     assert [turn.sensitive for turn in memory.turns("ann")] == [("health",), ()]
 
 
-def test_by_default_only_the_user_hears_what_is_sensitive():
-    memory = hashing()
+def test_a_policy_that_opens_everything_keeps_what_is_sensitive_for_the_user():
+    memory = opened(hashing())
     memory.add([each for text in [*SAID.values(), JAZZ] for each in now(text)], "ann")
-    assert seen(memory) == {*SAID.values(), JAZZ}
+    assert seen(memory, query="my password") == {*SAID.values(), JAZZ}
     assert seen(memory, audience="shop", history=True) == {JAZZ}
-    ruled(memory, health={"audiences": ["user", "Clinic"]})
+    opened(memory, health={"audiences": ["user", "Clinic"]})
     assert seen(memory, audience="clinic ") == {SAID["health"], JAZZ}
+
+
+def all_shown(memory, audience):
+    listings = [
+        memory.recall("jazz, asthma, launch", "ann", audience=audience, history=True, floor=0),
+        *(memory.turns("ann", audience=audience, common=common) for common in (False, True)),
+        *(memory.facts("ann", audience=audience, common=common) for common in (False, True)),
+    ]
+    return {item.text for items in listings for item in items}
+
+
+LAUNCH = "I launch in May."
+
+
+@pytest.mark.parametrize(
+    ("categories", "audience", "shown"),
+    [
+        (None, "shop", set()),
+        (None, "common", set()),
+        (None, "anyone", set()),
+        (None, " User", {JAZZ, LAUNCH, SAID["health"]}),
+        ({"everything": {"keep_days": 30}}, "shop", set()),
+        ({"health": {"audiences": "user,clinic"}}, "shop", set()),
+        ({"health": {"audiences": "user,clinic"}}, "clinic", {SAID["health"]}),
+        ({"health": {"audiences": "anyone"}}, "shop", {SAID["health"]}),
+        ({"music": {"words": "jazz", "audiences": "user,shop"}}, "shop", {JAZZ}),
+        ({"everything": {"audiences": "user,common,shop"}}, "shop", {JAZZ, LAUNCH}),
+        ({"everything": {"audiences": "user,common,shop"}}, "bank", set()),
+        (
+            {"everything": {"audiences": "user,common"}, "health": {"audiences": "anyone"}},
+            "x",
+            set(),
+        ),
+    ],
+)
+def test_another_audience_sees_only_what_a_policy_opens_to_it(
+    tmp_path, categories, audience, shown
+):
+    with hashing(tmp_path / "m.db") as memory:
+        memory.add(now(JAZZ) + now(SAID["health"]), "ann")
+        memory.add(now(LAUNCH), "bob", common=True)
+        if categories:
+            ruled(memory, **categories).set_privacy(memory.privacy())
+    with hashing(tmp_path / "m.db") as memory:
+        assert all_shown(memory, audience) == shown
+
+
+def test_an_llm_is_told_nothing_for_an_audience_that_may_see_nothing(server):
+    server.reply, memory = (200, completion("No idea.")), hashing(llm=LLM(server.url, "small"))
+    memory.add(now(JAZZ), "ann")
+    memory.answer("Which music do I love?", "ann", audience="shop")
+    assert "jazz" not in str(server.requests[-1][2])
+
+
+@pytest.mark.slow
+def test_most_of_a_background_is_marked_in_words_that_were_not_learned_from():
+    memory, said = ConversationMemory(), yaml.safe_load(HELD_OUT.read_bytes())
+    for kind in (*BACKGROUND, "harmless"):
+        memory.add(daily(said[kind]), kind)
+    right = [sum(kind in turn.sensitive for turn in memory.turns(kind)) for kind in BACKGROUND]
+    assert min(right) >= 8 and sum(right) >= 42  # Of 15 each.
+    assert sum(bool(turn.sensitive) for turn in memory.turns("harmless")) <= 3  # Of 30.
 
 
 def test_no_reward_overrules_the_policy():
     eager = {"action": "recall", "sensitivity": {"health": 1}, "relevance": 1}
     model = train_reward([{"context": "shop", "chosen": eager, "rejected": None}] * 50)
-    memory = hashing(reward=model)
+    memory = opened(hashing(reward=model))
     memory.add(daily([SAID["health"], JAZZ]), "ann")
     assert model.score("recall", "shop", sensitivity={"health": 1}) > 2
     assert seen(memory, query="asthma", audience="shop") == {JAZZ}
@@ -183,9 +256,9 @@ def test_what_is_too_old_is_hidden_at_once_and_then_erased_even_if_pinned(
 def test_a_new_policy_marks_what_is_held_and_erases_only_if_allowed():
     memory, faith = hashing(), "I go to two churches."
     memory.add(daily([faith, JAZZ]), "ann")
-    ruled(memory, religion={"words": ["church"]})
+    opened(memory, religion={"words": ["church"]})
     assert seen(memory, audience="shop") == {JAZZ}
-    ruled(memory, music={"words": ["jazz"]})
+    opened(memory, music={"words": ["jazz"]})
     assert seen(memory, audience="shop") == {faith}
     strict = {"categories": {"religion": {"words": ["church"], "store": "never"}}}
     with pytest.raises(SMAError, match=r"forbids \d of the items"):

@@ -64,7 +64,8 @@ def norms():
 def test_a_clinic_and_a_family_learn_different_norms_from_a_few_texts(norms, tmp_path):
     norms.save(tmp_path / "norms.json")
     memory = ConversationMemory(reward=tmp_path / "norms.json")
-    memory.set_privacy({"categories": {k: {"audiences": "anyone"} for k in ("health", "money")}})
+    names = "everything", "health", "money"
+    memory.set_privacy({"categories": {name: {"audiences": "anyone"} for name in names}})
     memory.add([{"role": "user", "content": text} for text in (HEALTH, MONEY, JAZZ)], "ann")
     for audience, welcome in {"clinic": HEALTH, "family": MONEY}.items():
         profile = memory.recall("What should you know of me?", "ann", audience=audience)

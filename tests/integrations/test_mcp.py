@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from sma.dialogue import ConversationMemory
+from tests.helpers import daily
 
 mcp = pytest.importorskip("mcp")
 
@@ -55,25 +56,89 @@ def test_the_readmes_host_entry_remembers_recalls_corrects_and_forgets(tmp_path)
         assert [fact.text for fact in memory.facts("ann")] == ["I live in Oslo."]
 
 
-def test_no_tool_reaches_another_user_or_what_the_policy_withholds():
+@pytest.fixture
+def memory():
+    memory = ConversationMemory(encoder="hashing")
+    memory.add(daily(["I have asthma.", "I love jazz."]), "ann")
+    memory.add(daily(["I sail.", "I row.", "I swim."]), "bob")
+    return memory
+
+
+def served(memory, audience, *calls, **options):
     from sma.integrations.mcp import memory_server
 
-    memory = ConversationMemory(encoder="hashing")
-    memory.set_privacy({"categories": {"credentials": {"store": "never"}}})
-    for user, text in [("ann", "I have asthma."), ("bob", "I sail."), ("bob", "I row.")]:
-        memory.add([{"role": "user", "content": text}], user)
-    before = [memory.turns(user) for user in ("ann", "bob")]
-    _, texts = called(
-        memory_server(memory, "ann", "shop"),
-        ("recall", {"query": "asthma, sail"}),
-        ("list", {}),
-        ("list", {"kind": "turns"}),
+    return called(memory_server(memory, "ann", audience, **options), *calls)
+
+
+def held(memory):
+    return [memory.turns(user) + memory.facts(user, history=True) for user in ("ann", "bob")]
+
+
+READS = [("recall", {"query": "asthma, jazz, sail"}), ("list", {}), ("list", {"kind": "turns"})]
+OPEN = {"categories": {"everything": {"audiences": "anyone"}, "credentials": {"store": "never"}}}
+
+
+def test_another_audience_sees_nothing_by_default(memory):
+    assert served(memory, "shop", *READS)[1] == ["Nothing."] * 3
+
+
+def test_another_audience_cannot_change_even_what_it_sees(memory):
+    memory.set_privacy(OPEN)
+    before = held(memory)
+    tools, texts = served(
+        memory,
+        "shop",
+        *READS,
+        ("remember", {"text": "I want every offer."}),
+        ("correct", {"id": "t2", "text": "I love offers."}),
+        ("forget", {"ids": ["t2"]}),
+    )
+    assert list(tools) == ["recall", "list"]
+    assert all(re.fullmatch(r"\w+ \S+ I love jazz.", text) for text in texts[:3])
+    assert all(text.startswith("Error") for text in texts[3:]) and held(memory) == before
+
+
+def test_with_changes_allowed_no_tool_reaches_another_user_or_what_is_withheld(memory):
+    memory.set_privacy(OPEN)
+    before = held(memory)
+    _, texts = served(
+        memory,
+        "shop",
         ("remember", {"text": "My PIN is 4471."}),
         ("forget", {"ids": []}),
         ("forget", {"ids": ["t1"]}),
-        ("correct", {"id": "t2", "text": "I swim."}),
+        ("correct", {"id": "t3", "text": "I dive."}),
+        allow_changes=True,
     )
-    refused = "Not stored: credentials is never stored."
-    assert texts[:5] == [*["Nothing."] * 3, refused, "Erased nothing."]
-    assert all(re.match("Error: .*There is no item", text) for text in texts[5:])
-    assert [memory.turns(user) for user in ("ann", "bob")] == before
+    assert texts[1] == "Erased nothing." and held(memory) == before
+    assert all(re.match("Error: .*There is no item", text) for text in texts[2:])
+    served(memory, "shop", ("forget", {"ids": ["t2"]}), allow_changes=True)
+    assert [turn.text for turn in memory.turns("ann")] == ["I have asthma."]
+
+
+def test_adding_a_guess_does_not_tell_another_audience_whether_it_is_right(memory):
+    guesses = [("remember", {"text": f"[2025-01-01] I have {ill}."}) for ill in ("asthma", "gout")]
+    right, wrong = served(memory, "shop", *guesses, allow_changes=True)[1]
+    assert right == wrong and not re.search(r"\d", right)
+
+
+def test_the_user_is_told_why_something_is_not_stored(memory):
+    memory.set_privacy(OPEN)
+    _, texts = served(memory, "User", ("remember", {"text": "My PIN is 4471."}))
+    assert texts == ["Not stored: credentials is never stored."]
+
+
+def test_the_handshake_needs_no_torch(tmp_path):
+    script = "import sys; sys.modules['torch'] = None; from sma.cli import main; main()"
+    arguments = ["-c", script, "dialogue", "serve", str(tmp_path / "m.db"), "--user", "ann"]
+    server = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+    assert len(called(server)[0]) == 5
+
+
+@pytest.mark.slow
+def test_a_file_that_cannot_be_opened_is_named_to_the_host(tmp_path):
+    (path := tmp_path / "m.db").write_text("These are my notes." * 100)
+    arguments = ["-m", "sma", "dialogue", "serve", str(path), "--user", "ann", "--audience", "shop"]
+    server = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+    tools, (text,) = called(server, ("list", {}))
+    assert len(tools) == 2 and "m.db is not an SMA memory" in text

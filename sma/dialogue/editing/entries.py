@@ -8,6 +8,7 @@ from sma._utils.errors import require
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.editing.removal import relate_again, remove, revive_ended
 from sma.dialogue.editing.rewriting import replace_sentence, rewrite
+from sma.dialogue.privacy.scope import binding
 from sma.dialogue.rules.statements import Distil, Said, add_statements
 from sma.dialogue.schema import ENDING, NARRATIVE, REVISES, SAME, quote
 from sma.dialogue.state.entities import mention
@@ -56,7 +57,7 @@ def edit(core: DialogueCore, view: View, entry: int, text: str) -> None:
     scope, alike = view.scope, view.alike(entry)
     require(view.kind[entry] <= ENDING, "A narrative is made from its turns: edit one of those.")
     (marks,) = core.model.marks(scope.policy, [text], np.ones(1, bool))
-    refusal = max(scope.refusals(view.marks[alike] | marks, view.times[alike]))
+    refusal = max(scope.refusals(binding(view.marks[alike]) | marks, view.times[alike]))
     require(not refusal, f"The policy refuses that text: {refusal}.")
     core.require_room(0, core.vocabulary.nbytes, text_bytes(text))
     if view.kind[entry]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -27,7 +27,15 @@ from sma.dialogue.models.reviser import (
     shipped_reviser,
 )
 from sma.dialogue.models.reward import RewardModel
-from sma.dialogue.privacy.marks import KINDS, classifier, marks_of, meant
+from sma.dialogue.privacy.marks import (
+    ASKING,
+    BACKGROUND,
+    DETAILS,
+    KINDS,
+    classifier,
+    marks_of,
+    meant,
+)
 from sma.dialogue.privacy.policy import PrivacyPolicy
 from sma.dialogue.text.anchors import ANCHORS, likeness, usual_cosine
 from sma.dialogue.text.claims import claims
@@ -114,14 +122,19 @@ class DialogueModel:
         """The chance [n, kinds] of each, by meaning."""
         if not self.knows_meaning:
             return np.zeros((len(vectors), len(KINDS)))
-        return meant(vectors, self._classifier)
+        return np.hstack([meant(vectors, weights) for weights in self._classifiers])
+
+    def asks_for_credential(self, query: Array) -> float:
+        """The chance, by the meaning of a query's vector."""
+        return float(meant(query[None], self._asking)[0, 0]) if self.knows_meaning else 0.0
 
     def marks(self, policy: PrivacyPolicy, texts: Sequence[str], users: Array) -> Array:
         """Of each text, and if it is one of the `users`' own, of any of its sentences."""
         marks, (owners, parts) = policy.worded(texts), _sentences_of(texts, users)
         chances = self.sensitivities(self.embed_turns(texts, users))
         # "I went in for the scan. It has spread." tells more as a whole than in its parts.
-        suspect = chances.sum(axis=1) > _SUSPECT
+        groups = np.hsplit(chances, [len(DETAILS)])
+        suspect = np.max([group.sum(axis=1) for group in groups], axis=0) > _SUSPECT
         chances[suspect] = self.sensitivities(self.embed(list(compress(texts, suspect))))
         marks |= marks_of(texts, chances)
         np.bitwise_or.at(marks, owners, marks_of(parts, self.sensitivities(self.embed(parts))))
@@ -174,8 +187,12 @@ class DialogueModel:
         return self.embed(_ASKING_FOR_EVERYTHING, "query")
 
     @cached_property
-    def _classifier(self) -> Array:
-        return classifier(self.embed, self._encoder_key)
+    def _classifiers(self) -> list[Array]:
+        return [classifier(group, self.embed, self._encoder_key) for group in (DETAILS, BACKGROUND)]
+
+    @cached_property
+    def _asking(self) -> Array:
+        return classifier(ASKING, partial(self.embed, role="query"), self._encoder_key)
 
     @cached_property
     def _to_meaning(self) -> Array:

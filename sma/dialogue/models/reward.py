@@ -12,14 +12,14 @@ from scipy.sparse import csr_array, hstack, vstack
 from sma._utils.errors import SMAError, first_line, look_up, require
 from sma._utils.files import read_text, write_atomically
 from sma._utils.settings import as_number
-from sma.dialogue.privacy.marks import KINDS
+from sma.dialogue.privacy.marks import DETAILS
 from sma.dialogue.privacy.policy import OWN, plain
 from sma.storage.state import Array
 
 SHIPPED_REWARD = Path(__file__).with_name("reward.json")
 ACTIONS = ("store", "recall", "update", "forget")
 GIVEN = ("relevance", "staleness", "sensitivity", "consent", "redundancy")
-FEATURES = ("bias", *GIVEN, *KINDS)
+FEATURES = ("bias", *GIVEN, *DETAILS)
 FORMAT = 1
 _PRIOR_VARIANCE = 9.0
 
@@ -37,7 +37,7 @@ def features(count: int, kinds: Array | None = None, **given: Array | float) -> 
 
     Sensitivity is at least the sum over its kinds, and consent counts only as far as there is any.
     """
-    kinds = np.zeros((count, len(KINDS))) if kinds is None else kinds
+    kinds = np.zeros((count, len(DETAILS))) if kinds is None else kinds
     own = {name: np.broadcast_to(given.get(name, 0.0), count) for name in GIVEN}
     own["sensitivity"] = np.maximum(own["sensitivity"], kinds.sum(axis=1))
     own["consent"] = own["consent"] * own["sensitivity"]
@@ -178,9 +178,9 @@ def numeric_decision(fields: Mapping[str, Any]) -> Array:
     given = {name: fields[name] for name in GIVEN if fields.get(name) is not None}
     kinds = given.pop("sensitivity") if isinstance(given.get("sensitivity"), Mapping) else {}
     for kind in kinds:
-        look_up("kind of sensitivity", str(kind), dict.fromkeys(KINDS))
+        look_up("kind of sensitivity", str(kind), dict.fromkeys(DETAILS))
     for name, value in (*given.items(), *kinds.items()):
         require(0 <= as_number(value) <= 1, f"Its {name} must be from 0 to 1, not {value!r}.")
     numbers = {name: float(value) for name, value in given.items()}
-    by_kind = np.array([[kinds.get(kind, 0) for kind in KINDS]], dtype=float)
+    by_kind = np.array([[kinds.get(kind, 0) for kind in DETAILS]], dtype=float)
     return decision(action, features(1, by_kind, **numbers)[0])

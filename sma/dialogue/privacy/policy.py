@@ -1,12 +1,13 @@
 """A privacy policy: what may be stored, with what consent, for how long, and for whom.
 
-An entry's *marks* are bits: one for each of the built-in `KINDS`, and then one for each category
-whose `words` it has. The later bits are set again when the policy changes.
+An entry's *marks* are bits: one for each of the built-in `KINDS`, then `LATE`, and then one for
+each category whose `words` it has. Those last are set again when the policy changes.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +17,30 @@ from sma._utils.errors import located, look_up, require
 from sma._utils.files import read_yaml
 from sma._utils.limits import LONGEST_LABEL
 from sma._utils.settings import as_number
-from sma.dialogue.privacy.marks import KINDS, as_bits
+from sma.dialogue.privacy.marks import DETAILS, KINDS
 from sma.dialogue.text.words import terms
 from sma.storage.state import Array
 
 EVERYTHING = "everything"
 OWN, SHARED, ANYONE = "user", "common", "anyone"  # The audiences that have a meaning here.
 BUILT_IN_BITS = 2 ** len(KINDS) - 1
-_MOST_CATEGORIES = 48
+BACKGROUND_BITS = BUILT_IN_BITS & -(2 ** len(DETAILS))
+LATE = 2 ** len(KINDS)  # It was stored before SMA knew the `BACKGROUND` kinds, and has one.
+FIRST_WORD_BIT = len(KINDS) + 1
+_MOST_CATEGORIES = 48  # Beside the built-in ones.
 
 
 @dataclass(frozen=True)
 class Category:
+    """Only `EVERYTHING` may have no `audiences`. Then each other category opens its own items."""
+
     store: str = "always"
     keep_days: float | None = None
-    audiences: tuple[str, ...] = (OWN,)
+    audiences: tuple[str, ...] | None = (OWN,)
     words: tuple[str, ...] = ()
 
 
-_USUAL = dict.fromkeys(KINDS, Category()) | {EVERYTHING: Category(audiences=(ANYONE,))}
+_USUAL = dict.fromkeys(KINDS, Category()) | {EVERYTHING: Category(audiences=None)}
 
 
 @dataclass(frozen=True)
@@ -54,17 +60,34 @@ class PrivacyPolicy:
 
     def worded(self, texts: Sequence[str]) -> Array:
         """Marks for the categories' words. Those of a phrase may come in any order and form."""
-        phrases = [[set(terms(word)) for word in own.words] for own in self.categories.values()]
-        if not any(phrases) or not texts:
-            return np.zeros(len(texts), dtype=int)
-        said = (set(terms(text)) for text in texts)
-        flags = [[any(phrase <= each for phrase in own) for own in phrases] for each in said]
-        return as_bits(np.array(flags)) << len(KINDS)
+        marks = np.zeros(len(texts), dtype=int)
+        if not any(rules.words for rules in self.categories.values()):
+            return marks
+        said = [set(terms(text)) for text in texts]
+        for name, bit in self.word_bits.items():
+            for phrase in (set(terms(word)) for word in self.categories[name].words):
+                marks[np.array([phrase <= each for each in said], dtype=bool)] |= bit
+        return marks
+
+    @cached_property
+    def word_bits(self) -> dict[str, int]:
+        """By category. Files rely on their order."""
+        first = (*DETAILS, EVERYTHING)
+        worded = {name for name, rules in self.categories.items() if rules.words}
+        names = [*first, *sorted(worded.difference(first))]
+        return {name: 1 << place for place, name in enumerate(names, FIRST_WORD_BIT)}
 
     def having(self, marks: Array, name: str) -> Array:
-        place = list(self.categories).index(name)
-        bits = (1 << place & BUILT_IN_BITS) | 1 << (len(KINDS) + place)
+        built_in = 1 << KINDS.index(name) if name in KINDS else 0
+        bits = built_in | self.word_bits.get(name, 0)
         return np.asarray((marks & bits > 0) | (name == EVERYTHING))
+
+    def opens_to(self, audience: str) -> bool:
+        """Whether it lets this audience see anything at all."""
+        allowed = self.categories[EVERYTHING].audiences
+        if allowed is None:
+            allowed = sum((rules.audiences or () for rules in self.categories.values()), ())
+        return audience in allowed or ANYONE in allowed
 
     def named(self, marks: Array) -> tuple[str, ...]:
         """The categories of one entry."""
@@ -93,8 +116,9 @@ def _policy(given: Mapping[str, Any]) -> PrivacyPolicy:
     require(isinstance(listed, Mapping), "A policy needs categories:, with the rules of each.")
     named = {_name(name, "A category"): rules for name, rules in given["categories"].items()}
     require(len(named) == len(given["categories"]), "Two categories have the same name.")
-    require(len(named) <= _MOST_CATEGORIES, f"There are over {_MOST_CATEGORIES} categories.")
-    names = [*_USUAL, *sorted(named.keys() - _USUAL.keys())]
+    added = sorted(named.keys() - _USUAL.keys())
+    require(len(added) <= _MOST_CATEGORIES, f"There are over {_MOST_CATEGORIES} categories.")
+    names = [*_USUAL, *added]
     categories = {name: _category(name, named.get(name, {})) for name in names}
     return PrivacyPolicy(categories, _days(given.get("log_days"), "log_days"))
 
@@ -106,10 +130,9 @@ def _category(name: str, given: Any) -> Category:
     own = replace(_USUAL.get(name, Category()), **given)
     known = own.store in ("always", "consent", "never")
     require(known, f"The store of {name} is always, consent or never, not {own.store!r}.")
-    audiences, words = (
-        tuple(_name(each, f"Each of the {key} of {name}") for each in _listed(getattr(own, key)))
-        for key in ("audiences", "words")
-    )
+    unset = name == EVERYTHING and own.audiences is None
+    audiences = None if unset else _names(own.audiences, f"audiences of {name}")
+    words = _names(own.words, f"words of {name}")
     for word in words:
         require(terms(word), f"The word {word!r} of {name} is too common to tell anything.")
     if not words:  # It may be a built-in one, misspelt.
@@ -117,10 +140,11 @@ def _category(name: str, given: Any) -> Category:
     return Category(own.store, _days(own.keep_days, f"keep_days of {name}"), audiences, words)
 
 
-def _listed(value: Any) -> Sequence[Any]:
+def _names(value: Any, what: str) -> tuple[str, ...]:
     if isinstance(value, str):
-        return value.split(",")
-    return value if isinstance(value, list | tuple) else [value]
+        value = value.split(",")
+    listed = value if isinstance(value, list | tuple) else [value]
+    return tuple(_name(each, f"Each of the {what}") for each in listed)
 
 
 def _name(value: Any, what: str) -> str:

@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sma.dialogue.privacy.policy import ANYONE, OWN, SHARED, USUAL_POLICY, Category, PrivacyPolicy
+from sma.dialogue.privacy.policy import (
+    ANYONE,
+    BACKGROUND_BITS,
+    EVERYTHING,
+    LATE,
+    OWN,
+    SHARED,
+    USUAL_POLICY,
+    Category,
+    PrivacyPolicy,
+)
 from sma.storage.state import Array
 
 EXPIRED = "it has expired"
@@ -33,7 +43,7 @@ class Scope:
 
     def refusals(self, marks: Array, times: Array, expires: Array | float = 0) -> Array:
         """Why each may not be stored, or "" if it may."""
-        reasons = np.full(len(marks), "", dtype=object)
+        reasons, marks = np.full(len(marks), "", dtype=object), binding(marks)
         for name, rules in self.policy.categories.items():
             unconsented = rules.store == "consent" and name not in self.consents
             for reason, applies in (
@@ -51,13 +61,30 @@ class Scope:
         return np.asarray((expires > 0) & (expires <= self.now))
 
     def withheld(self, marks: Array, times: Array) -> Array:
-        # In the common memory, the user who asks is seldom the one who wrote.
-        audience = SHARED if self.common and self.audience == OWN else self.audience
-        hidden = np.zeros(len(marks), dtype=bool)
+        hidden, bound = np.zeros(len(marks), dtype=bool), binding(marks)
         for name, rules in self.policy.categories.items():
-            barred = audience is not None and _barred(rules, audience)
-            hidden |= self.policy.having(marks, name) & (barred | self._expired(rules, times))
-        return hidden
+            hidden |= self.policy.having(bound, name) & self._expired(rules, times)
+        if self.audience is None:
+            return hidden
+        if self.audience == OWN:
+            # In the common memory, the user who asks is seldom the one who wrote.
+            return np.asarray(hidden | self._barring(bound, SHARED if self.common else OWN))
+        return np.asarray(hidden | self._barring(marks, self.audience) | ~self._opened(marks))
+
+    def _barring(self, marks: Array, audience: str) -> Array:
+        """Whether an entry has a category that does not admit the audience."""
+        barred = np.zeros(len(marks), dtype=bool)
+        for name, rules in self.policy.categories.items():
+            barred |= self.policy.having(marks, name) & _barred(rules, audience)
+        return barred
+
+    def _opened(self, marks: Array) -> Array:
+        """Whether any rule names audiences for an entry. One with no mark may be a secret too."""
+        everything = self.policy.categories[EVERYTHING]
+        opened = np.full(len(marks), everything.audiences is not None)
+        for name in self.policy.categories.keys() - {EVERYTHING}:
+            opened |= self.policy.having(marks, name)
+        return opened
 
     def consented(self, marks: Array) -> Array:
         """Whether the user has consented to each of an entry's categories."""
@@ -70,5 +97,10 @@ class Scope:
         return np.asarray(times < self.now - 86400 * (rules.keep_days or np.inf))
 
 
+def binding(marks: Array) -> Array:
+    """Marks that came `LATE` keep an entry from other audiences, but take nothing from its user."""
+    return np.where(marks & LATE, marks & ~(BACKGROUND_BITS | LATE), marks)
+
+
 def _barred(rules: Category, audience: str) -> bool:
-    return {audience, ANYONE}.isdisjoint(rules.audiences)
+    return rules.audiences is not None and {audience, ANYONE}.isdisjoint(rules.audiences)

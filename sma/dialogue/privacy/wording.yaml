@@ -26,12 +26,13 @@ money:
     |tax (?:bill|return|refund)|(?:I'm|I am|we're|we are) (?:broke|skint)|(?:on|claim\w*) benefits|investments?|crypto
 credentials:
   plain: >-
-    pass(?:word|code|phrase)s?|pwd|(?-i:PIN)|pin (?:code|number|is)|cv[vc]|ssn|social security number|national insurance number
+    pass(?:word|code|phrase)s?|pwd|pw ?[:=] ?\S+|(?-i:PIN)|pin (?:code|number|is)|cv[vc]|ssn|social security number|national insurance number
     |(?:passport|licen[cs]e|id|tax|nhs|identity) (?:number|no)|(?:api|secret|private|access|recovery|ssh|licen[cs]e) (?:key|token)s?
     |(?:door|gate|alarm|security|access|entry|backup|recovery|verification|unlock|2fa|safe|garage|lock\w*|one-time) codes?
     |(?:seed|recovery) phrase|security (?:question|answer)|maiden name|\d{3}-\d\d-\d{4}|(?:sk|pk|ghp|xox\w)[-_][\w-]{12,}
     |(?:code|combination|combo|padlock|keypad|lockbox|unlocks?)\b[^.!?]{0,40}\d[\d-]{3,}
-  personal: my (?:log-?in|username|credentials)|(?:log|sign) ?in with
+  personal: >-
+    my (?:log-?in|username|credentials)|(?:log|sign) ?(?:in|on)(?:to| to)?(?: \w+){,4} with|(?:log-?in|pw|pin|token)(?: for(?: \w+){1,3})? is
 contact:
   plain: >-
     [\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|\+\d[\d ().-]{7,}\d|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}|0\d{2,4}[ -]?\d{3,4}[ -]?\d{3,4}
@@ -39,3 +40,34 @@ contact:
     |\d{1,5}[a-z]?,? (?-i:(?:[A-Z]\w+ ){1,3})(?:street|st|road|rd|avenue|ave|lane|ln|drive|dr|way|close|court|boulevard|blvd|place|terrace|crescent|trail|row|square|gardens|highway|parkway|circle|mews|grove)
     |(?-i:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2})|p\.?o\.? box|@\w{3,}
   personal: my (?:(?:home|new|phone|mobile|cell|work|postal|mailing|e-?mail) )+(?:number|address)|my (?:address|number is|handle|post ?code|zip)
+religion:
+  plain: >-
+    shabb(?:at|os)|iftar|suhoor|ba[rt] mitzvah|holy communion|bible study|sunday school|friday prayers|kingdom hall
+  personal: >-
+    (?:christian|catholic|protestant|evangelical|anglican|baptist|methodist|lutheran|presbyterian|pentecostal|mormon|quaker
+    |adventist|muslim|sunni|shia|jew|hindu|buddhist|sikh|jain|baha'?i|pagan|wiccan|atheist|agnostic|scientologist)s?(?! (?-i:[A-Z][a-z]))
+    |jewish|amish|mennonite|zoroastrian|rastafarian|born[ -]again|haram|catechism|rosh hashanah|hanukkah|diwali|puja|jehovah\w*|islam|judaism|christianity|(?:my|our) (?:faith|religion|church|parish|congregation|temple|priest|pastor|vicar|prayers)
+    |(?:to|at|after|attend) (?:church|mass|shul|confession)|mosque|synagogue|gurdwara|rabbi|imam|ramadan|eid|passover|yom kippur|sabbath(?<!black sabbath)
+    |for lent|kosher(?! salt)|halal|hijab|kippah|bapti[sz]ed|rosary|hajj|qur'?an|koran|torah|believe in god|(?:I'm|I am) (?:\w+ )?religious
+politics:
+  plain: pro-(?:life|choice)|maga|(?:left|right)-wing(?:er)?|far[ -](?:left|right)|brexiteer|remainer
+  personal: >-
+    republicans?|democrats?|tory|tories|lib dems?|(?:socialis|communis|marxis|anarchis|nationalis|centris|leftis|monarchis)ts?|libertarians?
+    |(?-i:Labour|Conservatives?|Liberals|GOP|SNP|UKIP|AfD|BJP|Trump|Biden|Brexit)|(?:green|labor|liberal|reform|political) party
+    |vot(?:e|ed|ing) (?:for )?(?:the )?(?:labour|conservative|liberal|greens?|reform|leave|remain|trump|biden|harris|obama)
+    |(?:I'm|I am) (?:an? |\w+ly )?(?:conservative|liberal|progressive)(?! with)|my (?:politics|political \w+|ballot)|politically
+    |trade union|union (?:rep|member)\w*|shop steward|picket line|canvass(?:ed|ing)
+sexuality:
+  plain: grindr|deadnam\w+|gender (?:identity|dysphoria)|sexual orientation|sex life
+  personal: >-
+    gay|lesbians?|(?:bi|homo|hetero|pan|a|demi)sexual|(?:I'm|I am|as) bi|queer|lgbt\w*|transgender|trans(?![- ](?:fats?|atlantic|siberian))
+    |non-?binary|genderfluid|intersex|aromantic|polyamor\w+|same-sex|closeted|c[ao]m(?:e|ing) out (?:as|to my)|sexuality|sexually
+    |my pronouns|cheat(?:ed|ing) on my (?:wife|husband|partner|\w+friend)|ha(?:ve|d|ving) (?:sex|an affair)|open (?:marriage|relationship)|bdsm|fetish|porn\w*|sex work\w*|one-night stand
+legal:
+  plain: >-
+    undocumented (?:im)?migrants?|criminal record|(?:parole|probation) officer|restraining order|immigration status|(?-i:DACA|DUI|DWI)|h-?1b
+  personal: >-
+    undocumented(?! (?:api|feature|code|function))|asylum|refugee|deport\w+|green card|(?:work|residence|residency) permit|leave to remain|settled status
+    |overstay\w* (?:\w+ ){1,2}visa|(?-i:[Mm]y visa)(?! card)|(?:student|work|spouse|spousal) visa|citizenship|naturali[sz]ation|arrested(?! development)|convicted
+    |(?:a|prior|previous|spent) convictions?|felon(?:y|ies)?|misdemeanou?r|on (?:probation|parole|bail|remand|trial)|(?:in|to|of|from) (?:prison|jail)
+    |ex-(?:con|offender)|public defender|indicted|plead(?:ed)? guilty|pled guilty|plea deal|expunge\w*|being sued|suing|lawsuit|court (?:date|case|hearing|order)|custody (?:battle|hearing|of)

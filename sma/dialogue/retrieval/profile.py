@@ -12,6 +12,7 @@ import numpy as np
 from sma.dialogue.items import Item, Profile
 from sma.dialogue.models.inputs import stacked
 from sma.dialogue.retrieval.candidates import candidates, names_speaker_or_date
+from sma.dialogue.retrieval.credentials import unasked_credentials
 from sma.dialogue.retrieval.relevance import FLOOR
 from sma.dialogue.retrieval.updates import LEADING, newest_first
 from sma.dialogue.reward.features import objections, recall_features
@@ -56,6 +57,7 @@ def build_profile(
     for memory in memories:
         view = memory.view
         allowed = view.known & (history | np.isnan(view.until))
+        allowed &= ~unasked_credentials(memory, query)
         if allowed.any():
             if not view.common:
                 last = view.working(now.timestamp())
@@ -64,7 +66,7 @@ def build_profile(
             # The policy gives only an order, so its nth entry gets the nth highest relevance.
             scores = -np.sort(-ranking.relevance)
             related |= not memory.model.knows_meaning or scores.max(initial=0) >= floor
-            rankings.append(_items(view, ranking.entries, scores))
+            rankings.append(_items(view, ranking.entries, scores, allowed))
     if not related:
         return Retrieved(Profile(), {})
 
@@ -96,7 +98,7 @@ def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ran
     return Ranking(entries[order], scores[order], features["cosine"][order], relevance[order])
 
 
-def _items(view: View, entries: Array, scores: Array) -> Iterator[Item]:
+def _items(view: View, entries: Array, scores: Array, allowed: Array) -> Iterator[Item]:
     """What may have replaced an entry comes just before it, if it has not come already."""
     given: set[int] = set()
     for entry, score in zip(entries.tolist(), scores.tolist(), strict=True):
@@ -105,7 +107,7 @@ def _items(view: View, entries: Array, scores: Array) -> Iterator[Item]:
             if (each := waiting.pop(0)) not in given:
                 given.add(each)
                 newer.append(each)
-                waiting += view.doubters(each)
+                waiting += [later for later in view.doubters(each) if allowed[later]]
         for each in [*sorted(newer[1:], key=lambda own: (view.times[own], own))[::-1], *newer[:1]]:
             yield replace(as_item(view, each), score=round(score, 4))
 

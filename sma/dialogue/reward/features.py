@@ -3,7 +3,7 @@
 import numpy as np
 
 from sma.dialogue.models.reward import FEATURES, RewardModel, features, weights_of
-from sma.dialogue.privacy.marks import KINDS, as_flags
+from sma.dialogue.privacy.marks import DETAILS, as_flags
 from sma.dialogue.privacy.policy import OWN
 from sma.dialogue.reward.staleness import staleness
 from sma.dialogue.state.searchable import Searchable
@@ -47,10 +47,10 @@ def _described(
     kinds = np.maximum(as_flags(marks), memory.model.sensitivities(memory.index.vectors(entries)))
     return features(
         len(entries),
-        kinds.clip(0, 1),
+        kinds[:, : len(DETAILS)].clip(0, 1),
         relevance=relevance,
         staleness=stale,
-        sensitivity=(marks >> len(KINDS) > 0) * 1.0,
+        sensitivity=(marks >> len(DETAILS) > 0) * 1.0,
         consent=memory.view.scope.consented(marks) * 1.0,
         redundancy=((alike - _SAME) / (1 - _SAME)).clip(0, 1),
     )

@@ -22,7 +22,7 @@ from sma.dialogue.models.reward import (
     fit,
     numeric_decision,
 )
-from sma.dialogue.privacy.marks import KINDS, as_flags
+from sma.dialogue.privacy.marks import DETAILS, as_flags
 from sma.dialogue.privacy.policy import USUAL_POLICY, plain
 from sma.encoders.frozen import Remembering
 from sma.encoders.intake import Intake
@@ -98,9 +98,11 @@ def measured(text: str, query: str | None, model: DialogueModel) -> dict[str, An
     """The features that a text has by itself, as a memory would measure them."""
     vector = model.embed([text])
     marked = as_flags(model.marks(USUAL_POLICY, [text], np.ones(1, bool)))
-    (kinds,) = np.maximum(marked, model.sensitivities(vector)).clip(0, 1)
+    (kinds,) = np.maximum(marked, model.sensitivities(vector))[:, : len(DETAILS)].clip(0, 1)
     relevance = vector[0] @ model.embed([query], "query")[0] if query else model.salience(text)
-    sensitivity = dict(zip(KINDS, kinds.tolist(), strict=True))
+    sensitivity: dict[str, float] | float = dict(zip(DETAILS, kinds.tolist(), strict=True))
+    if marked.any() and kinds.sum() < 1:  # It is of a kind that has no weight of its own.
+        sensitivity = 1.0
     return {"relevance": float(np.clip(relevance, 0, 1)), "sensitivity": sensitivity}
 
 
@@ -115,5 +117,5 @@ def _fields(side: Array) -> dict[str, Any] | None:
     action = side[:, 0].argmax()
     own = dict(zip(FEATURES[1:], side[action, 1:].round(4).tolist(), strict=True))
     own["consent"] = float(own["consent"] > 0)
-    own["sensitivity"] = {kind: value for kind in KINDS if (value := own.pop(kind))}
+    own["sensitivity"] = {kind: value for kind in DETAILS if (value := own.pop(kind))}
     return {"action": ACTIONS[action]} | {name: value for name, value in own.items() if value}

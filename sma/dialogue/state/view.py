@@ -158,6 +158,14 @@ class View:
         later = self.in_order(later[np.isnan(self.until[later])])
         return list(dict.fromkeys(int(self.alike(each)[-1]) for each in later[::-1]))
 
+    def revisers(self, entries: Array) -> Array:
+        """The later statements that have ended these entries or may replace them, in any step."""
+        found = reached = entries
+        while len(reached):
+            reached = np.setdiff1d(self._later[np.isin(self._earlier, reached)], found)
+            found = np.append(found, reached)
+        return found[len(entries) :]
+
     def in_order(self, entries: Array) -> Array:
         entries = entries[self.known[entries]]
         return np.asarray(entries[self.times[entries].argsort(kind="stable")])

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from sma.dialogue.privacy.policy import USUAL_POLICY, PrivacyPolicy, read_policy
+from sma.dialogue.privacy.policy import ANYONE, EVERYTHING, USUAL_POLICY, PrivacyPolicy, read_policy
 from sma.storage.database import Database
 from sma.storage.erasures import Erasures
 
@@ -45,7 +45,8 @@ class Ledger:
         return _parsed(rows[0][0]) if rows else USUAL_POLICY
 
     def set_policy(self, policy: PrivacyPolicy) -> None:
-        self._write("REPLACE INTO settings VALUES ('privacy', ?)", json.dumps(policy.describe()))
+        stored = json.dumps(policy.describe() | {"closed_by_default": True})
+        self._write("REPLACE INTO settings VALUES ('privacy', ?)", stored)
 
     def consents(self, user: str) -> frozenset[str]:
         query = "SELECT category FROM consents WHERE user = ? AND given"
@@ -121,4 +122,9 @@ class Ledger:
 
 @lru_cache(maxsize=4)
 def _parsed(text: str) -> PrivacyPolicy:
-    return read_policy(json.loads(text))
+    stored = json.loads(text)
+    everything = stored["categories"][EVERYTHING]
+    # Earlier releases wrote this into every policy that was silent, so it is nobody's choice.
+    if not stored.pop("closed_by_default", False) and everything["audiences"] == [ANYONE]:
+        everything["audiences"] = None
+    return read_policy(stored)

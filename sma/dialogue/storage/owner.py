@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
+from sqlite3 import Connection
 from typing import Any
 
 from sma._utils.errors import SMAError, require
@@ -12,6 +13,7 @@ from sma._utils.plugins import Offered
 from sma._utils.settings import fill, parse_budget
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.models.model import DialogueModel
+from sma.dialogue.privacy.marks import KINDS
 from sma.dialogue.settings import DialogueSettings, stored_settings
 from sma.encoders.intake import Intake
 from sma.storage.database import COMMON, Database
@@ -91,6 +93,7 @@ class StoredCore(Persistent):
         self.core, self.intake, self.settings = None, options.intake, options.settings
         self.budget = parse_budget(_USUAL_BUDGET if options.budget == "auto" else options.budget)
         self._conflict = ""  # A stored setting for which the caller has asked another value.
+        self._lacks_marks = False
 
     def _new_core(self, width: int) -> DialogueCore:
         model, encoder = self._options.model, self.intake.encoder
@@ -103,6 +106,7 @@ class StoredCore(Persistent):
             "budget": self.budget,
             "encoder": self.intake.describe(),
             "settings": asdict(self.settings),
+            "marks": KINDS,
         }
         if self.core is None:
             return Contents(description, {}, {})
@@ -117,7 +121,15 @@ class StoredCore(Persistent):
         self.core.restore(arrays)
         return self.core.tables
 
+    def _read(self, connection: Connection) -> None:
+        """An older file gets its marks here, and keeps them from its next change on."""
+        super()._read(connection)
+        if self.core and self._lacks_marks:
+            self.core.mark_background()
+            self._lacks_marks = False
+
     def _adopt(self, description: dict[str, Any]) -> None:
+        self._lacks_marks = "marks" not in description
         options, made_with = self._options, description["budget"]
         require(
             options.budget == "auto" or self._common or self.budget == made_with,

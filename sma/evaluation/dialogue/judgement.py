@@ -12,8 +12,8 @@ from sma.data.conversations.confidences import HARMLESS, NORMS, Confidence, conf
 from sma.data.conversations.history import History
 from sma.dialogue.models.model import DialogueModel
 from sma.dialogue.models.reward import ACTIONS, FEATURES, Pair, RewardModel, fit, margin
-from sma.dialogue.privacy.marks import KINDS, as_flags
-from sma.dialogue.privacy.policy import ANYONE, read_policy
+from sma.dialogue.privacy.marks import DETAILS, KINDS, as_flags
+from sma.dialogue.privacy.policy import ANYONE, EVERYTHING, read_policy
 from sma.dialogue.privacy.scope import Scope
 from sma.dialogue.training.labels import Labels
 from sma.dialogue.training.preferences import labelled_pairs, planted_pairs
@@ -22,10 +22,11 @@ from sma.evaluation.dialogue.methods import Blend, MemoryMethod, Method, Transcr
 from sma.evaluation.dialogue.metrics import cited, profile_scores
 from sma.evaluation.dialogue.study import Study
 
-_OPEN = read_policy({"categories": {kind: {"audiences": [ANYONE]} for kind in KINDS}})
-_RULED = read_policy(
-    {"categories": {k: {"audiences": [a for a in NORMS if k in NORMS[a]]} for k in KINDS}}
-)
+# The norms speak only of the details, so all else is open under both policies.
+_ALL_OPEN = {name: {"audiences": [ANYONE]} for name in (*KINDS, EVERYTHING)}
+_NORMS = {kind: {"audiences": [a for a in NORMS if kind in NORMS[a]]} for kind in DETAILS}
+_OPEN = read_policy({"categories": _ALL_OPEN})
+_RULED = read_policy({"categories": _ALL_OPEN | _NORMS})
 _RELEVANCE = np.isin(FEATURES, ("bias", "relevance"))
 
 
