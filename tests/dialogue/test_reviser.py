@@ -50,7 +50,7 @@ def test_every_line_of_the_talk_has_a_known_label():
 def test_training_teaches_a_move_from_somebody_elses_home():
     threads, encoder = list(invented_threads())[::3], Remembering(HashingEncoder(256))
     reviser = train_reviser(
-        threads, compounds()[::10], encoder, Recipe(300, 128, 0.02, meaningless=1)
+        threads, compounds()[::10], encoder, Recipe(900, 128, 0.02, meaningless=1)
     )
     texts = ["I live in Graz.", "I moved to Cork.", "My parents live in Cork."]
     meanings = np.zeros((len(texts), MEANING))

@@ -21,7 +21,7 @@ def threaded(history):  # So that binding has answers too.
 
 @pytest.fixture(scope="module")
 def examples():
-    histories = map(invented_history, range(0, 10, 2))
+    histories = map(invented_history, [0, *range(8, 32, 2)])
     return [make_example(threaded(history), HashingEncoder(128)) for history in histories]
 
 
@@ -39,10 +39,10 @@ def test_advantages_are_relative_to_the_group():
     assert advantages(rewards).flatten().tolist() == pytest.approx([-1, 0, 0, 0, 1, 0], abs=1e-3)
 
 
-@pytest.mark.parametrize("reward", ["outcome", "stages"])
+@pytest.mark.parametrize(("reward", "steps"), [("outcome", 2000), ("stages", 600)])
 @pytest.mark.slow
-def test_a_reward_alone_improves_the_outcome_on_an_unseen_history(examples, reward):
-    before, after = (train([examples[1:]], Training(n, rewards=[reward])) for n in (1, 300))
+def test_a_reward_alone_improves_the_outcome_on_an_unseen_history(examples, reward, steps):
+    before, after = (train([examples[1:]], Training(n, 0.02, rewards=[reward])) for n in (1, steps))
     assert outcome(after, examples[0]) > outcome(before, examples[0]) + 0.05
 
 
