@@ -14,7 +14,6 @@ import torch
 from sma._utils.errors import printable, require
 from sma._utils.settings import fill
 from sma._utils.tensors import choose_device
-from sma.cli.opening import read_opening
 from sma.data.conversations.memora import load_memora
 from sma.dialogue import ConversationMemory, RewardModel
 from sma.dialogue.core import ERASED
@@ -26,8 +25,27 @@ from sma.dialogue.text.message_files import read_messages
 from sma.dialogue.training.shipped import open_examples
 from sma.dialogue.training.train import Training, train
 from sma.encoders.frozen import Remembering, build_encoder
-from sma.evaluation.options import read_options
+from sma.evaluation.options import read_options, read_settings
 from sma.reporting.console import say
+
+
+@dataclass
+class _Data:
+    encoding: str | None = None
+
+
+@dataclass
+class _Opening:
+    budget: str | None = "auto"
+    encoder: str = "auto"
+    device: str = "auto"
+    policy: str | None = None
+    reward: str | None = None
+    wait: float = 60
+    plugins: list[str] = field(default_factory=list)
+    sma: dict[str, Any] = field(default_factory=dict)
+    llm: LLMOptions = field(default_factory=LLMOptions)
+    data: _Data = field(default_factory=_Data)
 
 
 @dataclass
@@ -41,7 +59,7 @@ class _Recipe:
 def add(
     path: Path, file: Path, user: str, arguments: Sequence[str], common: bool, anew: bool = False
 ) -> None:
-    messages = read_messages(file, read_opening(arguments).data.encoding, say)
+    messages = read_messages(file, fill(_Opening, read_settings(arguments)).data.encoding, say)
     with opened(path, arguments, creating=True) as memory:
         ids = memory.add(messages, user, common=common, anew=anew)
         facts = memory.facts(user, common=common)
@@ -87,7 +105,7 @@ def opened(
     require(creating or path.exists(), f"{path} does not exist: `sma dialogue add` makes it.")
     for argument in arguments:
         require(not re.fullmatch(r"c?[tfn]\d+", argument), f"Name an item as --id {argument}.")
-    opening = read_opening(arguments)
+    opening = fill(_Opening, read_settings(arguments))
     fill(DialogueSettings, opening.sma, prefix="sma.")  # So that an error names the whole key.
     writable = all(os.access(each, os.W_OK) for each in (path, path.resolve().parent))
     return ConversationMemory(
@@ -96,7 +114,7 @@ def opened(
         encoder=opening.encoder,
         policy=opening.policy,
         reward=opening.reward,
-        llm=fill(LLMOptions, opening.llm, prefix="llm.").built(),
+        llm=opening.llm.built(),
         device=opening.device,
         read_only=reading and not writable,
         wait=opening.wait,

@@ -8,7 +8,6 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from sma._utils.errors import require
-from sma.cli.opening import read_opening
 from sma.integrations.mcp import memory_server
 
 if TYPE_CHECKING:
@@ -19,7 +18,6 @@ def serve(
     path: Path, user: str, audience: str, allow_changes: bool, arguments: Sequence[str]
 ) -> None:
     require(user and audience.strip(), "Neither --user nor --audience may be empty.")
-    read_opening(arguments)  # Refuse a misspelt option at launch.
     closing, loading = ExitStack(), Lock()
 
     @cache
