@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +54,7 @@ def learn(path: Path, file: Path, arguments: Sequence[str], skip: int, unlabelle
     with open_memory(path, options) as memory:
         if pixels and (held := {kind.name for kind in backend_of(memory).kinds}):
             require(held & PAIR, f"{file} holds images, unlike the data learned.")
-        intake, records = read_input(memory, file, reading, True, unlabelled)
-        if intake.fingerprint is None:
-            records = replace(records, layout=records.layout.fitted(records.numbers))
+        records = read_input(memory, file, reading, True, unlabelled)[1]
         if records.tasks is not None:
             places = {task: place for place, task in enumerate(in_task_order(records.tasks))}
             records = records[np.argsort([places[task] for task in records.tasks], kind="stable")]

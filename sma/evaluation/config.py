@@ -13,7 +13,7 @@ from sma._utils.names import code_digests, short_name
 from sma._utils.settings import at_least, fill, parse_budget, within
 from sma._utils.tensors import choose_device, device_kind
 from sma.benchmarks.build import StreamSettings
-from sma.benchmarks.own import DataSettings, OwnData
+from sma.benchmarks.own import DataSettings, OwnBenchmark, OwnData
 from sma.benchmarks.stream import as_given
 from sma.encoders.frozen import ENCODERS
 from sma.evaluation.options import merge
@@ -229,7 +229,10 @@ def _method_settings(
         for layer in (winner if tuned else {}, given)
     ]
     if issubclass(learner_type(method), SMA):
-        layers.insert(0, {"readout": {"frequencies": config.frequencies}})
+        # Standardising would undo the weights of a table's columns.
+        weighted = isinstance(config.source, OwnBenchmark) and config.source.weighted
+        suited = {"readout": {"frequencies": config.frequencies}, "standardise": not weighted}
+        layers.insert(0, suited)
     return method, asdict(fill(learner_type(method).Settings, *layers, prefix=f"{name}."))
 
 

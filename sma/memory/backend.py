@@ -100,7 +100,7 @@ class Backend:
             return None, self.intake
         return kind if _is_taught(self.core) else None, other
 
-    def encode(self, inputs: Any, learning: bool) -> Batch:
+    def encode(self, inputs: Any, learning: bool, labels: Any = None) -> Batch:
         """It changes nothing. For `learning`, the intake is what it would then become."""
         inputs = unpacked(inputs)[0]
         if hasattr(inputs, "columns"):
@@ -117,7 +117,7 @@ class Backend:
             elif not learning:
                 lacks = f"This memory has learned no {KINDS[later]}"
                 raise SMAError(f"{lacks}: teach it some, with their labels.")
-        intake = intake.settled(inputs) if learning else intake
+        intake = intake.settled(inputs, labels) if learning else intake
         vectors, texts = intake(inputs, core.shape if core else None)
         intake = intake.probed(inputs) if learning and len(vectors) else intake
         return Batch(later, intake, vectors, texts)

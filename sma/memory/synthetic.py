@@ -429,7 +429,7 @@ class SyntheticMemory:
         """A change, with the inputs' kind (None if there are none), and the labels from 1 or 0."""
         backend = self._backend
         backend.current()
-        before, batch = backend.intakes, backend.encode(inputs, learning=True)
+        before, batch = backend.intakes, backend.encode(inputs, learning=True, labels=labels)
         given = [] if labels is None else checked_labels(labels, len(batch.vectors))
         none = np.zeros(len(batch.vectors), np.int64)
         if not len(batch.vectors):
@@ -437,7 +437,8 @@ class SyntheticMemory:
             return
         with backend.changing():
             if backend.intakes is not before and backend.intakes != before:
-                batch = backend.encode(inputs, learning=True)  # Another program settled an encoder.
+                # Another program has settled an encoder.
+                batch = backend.encode(inputs, learning=True, labels=labels)
             kind = backend.admit(batch, given, lasting)
             yield kind, batch, kind.core.vocabulary.numbers(given) + 1 if given else none
 

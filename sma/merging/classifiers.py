@@ -32,6 +32,7 @@ def merge_kinds(
     _unify_labels([kind.core for kinds, _ in files.values() for kind in kinds])
     provenance, offered = Origins(), 0
     for name, parts in _by_kind(files).items():
+        parts = _with_joined_layout(parts)
         first, later = next(iter(parts.values())), name if out.core else None
         model = first.core.model
         core = out.new_core(model.shape, first.intake, model.trains_encoder, bool(later))
@@ -39,7 +40,7 @@ def merge_kinds(
         if later:
             out.later[later], out.intakes = core, out.intakes.with_other(later, first.intake)
         else:
-            out.core = core
+            out.core, out.intakes = core, replace(out.intakes, first=first.intake)
         base = next(kind.base for kind in out.kinds if kind.core is core)
         provenance |= {base + episode: origin for episode, origin in origins.items()}
         offered += count
@@ -54,6 +55,16 @@ def merge_kinds(
         + "."
     )
     return provenance
+
+
+def _with_joined_layout(parts: dict[str, Part]) -> dict[str, Part]:
+    """A column that has never varied in the first memory may have in another."""
+    (name, first), *others = parts.items()
+    layout = first.intake.layout
+    for _, other in others:
+        if layout and other.intake.layout:
+            layout = layout.joined(other.intake.layout)
+    return parts | {name: first._replace(intake=replace(first.intake, layout=layout))}
 
 
 def _by_kind(files: dict[str, tuple[list[Kind], Origins]]) -> dict[str | None, dict[str, Part]]:
