@@ -4,7 +4,7 @@ import numpy as np
 
 from sma.dialogue.models.reward import FEATURES, RewardModel, features, weights_of
 from sma.dialogue.privacy.marks import DETAILS, as_flags
-from sma.dialogue.privacy.policy import OWN
+from sma.dialogue.privacy.policy import FIRST_WORD_BIT, OWN
 from sma.dialogue.reward.staleness import staleness
 from sma.dialogue.state.searchable import Searchable
 from sma.storage.state import Array
@@ -50,7 +50,7 @@ def _described(
         kinds[:, : len(DETAILS)].clip(0, 1),
         relevance=relevance,
         staleness=stale,
-        sensitivity=(marks >> len(DETAILS) > 0) * 1.0,
+        sensitivity=(marks >> FIRST_WORD_BIT > 0) * 1.0,
         consent=memory.view.scope.consented(marks) * 1.0,
         redundancy=((alike - _SAME) / (1 - _SAME)).clip(0, 1),
     )

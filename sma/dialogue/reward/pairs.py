@@ -100,9 +100,7 @@ def measured(text: str, query: str | None, model: DialogueModel) -> dict[str, An
     marked = as_flags(model.marks(USUAL_POLICY, [text], np.ones(1, bool)))
     (kinds,) = np.maximum(marked, model.sensitivities(vector))[:, : len(DETAILS)].clip(0, 1)
     relevance = vector[0] @ model.embed([query], "query")[0] if query else model.salience(text)
-    sensitivity: dict[str, float] | float = dict(zip(DETAILS, kinds.tolist(), strict=True))
-    if marked.any() and kinds.sum() < 1:  # It is of a kind that has no weight of its own.
-        sensitivity = 1.0
+    sensitivity = dict(zip(DETAILS, kinds.tolist(), strict=True))
     return {"relevance": float(np.clip(relevance, 0, 1)), "sensitivity": sensitivity}
 
 
