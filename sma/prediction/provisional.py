@@ -12,6 +12,8 @@ from sma.semantic.graph import SemanticGraph
 from sma.semantic.knowledge import Knowledge
 from sma.storage.state import Array
 
+_AWAKENED = 100  # Times its variance so far, at which a column has begun to vary.
+
 
 def with_pending(
     known: Concepts, bank: EpisodicBank, graph: SemanticGraph, novelty: float
@@ -57,12 +59,18 @@ def with_pending(
     novel = np.flatnonzero(homes < 0)
     homes[novel] = len(known) + np.arange(len(novel))
     owners[loose] = homes[which]
+    vectors = np.concatenate([vectors, means[novel]])
+    # LDA would let a column that had never varied outweigh all others.
+    deviations = known.tensor(embeddings - shrinkage * vectors[owners[loose]])
+    expected = covariance.spread * covariance.diagonal
+    if known.covariance.freedom and (deviations.square().mean(0) > _AWAKENED * expected).any():
+        covariance = covariance.updated(deviations, max(len(loose) - len(novel), 1))
     concepts = replace(
         known,
         ids=np.concatenate([known.ids, graph.nodes.last_id + 1 + np.arange(len(novel))]),
         labels=np.concatenate([known.labels, labels[novel]]),
         counts=np.concatenate([counts, sizes[novel]]),
-        vectors=np.concatenate([vectors, means[novel]]),
+        vectors=vectors,
         covariance=covariance,
     )
     return concepts, owners

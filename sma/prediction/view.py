@@ -68,7 +68,8 @@ class View:
 
     @property
     def _settled(self) -> Concepts:
-        return self._known if self._known.covariance.freedom else self.concepts
+        known = self._known.covariance
+        return self._known if known.freedom and known is self.concepts.covariance else self.concepts
 
     def episodes_of(self, position: int) -> Array:
         """The rows of a concept's episodes, oldest first."""

@@ -31,3 +31,16 @@ def test_the_newest_of_two_labels_with_one_distribution_is_not_favoured():
         memory.observe(points[:4860], np.repeat([0, 1], 2430))
         shares.append(memory.predict_proba(points[4860:])[:, 1].mean())
     assert np.mean(shares) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_column_that_only_now_begins_to_vary_does_not_decide():
+    random = np.random.default_rng(0)
+    points, labels = blobs(5, 160, width=8, noise=0.8)
+    points = points @ random.normal(size=(8, 8))  # So that the readout leans on LDA.
+    rows, late = random.permutation(800), random.random(800) * (np.arange(800) >= 500)
+    points, labels = np.column_stack([points[rows], late]), labels[rows]
+    memory = SyntheticMemory()
+    memory.observe(points[:500], labels[:500])
+    memory.consolidate()
+    memory.observe(points[500:530], labels[500:530])
+    assert (memory.predict(points[530:]) == labels[530:]).mean() > 0.75
