@@ -17,7 +17,7 @@ project = html_title = "SMA"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "_manual"]
 
 root_doc = "docs/index"
-include_patterns = ["README.md", "docs/**.md", "results/tables/*.md", "results/*/tables/*.md"]
+include_patterns = ["*.md", "docs/**.md", "results/tables/*.md", "results/*/tables/*.md"]
 exclude_patterns = [".*", "build", "runs", "**/records", "**/checkpoints"]
 
 myst_enable_extensions = ["dollarmath"]

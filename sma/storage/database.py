@@ -23,7 +23,7 @@ from sma._utils.errors import SMAError, first_line, require
 from sma.storage import checksums
 from sma.storage.connections import complete, connect, create, driver, is_plain, log_of, size_of
 
-FORMAT = 2
+FORMAT = 3
 COMMON = "\tcommon"  # The owner of the common memory. No user's name has a tab.
 _APPLICATION = int.from_bytes(b"SMA1")
 _LOG_BYTES = 2**22  # A longer log is moved into the file.
@@ -184,11 +184,13 @@ class Database:
             connection.execute(f"PRAGMA journal_size_limit={_LOG_BYTES}")
 
     def _begin(self, connection: sqlite3.Connection, write: bool) -> None:
-        if format_of(connection) < FORMAT and not checksums.present(connection):
+        if format_of(connection) == 1 and not checksums.present(connection):
             if not write:
                 return
             checksums.check_pages(connection)
-            complete(connection)  # An older SMA must now refuse it.
+            complete(connection)
+        if write and format_of(connection) < FORMAT:  # An older SMA must now refuse it.
+            connection.execute(f"PRAGMA user_version={FORMAT}")
         tables = connection, connection.execute("PRAGMA schema_version").fetchone()
         if self._checked != tables:
             checksums.check_schema(connection)

@@ -1,7 +1,7 @@
--- Format 2. docs/storage.md describes it. A column that a rule declares is added to its table.
+-- Format 3. docs/storage.md describes it. A column that a rule declares is added to its table.
 -- Run on a file of format 1, this adds what that lacks.
 PRAGMA application_id = 1397571889;  -- "SMA1"
-PRAGMA user_version = 2;
+PRAGMA user_version = 3;
 
 CREATE TABLE IF NOT EXISTS memories (
     id INTEGER PRIMARY KEY,

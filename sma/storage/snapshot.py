@@ -13,7 +13,7 @@ from sma._utils.errors import SMAError, first_line, require
 from sma._utils.files import write_atomically
 from sma.storage.state import State
 
-FORMAT = 2
+FORMAT = 3
 
 
 def save_snapshot(path: str | Path, kind: str, description: dict[str, Any], state: State) -> None:

@@ -67,16 +67,28 @@ def test_a_file_of_a_released_format_opens_whole_and_goes_on(tmp_path, name):
         assert memory.predict(inputs).tolist() == labels
 
 
+def closed(expected):
+    """As released, but that a shop is now shown nothing, and church is marked as religion."""
+    expected["privacy"]["categories"]["everything"]["audiences"] = None
+    for user in ("ann", "bob"):
+        for item in expected[user]["items"]:
+            if "church" in item["text"]:
+                item["sensitive"].insert(0, "religion")
+    return expected | {"shown": []}
+
+
 @pytest.mark.parametrize("name", released("talk", "locked"))
 def test_conversations_of_a_released_format_open_whole_and_go_on(tmp_path, name):
     key = KEY if "locked" in name else None
     path = shutil.copy(FORMATS / f"{name}.db", tmp_path)
     with ConversationMemory(path, read_only=True, key=key) as memory:
-        assert as_recorded(held(memory), recorded(name)) == recorded(name)
+        expected = closed(recorded(name))
+        assert as_recorded(held(memory), expected) == expected
     with ConversationMemory(path, key=key) as memory:
         said = daily(["I take insulin."])
         assert [memory.add(said, user) for user in ("ann", "bob")] == [["t9"], [None]]
-        assert [turn.sensitive for turn in memory.turns("ann")][2:4] == [("health",), ("faith",)]
+        marks = [turn.sensitive for turn in memory.turns("ann")]
+        assert marks[2:4] == [("health",), ("religion", "faith")]
         assert memory.audit("cleo")[-1].reason == "the whole user"
 
 

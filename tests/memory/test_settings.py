@@ -23,6 +23,7 @@ from sma.evaluation.options import read_options
 from sma.evaluation.reproduce import table_jobs
 from sma.evaluation.sweep import finished
 from sma.memory.settings import MemorySettings
+from sma.memory.stored import backend_of
 from sma.memory.stored_settings import upgraded
 from sma.storage.snapshot import load_snapshot
 from tests.helpers import assert_same_state, blobs
@@ -78,18 +79,20 @@ def test_format_1_is_given_a_value_for_every_setting():
     assert set(leaves(upgraded(described["settings"]))) == set(leaves(asdict(MemorySettings())))
 
 
-def test_a_stored_memory_becomes_format_2_only_when_it_is_written(tmp_path):
+@pytest.mark.parametrize("released", [1, 2])
+def test_a_stored_memory_takes_the_new_format_only_when_it_is_written(tmp_path, released):
     def version():
         with closing(sqlite3.connect(path)) as connection:
             return connection.execute("PRAGMA user_version").fetchone()[0]
 
-    path = shutil.copy(FORMATS / "1-table.db", tmp_path)
+    path = shutil.copy(FORMATS / f"{released}-table.db", tmp_path)
     with StoredMemory(path, period=30) as memory:
         memory.predict([[0, 0]])
-    assert version() == 1
+    assert version() == released
     with StoredMemory(path) as memory:
         memory.consolidate()
-    assert version() == 2
+    assert version() == 3
+    assert backend_of(memory).settings.readout.frequencies == "equal"
     with pytest.raises(SMAError, match="made with gnn=rivalry"):
         StoredMemory(path, gnn="torch_geometric.nn:GCNConv")
 

@@ -163,7 +163,7 @@ def run_sql(path, statement):
         (lambda path: path.write_text("text,label\n" * 99), "not an SMA memory"),
         (lambda path: path.write_text("x"), "not an SMA memory"),
         (lambda path: (path.unlink(), run_sql(path, "CREATE TABLE t (x)")), "not an SMA memory"),
-        (lambda path: run_sql(path, "PRAGMA user_version = 3"), "has format 3"),
+        (lambda path: run_sql(path, "PRAGMA user_version = 4"), "has format 4"),
         (lambda path: run_sql(path, "UPDATE episodes SET vector = x'00'"), "damaged"),
         (lambda path: run_sql(path, "DELETE FROM arrays WHERE name = 'shape'"), "damaged"),
         (lambda path: run_sql(path, "DROP TABLE nodes"), "damaged"),
