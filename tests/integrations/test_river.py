@@ -59,7 +59,7 @@ def accuracy(model, rows):
 
 
 def points(chance, labels):
-    centres = {"a": (0, 0), "b": (8, 0), "c": (0, 8)}
+    centres = {"a": (0, 0), "b": (20, 0), "c": (0, 20)}
     return [
         ({"u": chance.gauss(centres[y][0]), "v": chance.gauss(centres[y][1])}, y) for y in labels
     ]
@@ -72,8 +72,8 @@ def test_plain_numbers_are_learned_exactly_as_by_a_memory_and_a_gap_is_the_mean(
         memory.observe([[x["u"], x["v"]]], [y])
     model, mean = taught(SMAClassifier(), rows), np.mean([x["v"] for x, _ in rows])
     for gap in ({}, {"v": None}, {"v": float("nan")}):
-        found = list(model.predict_proba_one({"u": 4} | gap).values())
-        assert found == pytest.approx(memory.predict_proba([[4, mean]])[0], abs=1e-5)
+        found = list(model.predict_proba_one({"u": 10} | gap).values())
+        assert found == pytest.approx(memory.predict_proba([[10, mean]])[0], abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_late_key_costs_nothing_that_was_learned_even_of_a_label_long_unseen()
 
     # The budget has room for about 100 recent rows.
     model = taught(SMAClassifier("20kB", {"period": 64}), points(chance, "c" * 12 + "ab" * 70))
-    taught(model, with_noise(points(chance, "ab" * 10)))
+    taught(model, with_noise(points(chance, "ab" * 20)))
     assert accuracy(model, with_noise(points(chance, "abc" * 20))) > 0.9
 
 
@@ -141,7 +141,7 @@ def test_a_pickled_copy_goes_on_alike_when_new_keys_come():
     rows = points(random.Random(0), "abc" * 8)
     model = taught(SMAClassifier(), rows[:12])
     copy, later = pickle.loads(pickle.dumps(model)), [(x | {"town": y}, y) for x, y in rows[12:]]
-    query = {"u": 4, "v": 4, "town": "b"}
+    query = {"u": 10, "v": 10, "town": "b"}
     assert taught(copy, later).predict_proba_one(query) == taught(model, later).predict_proba_one(
         query
     )

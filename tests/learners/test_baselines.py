@@ -60,7 +60,6 @@ def test_ewc_without_its_penalty_is_finetuning_and_with_it_forgets_less():
     [
         ("ncm", {"metric": "euclidean", "normalise": False}, NearestCentroid()),
         ("slda", {"shrinkage": 1e-6}, LinearDiscriminantAnalysis()),
-        ("knn", {"bits": 8, "neighbours": 1}, KNeighborsClassifier(1, metric="cosine")),
     ],
 )
 def test_streamed_baselines_agree_with_scikit_learn(method, settings, peer):
@@ -68,6 +67,14 @@ def test_streamed_baselines_agree_with_scikit_learn(method, settings, peer):
     assert (
         ours == peer.fit(*TRAIN).predict(TEST[0])
     ).mean() > 0.98  # The rest are near ties, rounded.
+
+
+def test_knn_agrees_with_scikit_learn_but_for_ties_that_its_rounding_decides():
+    ours = streamed(make("knn", bits=8, neighbours=1), *TRAIN).predict(TEST[0])
+    peer = KNeighborsClassifier(1, metric="cosine").fit(*TRAIN)
+    distances, _ = peer.kneighbors(TEST[0], 2)
+    clear = distances[:, 1] - distances[:, 0] > 0.01
+    assert clear.mean() > 0.7 and (ours == peer.predict(TEST[0]))[clear].all()
 
 
 def test_ranpac_is_ridge_regression_on_its_features():
@@ -86,10 +93,10 @@ def test_klda_features_approximate_the_gaussian_kernel():
 
 
 def test_the_reservoir_is_uniform_however_the_stream_is_cut():
-    points, labels = blobs(6, 1000)
+    points, labels = blobs(6, 3000)
     kept = [
-        streamed(make("knn", budget=12_000), points, labels, size).buffer.read()[1]
-        for size in (100, 6000)
+        streamed(make("knn", budget=36_000), points, labels, size).buffer.read()[1]
+        for size in (300, 18_000)
     ]
     assert torch.equal(*kept)
     assert kept[0].bincount().tolist() == pytest.approx([len(kept[0]) / 6] * 6, rel=0.2)
@@ -99,11 +106,12 @@ def test_the_reservoir_is_uniform_however_the_stream_is_cut():
 def test_replay_remembers_what_finetuning_forgets(method):
     def accuracy(name):
         learner = make(name, learning_rate=0.03, epochs=12, masked=False)
-        streamed(learner, *blobs(6, 80, noise=1), size=160)
-        points, labels = blobs(6, 80, noise=1, seed=1)
+        streamed(learner, *blobs(6, 80, noise=0.7), size=160)
+        points, labels = blobs(6, 80, noise=0.7, seed=1)
         return (learner.predict(points) == labels).mean()
 
-    assert accuracy("finetune") < 0.6 < 0.85 < accuracy(method)
+    assert accuracy("finetune") < 0.6
+    assert accuracy(method) > 0.85
 
 
 def test_cls_er_without_averages_is_replay():

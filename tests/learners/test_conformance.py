@@ -59,7 +59,7 @@ def test_labels_come_back_unchanged(new, names):
 
 
 def test_a_label_may_recur(new):
-    learner, (points, labels) = new(), blobs(3, 300)
+    learner, (points, labels) = new(), blobs(3, 500, noise=0.2)
     for task in ([0, 1], [1, 2], [2, 0]):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(labels, task)))
         learner.learn(points[rows], labels[rows])

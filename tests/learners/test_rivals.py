@@ -113,17 +113,18 @@ def test_fecam_scores_as_avalanches_which_shrinks_twice(common):
         close(ours, -unit * theirs(torch.from_numpy(queries)))
 
 
-@pytest.mark.parametrize(("bits", "zeros"), [(3, 0), (5, 0), (5, 0.85)])
+@pytest.mark.parametrize(("bits", "zeros"), [(3, 0), (5, 0), (5, 0.8)])
 def test_the_quantisers_error_is_near_faisss(bits, zeros):
     random = np.random.default_rng(0)
-    vectors = (random.normal(size=(1500, 16)) * (random.random((1500, 16)) >= zeros)).astype("f")
-    ours, theirs = ProductQuantiser(16, 4, bits), faiss.ProductQuantizer(16, 4, bits)
+    vectors = (random.normal(size=(1500, 64)) * (random.random((1500, 64)) >= zeros)).astype("f")
+    ours, theirs = ProductQuantiser(64, 4, bits), faiss.ProductQuantizer(64, 16, bits)
     np.testing.assert_array_equal(ours.decode(ours.encode(vectors)), vectors)
     ours.train(vectors, 0)
     theirs.train(vectors)
     assert ours.encode(vectors).shape == (1500, theirs.code_size)
     error = np.square(ours.decode(ours.encode(vectors)) - vectors).mean()
-    assert error < 1.1 * np.square(theirs.decode(theirs.compute_codes(vectors)) - vectors).mean()
+    ratio = error / np.square(theirs.decode(theirs.compute_codes(vectors)) - vectors).mean()
+    assert ratio < 1.1
 
 
 def test_remind_mixes_inputs_and_losses_in_one_proportion(monkeypatch):

@@ -118,7 +118,7 @@ def test_with_little_noise_it_finds_what_lda_does_and_knows_how_sure_to_be(tmp_p
     labels = random.integers(2, size=8000)
     factors = random.standard_normal((8000, 2)) + np.outer(2 * labels, [0, 1])
     inputs = factors @ [[1, 1], [0.1, -0.1]]  # Class means get under 60%, and Bayes' rule 84%.
-    released(tmp_path / "a", (inputs[:4000], labels[:4000]), labels=[0, 1])
+    released(tmp_path / "a", (inputs[:4000], labels[:4000]), 100, labels=[0, 1])
     with StoredMemory(tmp_path / "a") as release:
         chances = release.predict_proba(inputs[4000:])
     right = np.mean(chances.argmax(1) == labels[4000:])
