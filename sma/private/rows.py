@@ -120,7 +120,7 @@ def _held(core: ClassifierCore | None, intake: Intake) -> Parsed:
     bank = core.bank
     rows = np.flatnonzero(bank["label"])
     # Forgetting, re-teaching and any rule may let one row decide which others go.
-    whole = len(bank) == bank.last_id and not core.evictions
+    whole = len(bank) == bank.last_id and not core.evictions and not bank["aside"].any()
     require(whole, f"This memory has forgotten, replaced or erased some rows, {needs}")
     # A merge can bring concepts without their episodes.
     seen = core.graph.nodes["count"][core.graph.labelled_rows].sum()
