@@ -19,7 +19,6 @@ _LARGEST = 1e15
 _LEAST_WIDTH = 16
 _MOST_TIMES = 10  # A larger whole number is more likely a measurement than a word's count.
 _USUAL_SHARE, _USUAL_ROWS = 2 / 3, 8  # A key that comes this often is meant to be in every row.
-_COMMON_SHARE, _MILESTONES = 1 / 8, (1, 2, 4, 8, 16, 32, 64)
 
 
 def values_of(features: Mapping[Any, Any]) -> Values:
@@ -108,15 +107,6 @@ class Columns:
                 # A large number would drown the others in its column.
                 vector[place] += sign * (value if abs(value) <= 1 else math.asinh(value))
         return vector
-
-    def has_news(self, values: Values) -> bool:
-        """Whether these, once learned, have doubled what is known of a late and common key."""
-        for key in values.keys() & self._columns.keys():
-            column = self._columns[key]
-            common = _COMMON_SHARE * (self._rows - column.since) <= column.count
-            if column.since and common and column.count in _MILESTONES:
-                return True
-        return False
 
     def _new_keys(self, values: Values) -> list[Hashable]:
         """Sorted, since the order within a dictionary means nothing."""

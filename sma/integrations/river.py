@@ -79,9 +79,6 @@ class SMAClassifier(Classifier):
         classes = self._classes if y in self._classes else [*self._classes, y]
         self.memory.observe(vector[None], [classes.index(y)])
         self._classes = classes
-        # Until it next consolidates, the memory takes a new column never to vary within a class.
-        if self._columns.has_news(values) and self.memory.sizes()["consolidations"]:
-            self.memory.consolidate()
         self._recent.add(vector, classes.index(y))
         if not self._columns.can_grow:
             self._recent.clear()
