@@ -293,7 +293,9 @@ def export(
     """Write a graph-only memory that is differentially private for each example.
 
     \b
-    data.label=COLUMN    how to read the rows; also data.decimal=, data.encoding=
+    data.label=COLUMN    how to read the rows, of which nothing is guessed; also
+                         data.format=, data.decimal=, data.encoding=, data.multiline=
+    data.numbers=[A,B]   columns to use instead of MEMORY's; also data.texts=, data.categories=
     """  # fmt: skip
     from sma.cli import releases
 

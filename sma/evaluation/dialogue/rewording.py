@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from sma.dialogue.models.llm import LLM, faithful
+from sma.encoders.checkpoints import Checkpoint, with_vocabulary
 from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
 from sma.evaluation.dialogue.judgement import held_out
 from sma.evaluation.dialogue.metrics import cited
@@ -27,14 +28,24 @@ class _Local(LLM):
         return str(output["generated_text"][-1]["content"]).strip() or " "
 
 
+def _pipeline(task: Any, kind: Any, name: str) -> Any:
+    from transformers import AutoTokenizer, pipeline
+
+    def load(**loading: Any) -> Any:
+        network = kind.from_pretrained(name, **loading)
+        tokenizer = with_vocabulary(AutoTokenizer.from_pretrained(name, **loading))
+        return pipeline(task, network, tokenizer=tokenizer, device="cpu")
+
+    return Checkpoint(name, load, "a machine that reaches the hub").loaded
+
+
 def false_recall(study: Study) -> Iterator[Run]:
     """Of the first fact in each context. It is reworded once recalled, as only those count."""
-    from transformers import logging, pipeline
+    from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, logging
 
     logging.set_verbosity_error()
-    place: dict[str, Any] = {"device": "cpu", "dtype": "float32"}
-    reword = cache(_Local(pipeline("text-generation", WRITER, **place)).reworded)
-    judge: Any = pipeline("text-classification", JUDGE, **place)
+    reword = cache(_Local(_pipeline("text-generation", AutoModelForCausalLM, WRITER)).reworded)
+    judge = _pipeline("text-classification", AutoModelForSequenceClassification, JUDGE)
 
     @cache
     def unsupported(fact: str, turn: str) -> bool:
