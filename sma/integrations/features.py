@@ -61,10 +61,6 @@ class Columns:
         self._spare, self._first_width, self._rows = spare, 0, 0
         self._columns: dict[Hashable, _Column] = {}
 
-    @property
-    def can_grow(self) -> bool:
-        return self.width < self._first_width + self._spare
-
     def width_for(self, values: Values) -> int:
         """What `width` becomes on learning these."""
         needed = len(self._columns) + len(self._new_keys(values))

@@ -118,10 +118,10 @@ def test_a_late_key_costs_nothing_that_was_learned_even_of_a_label_long_unseen()
     def with_noise(rows):
         return [(x | {"noise": chance.random()}, y) for x, y in rows]
 
-    # The budget has room for about 100 recent rows.
     model = taught(SMAClassifier("20kB", {"period": 64}), points(chance, "c" * 12 + "ab" * 70))
     taught(model, with_noise(points(chance, "ab" * 20)))
     assert accuracy(model, with_noise(points(chance, "abc" * 20))) > 0.9
+    assert model.memory.sizes()["episodes"] == 12 + 140 + 40
 
 
 def test_thousands_of_keys_fit_in_the_budget_and_the_last_to_come_still_counts():
