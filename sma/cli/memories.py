@@ -68,7 +68,7 @@ def learn(path: Path, file: Path, arguments: Sequence[str], skip: int, unlabelle
             with backend_of(memory).changing():
                 observe_part(memory, batch[given], own[given], start, last and given.all())
                 if not given.all():
-                    observe_part(memory, batch[~given], None, start + given.sum(), last)
+                    observe_part(memory, batch[~given], None, start + int(given.sum()), last)
             print(f"Stored {start + len(batch)} of {len(records)} rows.", flush=True)
         memory.consolidate()
         sizes, known = memory.sizes(), len(memory.labels)

@@ -80,7 +80,8 @@ class Reconsolidate:
         if now // self.every > before // self.every:
             # The highest power of two of which the count of windows has passed a multiple.
             doublings = (now // self.window ^ before // self.window).bit_length()
-            self._look(context, first_id, min(2 ** max(doublings - 1, 0), self.longest))
+            for span in sorted({1, min(2 ** max(doublings - 1, 0), self.longest)}):
+                self._look(context, first_id, span)
 
     @torch.no_grad()
     def _look(self, context: Context, first_id: int, span: int) -> None:

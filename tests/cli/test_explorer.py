@@ -110,8 +110,8 @@ def test_the_bytes_are_those_in_the_file(stored, explore):
     rows = query(stored, sums.replace("text_bytes", "coalesce(length(CAST(text AS BLOB)), 0)"))
     _, count, vectors, texts = np.sum(rows, axis=0)
     assert (parts["Episodes' vectors"], parts["Episodes' texts"]) == (vectors, texts)
-    # Besides its rows, a table has one to three counters of 8 bytes.
-    each = (parts["Episodes' ids and counts"] - 24) / count
+    # Besides its rows, a table has counters of 8 bytes. The bank has five.
+    each = (parts["Episodes' ids and counts"] - 40) / count
     for label, count, vectors, texts in rows:
         assert data["labels"][label]["bytes"][:2] == [vectors + each * count, texts]
     graph = parts["Concepts and descriptions"] + parts["Edges"] + parts["Residuals"] - 16 - 8 - 16

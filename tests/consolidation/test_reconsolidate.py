@@ -71,6 +71,16 @@ def test_what_a_file_contradicts_is_set_aside_unless_it_is_pinned(in_order):
     assert sum(concepts) <= 1400 - expected.sum()
 
 
+@pytest.mark.parametrize("earlier", [600, 1000, 2000])
+@pytest.mark.parametrize("later", [100, 300])
+def test_one_later_batch_is_enough_wherever_it_falls(earlier, later):
+    points, labels = clusters(earlier + later + 200, labels=3)
+    memory = SyntheticMemory()
+    memory.observe(points[:earlier], labels[:earlier])
+    memory.observe(points[earlier:-200], swapped(labels[earlier:-200]))
+    assert (memory.predict(points[-200:]) == swapped(labels[-200:])).mean() > 0.95
+
+
 def test_a_meaning_that_recurs_brings_its_episodes_back():
     points, labels = clusters(2200)
     given = np.concatenate([labels[:1000], swapped(labels[1000:1800]), labels[1800:]])

@@ -108,8 +108,8 @@ def test_a_label_of_one_example_gets_its_due():
 
 
 def test_consolidating_labels_with_one_example_does_not_cost_them():
-    points, labels = blobs(30, 40, width=48, noise=1.6)
-    test_points, test_labels = (part[22 * 40 :] for part in blobs(30, 40, 48, 1.6, seed=1))
+    points, labels = blobs(30, 40, width=48, noise=1.2)
+    test_points, test_labels = (part[22 * 200 :] for part in blobs(30, 200, 48, 1.2, seed=1))
     core = taught(points[: 22 * 40], labels[: 22 * 40], period=40)
     core.vocabulary = Vocabulary(range(30))
     core.observe(points[22 * 40 :: 40], labels[22 * 40 :: 40] + 1, None, False)

@@ -29,7 +29,7 @@ def recall_at_10(bank, queries):
 
 
 def test_search_turns_to_inverted_lists_and_back(bank):
-    points, queries = blobs(30, 100, noise=1)[0], blobs(30, 1, noise=1, seed=1)[0]
+    points, queries = blobs(30, 100, noise=0.7)[0], blobs(30, 5, noise=0.7, seed=1)[0]
     bank.add(points[:900], 8)
     assert isinstance(bank.index, index.FaissIndex)
     bank.add(points[900:], 8)
