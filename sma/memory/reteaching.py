@@ -46,6 +46,17 @@ def is_mixed(contradicts: Array) -> bool:
     return bool(fewer >= max(_MIXED * len(contradicts), _TELLING))
 
 
+def _is_copy(earlier: Array) -> bool:
+    """Whether a batch is a file that is taught again, whole or in its old order.
+
+    `earlier` [n] has the row of the bank that each of its rows repeats, or -1.
+    """
+    known = earlier >= 0
+    in_order = known[:-1] & (np.diff(earlier) == 1)
+    whole = known.mean() >= 1 - _MIXED
+    return bool(known.sum() >= _TELLING and (whole or in_order.sum() >= known.sum() / 2))
+
+
 def teach(
     core: ClassifierCore,
     inputs: Array,
@@ -91,10 +102,11 @@ def _settle(
     split |= inputs_with(same_batch & ~agrees)
     opposed, novel = inputs_with(in_force & ~agrees), ~inputs_with(in_force & agrees)
 
-    # No correction explains equal rows in one batch, or a label that returns. A long batch that
-    # repeats earlier ones may be a file that is taught again.
-    returns = opposed & inputs_with(agrees)
-    repeated = inputs_with(agrees & (same_batch | (len(labels) < _TELLING)))
+    # No correction explains equal rows in one batch, a label that returns, or scattered repeats.
+    latest = np.full(len(firsts), -1)
+    np.maximum.at(latest, owners, rows)
+    by_chance = is_ordinary(chance_repeats(core), bank.last_id) or not _is_copy(latest[input_of])
+    repeated, returns = inputs_with(agrees & by_chance), opposed & inputs_with(agrees)
     if repeats := len(labels) - len(firsts) + repeated.sum() + returns[owners].sum():
         state["rows"] = np.array([chance_repeats(core) + repeats])
     ordinary = is_ordinary(chance_repeats(core), bank.last_id + len(labels))

@@ -67,6 +67,25 @@ def test_a_whole_file_may_be_taught_again_with_a_few_labels_put_right():
     np.testing.assert_array_equal(memory.predict(points), right)
 
 
+def test_a_file_that_has_grown_may_be_taught_again_with_a_few_labels_put_right():
+    points, labels = blobs(4)
+    memory, right = SyntheticMemory(), labels.copy()
+    right[:3] = 2
+    memory.observe(points[:80], labels[:80])
+    memory.observe(points, right)
+    np.testing.assert_array_equal(memory.predict(points), right)
+
+
+def test_repeats_that_are_scattered_over_small_batches_are_votes():
+    random = np.random.default_rng(0)
+    rows = random.integers(0, 3, (900, 6)).astype(float)
+    labels = (rows[:, 0] + random.normal(size=900) > 1).astype(int)
+    memory = SyntheticMemory(rules=["abstract"])
+    for batch in np.split(np.arange(900), 75):
+        memory.observe(rows[batch], labels[batch])
+    assert memory.sizes().get("set_aside", 0) < 15
+
+
 @pytest.mark.parametrize("batch", [1, 50])
 def test_in_a_discrete_table_the_majority_of_equal_rows_wins(batch):
     random = np.random.default_rng(0)
