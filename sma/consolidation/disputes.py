@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import ks_2samp
 
 from sma.episodic.bank import EpisodicBank
 from sma.semantic.witnesses import Witnesses
@@ -14,7 +13,7 @@ from sma.storage.table import CHUNK
 _TAIL = 0.05  # The share of one side's episodes that lie too far out to vouch for the other's.
 _SAMPLE = 100  # Episodes that show where that tail begins.
 _RIVAL = 1 / 8  # Of a label's wins, the least that it must have from another to have ousted it.
-_MOST = 0.8
+_MOST = 0.8  # The least share that counts as nearly all.
 _SELDOM = 0.1  # A label with less than this part of its old share has not come lately.
 _SWITCHES = 4  # Between labels, the fewest in a stream that is not sorted.
 _SHIFT, _LEVEL = 0.1, 0.001  # The least Kolmogorov distance that tells samples apart, and its test.
@@ -82,6 +81,8 @@ class Dispute:
     @cached_property
     def _same_inputs(self) -> bool:
         """Whether no column is spread otherwise than it was, among the labels of the old."""
+        from scipy.stats import ks_2samp  # It is slow to import, and seldom needed.
+
         now = self.new.points[np.isin(self.new.labels, self.old.labels)]
         test = ks_2samp(self.old.points, now, method="asymp")
         return not ((test.statistic > _SHIFT) & (test.pvalue < _LEVEL / now.shape[1])).any()

@@ -71,12 +71,16 @@ class Reconsolidate:
 
     def __call__(self, context: Context) -> None:
         """Only on request: a consolidation that falls due may be in the middle of a batch."""
-        if context.requested and context.bank.last_id % self.every:
-            self._look(context, context.bank.last_id + 1, 1)
+        bank = context.bank
+        heard_whole = context.state.get("batch_end", [0])[0] == bank.last_id
+        if context.requested and bank["label"][bank.pending].any() and not heard_whole:
+            self._look(context, bank.last_id + 1, 1)
 
     def after_batch(self, context: Context, first_id: int) -> None:
         """The batch has the episodes from this id on."""
         before, now = first_id - 1, context.bank.last_id
+        if now - before > self.every:
+            context.state["batch_end"] = np.array([now], dtype=float)
         if now // self.every > before // self.every:
             # The highest power of two of which the count of windows has passed a multiple.
             doublings = (now // self.window ^ before // self.window).bit_length()
@@ -152,17 +156,18 @@ class Reconsolidate:
         probes = np.isin(old.labels, asked.labels)
         before = 1 - credit[probes] * (old.on(old.at(probes)).labels == old.labels[probes])
         gains, starts = {}, {}
+        long_batch = bank.last_id - first_id >= self.every  # No change lies within one.
         for label in np.unique(old.labels[probes]):
             rows = asked.rows[asked.labels == label]
             ratios = rise(before[old.labels[probes] == label], mistaken[asked.labels == label])
-            if bank.last_id - first_id >= self.every:  # No change lies within a batch.
+            if long_batch:
                 ratios = ratios[: bank["id"][rows].searchsorted(first_id) + 1]
             gains[label], starts[label] = ratios.max(), rows[ratios.argmax()]
 
         if max(gains.values(), default=0) >= self.evidence:
             risen = [label for label in gains if gains[label] >= self.evidence / 2]
             start = np.quantile([starts[label] for label in risen], 0.5, method="lower")
-            if bank.last_id - first_id >= self.every:
+            if long_batch:
                 start = min(start, bank["id"].searchsorted(first_id))
             if len((since := new.at(new.rows >= start)).rows) >= _FEWEST:
                 dispute = Dispute(old, since, new.labels)

@@ -112,6 +112,8 @@ class ClassifierCore(Core[Model]):
 
     def end_batch(self, first_id: int) -> None:
         """The episodes from this id on were one batch, which can be judged only as a whole."""
+        if not self.bank["label"][self.bank["id"].searchsorted(first_id) :].any():
+            return
         self._outdate()
         self.bank.note_batch(first_id)
         if isinstance(rule := self.rules.get("reconsolidate"), Reconsolidate):

@@ -120,6 +120,15 @@ def test_the_order_within_one_batch_shows_no_change():
     assert "set_aside" not in memory.sizes()
 
 
+def test_nor_does_the_order_within_a_short_file_that_is_then_consolidated():
+    points, labels = clusters(1000, width=8, labels=2)
+    memory = SyntheticMemory()
+    memory.observe(points[:800], labels[:800])
+    memory.observe(points[800:], np.concatenate([labels[800:980], swapped(labels[980:])]))
+    memory.consolidate()
+    assert "set_aside" not in memory.sizes()
+
+
 def stationary(shape, random, count=1500):
     """Labels that overlap, on a border that never moves."""
     if shape == "blobs":

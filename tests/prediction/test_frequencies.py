@@ -35,6 +35,9 @@ def test_a_new_label_with_few_examples_is_found_as_if_it_were_as_common(shots):
         memory = SyntheticMemory(**settings)
         memory.observe(points[labels < 5], labels[labels < 5])
         memory.observe(points[-shots:], labels[-shots:])
+        memory.observe(
+            blobs(5, 80, noise=1.2, seed=2)[0]
+        )  # Rows with no label take none of its time.
         found.append((memory.predict(asked) == 5).mean())
     assert found[0] > found[1] - 0.05 > 0.3
 
