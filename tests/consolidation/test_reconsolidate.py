@@ -124,7 +124,7 @@ def test_nor_does_the_order_within_a_short_file_that_is_then_consolidated():
     points, labels = clusters(1000, width=8, labels=2)
     memory = SyntheticMemory()
     memory.observe(points[:800], labels[:800])
-    memory.observe(points[800:], np.concatenate([labels[800:980], swapped(labels[980:])]))
+    memory.observe(points[800:], np.concatenate([labels[800:930], swapped(labels[930:])]))
     memory.consolidate()
     assert "set_aside" not in memory.sizes()
 
