@@ -17,9 +17,8 @@ from sma.storage.texts import TextTable
 from sma.storage.vectors import VectorTable
 
 KEPT_BACK = 0.25  # The part of the episodes, by their lots, that is kept back to test the readout.
-REPLACED = (
-    1  # In the column `aside`. Each higher mark is for what one change of meaning has ousted.
-)
+# In the column `aside`. Each higher mark is for what one change of meaning has ousted.
+REPLACED = 1
 
 _SMALL_BATCH, _LARGE_BATCH = 64, 256
 

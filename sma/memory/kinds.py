@@ -43,7 +43,7 @@ class Kind(NamedTuple):
         core, own = self.core, self.core.vocabulary
         for chunk in np.split(vectors, range(_QUERY_CHUNK, len(vectors), _QUERY_CHUNK)):
             chances = core.view.label_probabilities(core.model.embed(chunk), len(own))
-            if names is not None and names.labels != own.labels:
+            if names is not None and names is not own:
                 columns = own.extended(names.labels).numbers(names.labels)
                 chances = np.pad(chances, ((0, 0), (0, 1)))[:, np.minimum(columns, len(own))]
             yield chances
@@ -95,8 +95,8 @@ def share(budget: int, cores: Sequence[ClassifierCore], floors: Sequence[int]) -
 
 
 def used_labels(core: ClassifierCore, rows: Array | slice = ALL_ROWS) -> set[Label]:
-    numbers = np.union1d(core.bank["label"][rows], core.graph.nodes["label"])
-    return {core.vocabulary.labels[number - 1] for number in numbers if number}
+    uses = np.bincount(np.concatenate([core.bank["label"][rows], core.graph.nodes["label"]]))
+    return {core.vocabulary.labels[number] for number in np.flatnonzero(uses[1:])}
 
 
 def known_labels(kinds: Sequence[Kind]) -> list[Label]:

@@ -178,7 +178,9 @@ class SyntheticMemory:
         batch, kind = self._encode(inputs)
         if kind is None:
             return np.zeros((len(batch.vectors), 0), dtype=np.float32)
-        everyone = Vocabulary(kinds.known_labels(self._backend.kinds))
+        everyone = self._backend.kinds[0].core.vocabulary
+        if (known := kinds.known_labels(self._backend.kinds)) != everyone.labels:
+            everyone = Vocabulary(known)
         return np.concatenate(list(kind.probabilities(batch.vectors, everyone)))
 
     def strangeness(self, inputs: Any) -> Array:
