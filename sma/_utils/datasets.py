@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
+from sma._utils.arrays import checked_labels
 from sma._utils.errors import require
-from sma._utils.tensors import checked_labels
 
 
 def unpacked(data: Any, labels: Any = None) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sma._utils.tensors import rank_in_group
+from sma._utils.arrays import rank_in_group
 from sma.benchmarks.stream import Stream, Task
 from sma.data.dataset import concatenate
 from sma.storage.state import Array

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import chdtri, xlogy
 
-from sma._utils.tensors import group_means, group_sums, squared_distances
+from sma._utils.arrays import group_means, group_sums
+from sma._utils.tensors import squared_distances
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import SemanticGraph
 from sma.semantic.witnesses import Witnesses

@@ -8,8 +8,8 @@ from typing import Any, Generic, Protocol
 import numpy as np
 from typing_extensions import TypeVar
 
+from sma._utils.arrays import as_floats
 from sma._utils.errors import SMAError, require
-from sma._utils.tensors import as_floats
 from sma.episodic.bank import EpisodicBank
 from sma.prediction.model import Model
 from sma.prediction.view import View

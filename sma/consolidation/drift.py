@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sma._utils.arrays import group_means, rank_in_group
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import descend, group_means, rank_in_group, squared_distances
+from sma._utils.tensors import descend, squared_distances
 from sma.consolidation.context import Context
 from sma.consolidation.sampling import choose
 from sma.encoders.networks import distort, image_shape

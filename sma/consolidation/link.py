@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sma._utils.tensors import rank_in_group, squared_distances
+from sma._utils.arrays import rank_in_group
+from sma._utils.tensors import squared_distances
 from sma.consolidation.context import Context
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, SIMILAR, SemanticGraph

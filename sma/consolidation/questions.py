@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sma._utils.tensors import group_sums, rank_in_group
+from sma._utils.arrays import group_sums, rank_in_group
 from sma.consolidation.context import Context
 from sma.episodic.bank import KEPT_BACK
 from sma.prediction.evidence import Labels

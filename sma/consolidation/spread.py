@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
 
+from sma._utils.arrays import group_means, rank_in_group
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import group_means, rank_in_group, squared_distances
+from sma._utils.tensors import squared_distances
 from sma.consolidation.context import Context
 from sma.prediction.view import View
 from sma.semantic.graph import INFERRED

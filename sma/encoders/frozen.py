@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from sma._utils.arrays import seeded
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
-from sma._utils.tensors import learning_device, seeded
+from sma._utils.tensors import learning_device
 from sma.encoders.cache import cached_vectors
 from sma.encoders.hashing import HashingEncoder
 from sma.encoders.own import OwnEncoder

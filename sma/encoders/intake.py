@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sma._utils.arrays import checked_inputs, checked_labels
 from sma._utils.errors import SMAError, require
 from sma._utils.plugins import Offered
-from sma._utils.tensors import checked_inputs, checked_labels
 from sma.encoders.frozen import ENCODERS, Encoder, as_first_released, build_encoder
 from sma.encoders.languages import text_encoder_for, unreadable_note
 from sma.encoders.layout import Layout, Records

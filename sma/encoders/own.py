@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from sma._utils.arrays import checked_inputs
 from sma._utils.errors import located, require
 from sma._utils.names import code_digests, short_name
-from sma._utils.tensors import checked_inputs
 
 _BATCH = 256
 _CALLING = RLock()  # Threads share an encoder, and a user's may not expect that.

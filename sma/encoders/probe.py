@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sma._utils.arrays import fixed_chance
 from sma._utils.errors import require
-from sma._utils.tensors import fixed_chance
 from sma.encoders.own import OwnEncoder
 from sma.encoders.pretrained import ImageEncoder, JointEncoder
 from sma.encoders.sentences import ROLES, in_role

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from sma._utils.tensors import fixed_chance
+from sma._utils.arrays import fixed_chance
 from sma.episodic.index import Index
 from sma.episodic.search import Search
 from sma.storage.codec import Codec, distortion

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sma._utils.tensors import descend, seeded
+from sma._utils.arrays import seeded
+from sma._utils.tensors import descend
 from sma.data.dataset import Examples
 from sma.learners.network import CosineHead
 

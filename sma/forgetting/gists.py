@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sma._utils.tensors import group_order
+from sma._utils.arrays import group_order
 from sma.episodic.bank import EpisodicBank
 from sma.forgetting.settings import ForgettingSettings
 from sma.storage.state import Array

@@ -6,8 +6,8 @@ first, let them fade.
 
 import numpy as np
 
+from sma._utils.arrays import fixed_chance
 from sma._utils.plugins import Registry
-from sma._utils.tensors import fixed_chance
 from sma.consolidation import Context
 from sma.episodic.bank import KEPT_BACK, EpisodicBank
 from sma.forgetting.settings import ForgettingSettings

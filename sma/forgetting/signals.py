@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sma._utils.arrays import fixed_chance, rank_in_group
 from sma._utils.plugins import Registry
-from sma._utils.tensors import fixed_chance, rank_in_group
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
 

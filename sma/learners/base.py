@@ -10,14 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sma._utils.arrays import checked_inputs, checked_labels, seeded
 from sma._utils.errors import DoesNotFit, require
-from sma._utils.tensors import (
-    checked_inputs,
-    checked_labels,
-    choose_device,
-    learning_device,
-    seeded,
-)
+from sma._utils.tensors import choose_device, learning_device
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.state import Array, Log, State, nest, part, state_bytes
 

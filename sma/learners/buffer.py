@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sma._utils.arrays import fixed_chance, rank_in_group
 from sma._utils.errors import DoesNotFit
-from sma._utils.tensors import fixed_chance, rank_in_group
 from sma.learners.base import Baseline, Setup
 from sma.storage.codec import MAX_BITS, ExactCodec, RangeCodec, RotatedCodec, codec_for
 from sma.storage.images import ImageTable

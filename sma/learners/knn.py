@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sma._utils.arrays import checked_inputs
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import checked_inputs
 from sma.learners.base import Baseline
 from sma.learners.buffer import Reservoir
 from sma.storage.labels import Label

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sma._utils.arrays import fixed_chance
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import fixed_chance
 from sma.learners.buffer import best_first
 from sma.learners.network import NetworkLearner, NetworkSettings
 from sma.learners.quantiser import ProductQuantiser

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from sma._utils.arrays import seeded
 from sma._utils.settings import within
-from sma._utils.tensors import seeded
 from sma.learners.buffer import Reservoir
 from sma.learners.finetune import JointSettings
 from sma.learners.network import NetworkLearner

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from sma._utils.arrays import seeded
 from sma._utils.errors import require
-from sma._utils.tensors import seeded
 from sma.consolidation.context import NO_IDS
 from sma.consolidation.reconsolidate import Reconsolidate
 from sma.consolidation.sampling import SAMPLERS

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from sma._utils.arrays import rank_in_group
 from sma._utils.errors import printable
-from sma._utils.tensors import rank_in_group
 from sma.memory import kinds
 from sma.memory.backend import Backend
 from sma.memory.footprint import bytes_by_label, bytes_by_part, row_bytes

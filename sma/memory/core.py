@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import torch
 
+from sma._utils.arrays import as_floats, seeded
 from sma._utils.errors import DoesNotFit, require
-from sma._utils.tensors import as_floats, seeded
 from sma.consolidation import Context
 from sma.consolidation.abstract import fit_capacity
 from sma.consolidation.context import NO_IDS

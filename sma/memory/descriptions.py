@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sma._utils.arrays import checked_labels
 from sma._utils.errors import SMAError, require
-from sma._utils.tensors import checked_labels
 from sma.memory.classifier import ClassifierCore
 from sma.semantic.graph import LABEL, PARENT
 from sma.semantic.knowledge import Knowledge, tidy

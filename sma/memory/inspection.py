@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from sma._utils.tensors import group_means
+from sma._utils.arrays import group_means
 from sma.episodic.index import new_index
 from sma.memory.classifier import ClassifierCore
 from sma.memory.descriptions import descriptions_of, parents_of

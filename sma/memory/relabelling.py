@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sma._utils.arrays import checked_labels
 from sma._utils.errors import require
-from sma._utils.tensors import checked_labels
 from sma.memory.classifier import ClassifierCore
 from sma.semantic.knowledge import tidy
 from sma.storage.labels import Label, Vocabulary

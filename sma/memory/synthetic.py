@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from sma._utils.arrays import checked_labels
 from sma._utils.datasets import unpacked
 from sma._utils.errors import SMAError, look_up, require
 from sma._utils.names import plugins_in
 from sma._utils.plugins import Offered
 from sma._utils.settings import fill, parse_budget
-from sma._utils.tensors import checked_labels, choose_device
+from sma._utils.tensors import choose_device
 from sma._utils.threads import synchronized
 from sma.consolidation.familiarity import strangeness, strangers
 from sma.encoders.kinds import KINDS, Intakes

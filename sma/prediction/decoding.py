@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sma._utils.tensors import fixed_chance, group_order
+from sma._utils.arrays import fixed_chance, group_order
 from sma.episodic.bank import EpisodicBank
 from sma.prediction.episodes import Episodes, Points
 from sma.prediction.model import Model

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sma._utils.tensors import group_means, rank_in_group
+from sma._utils.arrays import group_means, rank_in_group
 from sma.episodic.bank import EpisodicBank
 from sma.semantic.clusters import lie_apart
 from sma.semantic.concepts import Concepts

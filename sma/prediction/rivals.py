@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sma._utils.tensors import fixed_chance, squared_distances
+from sma._utils.arrays import fixed_chance
+from sma._utils.tensors import squared_distances
 from sma.prediction.episodes import FLOOR
 from sma.prediction.evidence import Labels
 from sma.semantic.graph import PARENT, SIMILAR, SemanticGraph

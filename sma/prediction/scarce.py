@@ -7,7 +7,8 @@ scarce label is compared with the rest on the one thing that all have: a centre.
 import numpy as np
 from torch import Tensor
 
-from sma._utils.tensors import group_sums, squared_distances
+from sma._utils.arrays import group_sums
+from sma._utils.tensors import squared_distances
 from sma.prediction.episodes import FLOOR
 from sma.prediction.evidence import Labels
 from sma.prediction.prior import Prior

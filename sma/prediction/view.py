@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sma._utils.arrays import group_order
 from sma._utils.errors import require
-from sma._utils.tensors import group_order
 from sma.episodic.bank import EpisodicBank
 from sma.prediction.corrections import corrected
 from sma.prediction.evidence import Labels

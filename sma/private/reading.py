@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from sma._utils.arrays import checked_inputs
 from sma._utils.errors import SMAError, first_line, plural, require
-from sma._utils.tensors import checked_inputs
 from sma.data.own.images import image_records, list_images
 from sma.data.own.options import DECIMAL_MARKS
 from sma.data.own.records import table_records

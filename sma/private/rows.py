@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sma._utils.arrays import checked_inputs, checked_labels
 from sma._utils.errors import SMAError, look_up, plural, require
-from sma._utils.tensors import checked_inputs, checked_labels
 from sma.data.own import read_records
 from sma.data.own.records import as_known
 from sma.encoders.intake import Intake

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sma._utils.tensors import group_sums, squared_distances
+from sma._utils.arrays import group_sums
+from sma._utils.tensors import squared_distances
 from sma.semantic.covariance import Covariance
 from sma.semantic.graph import SIMILAR, GraphSettings, SemanticGraph
 from sma.storage.state import Array

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sma._utils.tensors import rank_in_group
+from sma._utils.arrays import rank_in_group
 from sma.semantic.graph import INFERRED, LABEL, PARENT, SemanticGraph
 from sma.storage.state import Array
 

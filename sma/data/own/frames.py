@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from sma._utils.arrays import checked_inputs
 from sma._utils.errors import require
-from sma._utils.tensors import checked_inputs
 from sma.data.own.records import table_records, with_findings, with_text_encoder
 from sma.data.own.roles import fill_absent, infer_layout, is_prose, is_row_id, listed
 from sma.data.own.sheet import Cells, Sheet, numbered

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
+from sma._utils.arrays import rank_in_group
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import rank_in_group
 from sma.dialogue.rules.context import DialogueContext
 from sma.dialogue.rules.pairs import judged, likely_pairs
 from sma.dialogue.schema import REVISES, SAME, quote, statements

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from sma._utils.arrays import rank_in_group
 from sma._utils.settings import within
-from sma._utils.tensors import rank_in_group
 from sma.dialogue.models.features import sentence_features
 from sma.dialogue.models.inputs import stacked
 from sma.dialogue.models.reviser import PASTES, STATES, UNDOES

@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from sma._utils.tensors import descend, seeded
+from sma._utils.arrays import seeded
+from sma._utils.tensors import descend
 from sma.data.conversations.threads import Thread
 from sma.dialogue.models import reviser as r
 from sma.dialogue.text.anchors import ANCHORS, usual_cosine

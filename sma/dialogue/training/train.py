@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sma._utils.arrays import seeded
 from sma._utils.errors import look_up
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import descend, seeded
+from sma._utils.tensors import descend
 from sma.dialogue.models.policy import CHOICES, Policy
 from sma.dialogue.retrieval.candidates import PRIOR
 from sma.dialogue.training.examples import Example

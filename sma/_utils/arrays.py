@@ -1,0 +1,136 @@
+"""Seeds, sums by group, and the checks that arrays from outside must pass.
+
+Nothing here imports torch, which takes seconds. A tensor or a module can only come from a program
+that has imported it already.
+"""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sma._utils.errors import SMAError, first_line, require
+from sma._utils.limits import WIDEST_VECTOR
+
+_LARGEST = 1e15  # Sums of squares must stay finite in float32.
+
+
+def is_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def is_module(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+
+
+@contextmanager
+def seeded(*seed: int) -> Iterator[np.random.Generator]:
+    """Seed torch's CPU generator for one block, and leave the caller's as it was.
+
+    Randomness is drawn on the CPU whatever the device, and from counters that are saved anyway,
+    so no generator has a state to keep.
+    """
+    random = np.random.default_rng(seed)
+    torch_seed = int(random.integers(2**63))
+    if "torch" not in sys.modules:
+        yield random
+        return
+    generator = sys.modules["torch"].default_generator
+    before = generator.get_state()
+    generator.manual_seed(torch_seed)
+    try:
+        yield random
+    finally:
+        generator.set_state(before)
+
+
+def fixed_chance(ids: NDArray[Any], seed: int) -> NDArray[np.float64]:
+    """One uniform draw in (0, 1) for each id, the same whenever it is asked for (SplitMix64)."""
+    bits = (ids.astype(np.uint64) + np.uint64((seed << 32) % 2**64)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2**52
+
+
+def as_floats(values: Any) -> NDArray[np.float64]:
+    """Of an array, a list or a tensor on any device."""
+    return np.asarray(values.detach().cpu() if is_tensor(values) else values, dtype=float)
+
+
+def group_sums(
+    points: NDArray[np.float32], groups: NDArray[Any], count: int = 0
+) -> NDArray[np.float32]:
+    """The sum of `points` [n, d] in each of the `groups` [n], which are numbered from 0."""
+    size, count = len(groups), max(groups.max(initial=-1) + 1, count)
+    members = sparse.csc_array((np.ones(size, "f4"), groups, np.arange(size + 1)), (count, size))
+    return np.asarray(members @ points)
+
+
+def group_means(points: NDArray[np.float32], groups: NDArray[Any]) -> NDArray[np.float32]:
+    """Likewise the mean, of groups of which none is empty."""
+    return group_sums(points, groups) / np.bincount(groups).astype(np.float32)[:, None]
+
+
+def group_order(groups: NDArray[Any]) -> NDArray[np.int64]:
+    """A stable argsort of integers from 0 up. NumPy sorts narrow ones by radix, in linear time."""
+    return np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
+
+
+def rank_in_group(groups: NDArray[Any]) -> NDArray[np.int64]:
+    """For each element, how many earlier ones are in the same group."""
+    order, sizes = group_order(groups), np.bincount(groups)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks
+
+
+def checked_inputs(
+    inputs: Any, shape: tuple[int, ...] | None, precise: bool = False
+) -> NDArray[Any]:
+    """A batch of numbers as float32 [n, *shape], perhaps not copied. With no `shape`, any does.
+
+    With `precise`, numbers of 64 bits stay so.
+    """
+    if is_tensor(inputs):
+        inputs = inputs.detach().cpu().float()
+    try:
+        given = np.asarray(inputs)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"found {'text' if given.dtype.kind in 'US' else given.dtype}")
+        with np.errstate(over="ignore"):
+            array = np.require(
+                given,
+                np.float64 if precise and given.itemsize == 8 else np.float32,
+                ["C", "W", "A", "E"],
+            )
+    except (TypeError, ValueError) as error:
+        raise SMAError(f"Inputs must be an array of numbers ({first_line(error)}).") from error
+    if array.shape == (0,):
+        return array.reshape(0, *(shape or (1,)))
+    if array.ndim < 2 or 0 in array.shape[1:]:
+        raise SMAError(f"Inputs must be a batch of shape [n, width], not {list(array.shape)}.")
+    if (width := math.prod(array.shape[1:])) > WIDEST_VECTOR:
+        raise SMAError(f"Each input has {width:,} numbers, and the limit is {WIDEST_VECTOR:,}.")
+    if shape not in (None, array.shape[1:]):
+        raise SMAError(f"Each input must have the shape {shape}, not {array.shape[1:]}.")
+    if array.size and not (array.min() >= -_LARGEST and array.max() <= _LARGEST):
+        row = np.argwhere(~(np.abs(array) <= _LARGEST))[0, 0]
+        raise SMAError(f"Input {row} holds NaN, infinity or a value beyond {_LARGEST:g}.")
+    return array
+
+
+def checked_labels(labels: Any, count: int) -> list[str | int]:
+    """`count` labels as Python's own strings and integers."""
+    values = labels.tolist() if hasattr(labels, "tolist") else labels
+    require(isinstance(values, list | tuple | range), "Labels must be a list, one for each input.")
+    require(len(values) == count, f"There are {count} inputs but {len(values)} labels.")
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    for value in plain:
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            raise SMAError(f"Labels must be strings or integers, not {value!r}.")
+    return plain
