@@ -13,7 +13,7 @@ from sma.encoders.frozen import Remembering, build_encoder
 if __name__ == "__main__":
     torch.set_num_threads(1)  # Sums depend on it in their last digit.
     torch.set_flush_denormal(True)  # The moments of unused words' embeddings would slow each step.
-    encoder = Remembering(build_encoder("text", torch.device("cpu")))
+    encoder = Remembering(build_encoder("text", "cpu"))
     sources = written_threads(), list(invented_threads())
     for threads in sources:
         encoder.read(text for thread in threads for _, text in thread.lines)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
-import chardet
 import numpy as np
 import platformdirs
 import safetensors.numpy
@@ -89,6 +88,8 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> tuple[str
 
 def _guess_encoding(content: bytes) -> str:
     """From the lines that are not ASCII. A word or two say little, so Western wins a close call."""
+    import chardet
+
     telling = b"\n".join(line for line in content.splitlines() if not line.isascii())
     guesses = chardet.detect_all(
         telling, ignore_threshold=True, encoding_era=chardet.EncodingEra.MODERN_WEB

@@ -12,8 +12,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import PurePath
 from typing import Any
 
-from torch import nn
-
+from sma._utils.arrays import is_module
 from sma._utils.errors import SMAError, first_line, require, unknown
 from sma._utils.names import Plugin, name_of, short_name
 from sma._utils.settings import fill
@@ -61,13 +60,15 @@ class Registry:
     def settings(self, name: str, given: Any, prefix: str) -> dict[str, Any]:
         """All of its settings, as JSON holds them: its defaults, and over them those `given`."""
         require(isinstance(given, Mapping), f"{prefix} takes keys and values, not {given!r}.")
+        if not given and "argument" in self.supplied and self.is_built_in(name):
+            return {}  # Its argument is all that it takes, so it need not be imported yet.
         found = self.find(name)
         defaults = self._defaults(found)
         changed = _differing(given, defaults)
         if _has_fields(found):
             self._filled(found, changed, prefix)
         elif changed:
-            known = self._parameters(type(found) if isinstance(found, nn.Module) else found)
+            known = self._parameters(type(found) if is_module(found) else found)
             require(known, f"The {self.kind} {name} takes no settings.")
             if not any(each.kind is each.VAR_KEYWORD for each in known.values()):
                 for key in changed.keys() - known.keys():
@@ -89,7 +90,7 @@ class Registry:
         with self.blamed("build", name):
             if _has_fields(found):
                 return self._filled(found, changed, f"{self.kind}_settings")
-            if isinstance(found, nn.Module):
+            if is_module(found):
                 if not changed:
                     return deepcopy(found)
                 found = type(found)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sma._utils.devices import checked_device
 from sma._utils.errors import SMAError, look_up, require
 from sma._utils.names import code_digests, short_name
 from sma._utils.plugins import Registry
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import choose_device
 from sma.benchmarks.catalogue import BENCHMARKS, Benchmark
 from sma.benchmarks.drifting import DRIFTS, drifting
 from sma.benchmarks.harder import blurred, long_tailed, mislabelled, thinned, with_few_shots
@@ -206,4 +206,4 @@ def _load(benchmark: Benchmark, encoder: str, device: str, code: str) -> tuple[D
 
 @cache
 def _encoder(name: str, device: str, code: str) -> Encoder:
-    return build_encoder(name, choose_device(device))
+    return build_encoder(name, checked_device(device))

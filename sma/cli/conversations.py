@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
+from sma._utils.devices import checked_device
 from sma._utils.errors import printable, require
 from sma._utils.settings import fill
-from sma._utils.tensors import choose_device
 from sma.data.conversations.memora import load_memora
 from sma.dialogue import ConversationMemory, RewardModel
 from sma.dialogue.core import ERASED
@@ -129,7 +129,7 @@ def train_policy(path: Path, arguments: Sequence[str]) -> None:
     named = path.suffix == ".safetensors"
     require(named, f"A policy's file must end in .safetensors, and {path} does not.")
     reward = RewardModel.load(recipe.reward) if recipe.reward else None
-    encoder = Remembering(build_encoder(recipe.encoder, choose_device(recipe.device)))
+    encoder = Remembering(build_encoder(recipe.encoder, checked_device(recipe.device)))
     torch.set_num_threads(1)  # Sums depend on it in their last digit, and the policy with them.
     say("Encoding the conversations, which the first time takes a quarter of an hour on a CPU.")
     examples = open_examples(encoder, load_memora(), reward=reward)

@@ -12,7 +12,8 @@ from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend, squared_distances
 from sma.consolidation.context import Context
 from sma.consolidation.sampling import choose
-from sma.encoders.networks import distort, image_shape
+from sma.encoders.layers import distort
+from sma.encoders.networks import image_shape
 from sma.semantic.covariance import Covariance
 from sma.storage.state import Array
 from sma.storage.weights import training

@@ -82,7 +82,7 @@ class ConversationMemory(ItemControls, Listings):
         plugins: Sequence[Any] = (),
         **settings: Any,
     ) -> None:
-        intake = Intake(encoder, choose_device(device))
+        intake = Intake(encoder, str(choose_device(device)))
         textual = intake.kind in ("auto", "text", "hashing", "own")
         require(textual, f"Conversations need the encoder text or hashing, not {encoder}.")
         require(isinstance(plugins, list | tuple), "Give plugins as a list.")

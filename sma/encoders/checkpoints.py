@@ -1,25 +1,18 @@
 """Loading a model from the Hugging Face hub or a folder: all its weights, and none of its code."""
 
 import hashlib
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
-from unittest.mock import patch
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sma._utils.errors import SMAError, first_line, require
 
-_LOADING = threading.RLock()
 _HUB_SECONDS = 3
-# A model's config files can set these too, and so name attention code to fetch from the hub.
-_NO_FETCHED_CODE = {"attn_implementation": None, "use_kernels": False}
 
 
 class NotLoaded(SMAError):
@@ -53,9 +46,11 @@ class Checkpoint:
 
     @cached_property
     def loaded(self) -> Any:
+        from sma.encoders import loading
+
         try:
-            with _LOADING, _quietly(), _running_no_code(), self._voiding_missing():
-                return self._cached_or_fetched()
+            with loading.carefully(self._missing):
+                return self._cached_or_fetched(loading.without_telemetry())
         except SMAError:
             raise
         except Exception as error:  # The hub's clients raise a dozen unrelated types.
@@ -69,10 +64,9 @@ class Checkpoint:
                 f"Could not load the model {self.name!r} ({cause}): {advice}."
             ) from error
 
-    def _cached_or_fetched(self) -> Any:
+    def _cached_or_fetched(self, offline: AbstractContextManager[Any]) -> Any:
         try:
-            # The hub's client would call it for telemetry even when told to use only the cache.
-            with patch("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True):
+            with offline:
                 return self._load(trust_remote_code=False, local_files_only=True)
         except Exception as error:  # A file that is not cached shows as any type of error.
             hopeless = isinstance(error, SMAError | ImportError) or _needs_own_code(error)
@@ -82,12 +76,14 @@ class Checkpoint:
 
     def encode(self, run: Callable[[], Any], what: str) -> NDArray[np.float32]:
         """The vectors that `run` gives for `what`, if they are sound."""
+        from sma.encoders.loading import inferring
+
         _ = self.loaded
         names = sorted(self._missing, key=lambda name: ("pooler" in name, name))
         # Fused attention can turn NaN into zeros. A pooler comes after all attention.
-        plainly = names and "pooler" not in names[0]
+        plainly = bool(names) and "pooler" not in names[0]
         try:
-            with torch.no_grad(), sdpa_kernel(SDPBackend.MATH) if plainly else nullcontext():
+            with inferring(plainly):
                 vectors = np.asarray(run(), dtype=np.float32)
         except SMAError:
             raise
@@ -98,27 +94,6 @@ class Checkpoint:
         fault = f"lacks weights that it needs: {listed}" if names else "gives NaN or infinity"
         require(np.isfinite(vectors).all(), f"The model {self.name!r} {fault}.")
         return vectors
-
-    @contextmanager
-    def _voiding_missing(self) -> Iterator[None]:
-        """sentence-transformers keeps the report of what it loads to itself, so this listens in."""
-        from transformers import PreTrainedModel
-
-        plain = vars(PreTrainedModel)["from_pretrained"].__func__
-
-        def load(cls: type, /, *arguments: Any, **options: Any) -> Any:
-            options |= {"output_loading_info": True, "dtype": torch.float32} | _NO_FETCHED_CODE
-            options.pop("allow_all_kernels", None)
-            network, report = plain(cls, *arguments, **options)
-            for name, weight in network.state_dict().items():
-                if name in report["missing_keys"] and weight.is_floating_point():
-                    weight.fill_(torch.nan)
-                    self._missing.add(name)
-            return network
-
-        replacement: Any = classmethod(_in_this_thread(load, plain))
-        with patch.object(PreTrainedModel, "from_pretrained", replacement):
-            yield
 
 
 def with_vocabulary(tokenizer: Any) -> Any:
@@ -147,54 +122,6 @@ def is_left_on_hub(name: str, file: str, cache: str | None) -> bool:
     return False
 
 
-@contextmanager
-def _running_no_code() -> Iterator[None]:
-    """A model's files can overrule the keywords of the loaders that its own loader calls."""
-    from transformers import dynamic_module_utils
-
-    unpickle, check_imports = torch.load, dynamic_module_utils.check_imports
-
-    def weights_only(*arguments: Any, **options: Any) -> Any:
-        options["weights_only"] = True
-        return unpickle(*arguments, **options)
-
-    def refuse(file: str) -> NoReturn:
-        raise PermissionError(f"{file} needs trust_remote_code")
-
-    # transformers checks the imports of each file of a model's code before it runs any.
-    with (
-        patch.object(torch, "load", _in_this_thread(weights_only, unpickle)),
-        patch.object(dynamic_module_utils, "check_imports", _in_this_thread(refuse, check_imports)),
-        patch.object(dynamic_module_utils, "TIME_OUT_REMOTE_CODE", 0),  # So it never asks.
-    ):
-        yield
-
-
 def _needs_own_code(error: Exception) -> bool:
     signs = "trust_remote_code", "Weights only load failed"
     return any(sign in str(error) for sign in signs)
-
-
-def _in_this_thread(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
-    """So that a patch leaves the rest of the program alone."""
-    thread = threading.get_ident()
-
-    def call(*arguments: Any, **options: Any) -> Any:
-        chosen = ours if threading.get_ident() == thread else theirs
-        return chosen(*arguments, **options)
-
-    return call
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """transformers would advise training the weights that are never used here."""
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)

@@ -7,17 +7,15 @@ from copy import copy
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from sma._utils.arrays import seeded
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
-from sma._utils.tensors import learning_device
 from sma.encoders.cache import cached_vectors
 from sma.encoders.hashing import HashingEncoder
 from sma.encoders.own import OwnEncoder
-from sma.encoders.pretrained import DEFAULT_JOINT_MODEL, ImageEncoder, JointEncoder
+from sma.encoders.pictures import DEFAULT_JOINT_MODEL
 from sma.encoders.sentences import TextEncoder, in_role
 
 Track = Callable[[range], Iterable[int]]
@@ -54,18 +52,22 @@ def _hashing(argument: str) -> Encoder:
     return HashingEncoder(int(width))
 
 
-def _text(argument: str, device: torch.device) -> Encoder:
+def _text(argument: str, device: str) -> Encoder:
     """Texts, through a sentence-transformers model: text[:MODEL]."""
     return TextEncoder(argument, device)
 
 
-def _image(argument: str, device: torch.device) -> Encoder:
+def _image(argument: str, device: str) -> Encoder:
     """Images, through a Hugging Face or timm model: image[:MODEL[@SIDE]]."""
+    from sma.encoders.pretrained import ImageEncoder
+
     return ImageEncoder(argument, device)
 
 
-def _clip(argument: str, device: torch.device) -> Encoder:
+def _clip(argument: str, device: str) -> Encoder:
     """Texts and images in one space, through CLIP or SigLIP: clip[:MODEL]."""
+    from sma.encoders.pretrained import JointEncoder
+
     return JointEncoder(argument or DEFAULT_JOINT_MODEL, device)
 
 
@@ -76,18 +78,23 @@ ENCODERS = Registry(
 )
 
 
-def build_encoder(name: Any, device: torch.device) -> Encoder:
+def build_encoder(name: Any, device: str) -> Encoder:
     """A built-in one, such as `text:MODEL` for a hub name or a folder, or a user's."""
     name, settings = ENCODERS.complete(name, {})
-    device = device if ENCODERS.is_built_in(name) else learning_device(device)
-    with seeded(0):  # So that one with random weights is the same whenever it is made.
+    if ENCODERS.is_built_in(name):
         built: Encoder = ENCODERS.build_callable(name, settings, device=device)
-    return built if ENCODERS.is_built_in(name) else OwnEncoder(name, built, settings, device)
+        return built
+    from sma._utils.tensors import choose_device, learning_device  # Before torch is seeded.
+
+    chosen = learning_device(choose_device(device))
+    with seeded(0):  # So that one with random weights is the same whenever it is made.
+        encode = ENCODERS.build_callable(name, settings, device=chosen)
+    return OwnEncoder(name, encode, settings, chosen)
 
 
 def as_first_released(encoder: Encoder) -> Encoder:
     """As it encoded for a memory of format 1. The two share one loaded model."""
-    if isinstance(encoder, TextEncoder | ImageEncoder):
+    if hasattr(encoder, "first_release"):
         encoder = copy(encoder)
         encoder.first_release = True
     return encoder
@@ -100,8 +107,7 @@ def encode_cached(encoder: Encoder, inputs: NDArray[Any], track: Track = iter) -
         return inputs
     textual = inputs.dtype == object
     own = encoder.code if isinstance(encoder, OwnEncoder) else None
-    either = isinstance(encoder, OwnEncoder | JointEncoder)
-    suits = either or textual != isinstance(encoder, ImageEncoder)
+    suits = ("text" if textual else "image") in getattr(encoder, "takes", ("text", "image"))
     require(suits, f"The encoder {encoder.fingerprint} does not take this benchmark's inputs.")
     content = json.dumps(inputs.tolist()).encode() if textual else inputs.tobytes()
     described = f"{encoder.fingerprint}{own or ''} {inputs.shape}"

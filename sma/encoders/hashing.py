@@ -16,6 +16,7 @@ class HashingEncoder:
     """Signed counts of hashed words and character 4-grams: texts [n] to unit vectors [n, width]."""
 
     width: int
+    takes = ("text",)
 
     @property
     def fingerprint(self) -> str:

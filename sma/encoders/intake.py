@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from sma._utils.arrays import checked_inputs, checked_labels
+from sma._utils.arrays import checked_inputs, checked_labels, is_tensor
 from sma._utils.errors import SMAError, require
 from sma._utils.plugins import Offered
 from sma.encoders.frozen import ENCODERS, Encoder, as_first_released, build_encoder
 from sma.encoders.languages import text_encoder_for, unreadable_note
 from sma.encoders.layout import Layout, Records
-from sma.encoders.pictures import are_pillow, picture_records
-from sma.encoders.pretrained import JointEncoder, image_side
+from sma.encoders.pictures import are_pillow, image_side, picture_records
 from sma.encoders.probe import Guarded, Probe
 from sma.encoders.sentences import DEFAULT_TEXT_MODEL
 from sma.storage.state import Array
@@ -33,7 +30,7 @@ class Intake:
     """
 
     name: str
-    device: torch.device
+    device: str  # A name, which is resolved only when a model needs it.
     layout: Layout | None = None
     fingerprint: str | None = None
     takes: str | None = None
@@ -60,11 +57,11 @@ class Intake:
 
     def shares_space(self, other: "Intake") -> bool:
         """Whether one joint encoder gives the vectors of both."""
-        joint = isinstance(self._built[self._key], JointEncoder)
+        joint = self.name.partition(":")[0] == "clip"
         same = joint and self.encoder.fingerprint == other.encoder.fingerprint
         return same and (not (self.probe and other.probe) or self.agrees_with(other))
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """`auto`, the name of a built-in encoder, or `own` for a user's.
 
@@ -129,6 +126,8 @@ class Intake:
 
     def settled(self, inputs: Any, labels: Any = None) -> "Intake":
         """What it becomes on learning `inputs`, which may be the first, with these `labels` [n]."""
+        if self.fingerprint is not None and self.layout is None:
+            return self
         inputs = self._read_pictures(inputs)
         if isinstance(inputs, Records) and labels is not None:
             checked = np.array(checked_labels(labels, len(inputs)), dtype=object)
@@ -155,9 +154,10 @@ class Intake:
 
     def probed(self, inputs: Any) -> "Intake":
         """With a probe of its encoder. A user's gets fixed inputs of the form that these have."""
+        if self.probe or self.kind in ("auto", "identity"):
+            return self
         layout, own = self.layout, self.kind == "own"
-        idle = layout and not (layout.embeds_texts or layout.image_side or own)
-        if self.probe or idle or self.kind in ("auto", "identity"):
+        if layout and not (layout.embeds_texts or layout.image_side or own):
             return self
         probe = Probe.of(self.encoder, self._form(inputs) if own else ())
         self._built[self._key, self.first_release, probe] = self.encoder  # It has just passed.
@@ -175,6 +175,8 @@ class Intake:
         self, inputs: Any, shape: tuple[int, ...] | None
     ) -> tuple[Array, list[str] | None]:
         """Vectors [n, *shape], and the texts that they stand for, if any."""
+        if self.kind == "identity" and self.layout is None and _is_table(inputs):
+            return checked_inputs(inputs, shape, precise=True), None
         if not len(inputs := _batch(self._read_pictures(inputs))):
             shapeless = isinstance(inputs, Records) or self.kind == "own"
             return checked_inputs([] if shapeless else inputs, shape), None
@@ -244,13 +246,17 @@ class Intake:
 def _batch(inputs: Any) -> Any:
     if isinstance(inputs, str) or not hasattr(inputs, "__len__"):
         raise SMAError("Inputs must be a batch: a list of texts, or an array [n, width].")
-    if isinstance(inputs, Tensor):
+    if is_tensor(inputs):
         inputs = inputs.detach().cpu()
         return (
             inputs.float() if inputs.is_floating_point() and inputs.itemsize < 8 else inputs
         ).numpy()
     # Iterating over a data frame gives its column names.
     return np.asarray(inputs) if hasattr(inputs, "__array__") else inputs
+
+
+def _is_table(inputs: Any) -> bool:
+    return isinstance(inputs, np.ndarray) and inputs.ndim > 1
 
 
 def _are_texts(inputs: Any) -> bool:

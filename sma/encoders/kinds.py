@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from sma._utils.errors import look_up, require
 from sma._utils.plugins import Offered
@@ -69,7 +68,7 @@ class Intakes:
     others: Mapping[str, Intake] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, encoder: Any, device: torch.device) -> "Intakes":
+    def of(cls, encoder: Any, device: str) -> "Intakes":
         """From one encoder, or one for each of some kinds."""
         if isinstance(encoder, str) and encoder.partition(":")[0] == "clip":
             encoder = {"text": encoder, "image": encoder}

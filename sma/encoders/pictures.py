@@ -13,8 +13,24 @@ from sma._utils.errors import require
 from sma.encoders.layout import Greys, Layout, Records
 from sma.storage.state import Array
 
+DEFAULT_IMAGE_MODEL = "facebook/dinov2-small@112"
+DEFAULT_JOINT_MODEL = "openai/clip-vit-base-patch32"
+_RAW_SIDE = 32
 _PLANES = "sma.planes"
 _NO_DATA = 1e30  # Maps mark their gaps with the largest floats.
+
+
+def name_and_side(model: str) -> tuple[str, int]:
+    """Of a vision model that is given as MODEL or MODEL@SIDE."""
+    name, at, side = (model or DEFAULT_IMAGE_MODEL).rpartition("@")
+    return (name, int(side)) if at and side.isdecimal() else (model, 224)
+
+
+def image_side(encoder: str) -> int:
+    """The side to which files of images are resized for the encoder of this name."""
+    kind, _, model = encoder.partition(":")
+    model = model or (DEFAULT_JOINT_MODEL if kind == "clip" else "")
+    return _RAW_SIDE if kind == "identity" else name_and_side(model)[1]
 
 
 def are_pillow(inputs: Any) -> bool:

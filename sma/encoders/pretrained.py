@@ -11,12 +11,11 @@ from PIL import Image
 from torch import Tensor
 
 from sma._utils.errors import require
+from sma._utils.tensors import choose_device
 from sma.encoders.checkpoints import Checkpoint, with_vocabulary
+from sma.encoders.pictures import name_and_side
 from sma.encoders.pieces import counter, in_pieces
 
-DEFAULT_IMAGE_MODEL = "facebook/dinov2-small@112"
-DEFAULT_JOINT_MODEL = "openai/clip-vit-base-patch32"
-_RAW_SIDE = 32
 _BATCH = 64
 
 
@@ -34,13 +33,14 @@ class ImageEncoder:
     """
 
     _NAME, _OFFLINE = "image", "encoder=identity, which works offline"
+    takes: tuple[str, ...] = ("image",)
     first_release = False  # It used the pooler, even one that transformers had made up.
     standardises = False  # Earlier releases knew no scaling but by a mean and a deviation.
 
-    def __init__(self, model: str, device: torch.device) -> None:
-        name, at, side = (model or DEFAULT_IMAGE_MODEL).rpartition("@")
-        name, self.side = (name, int(side)) if at and side.isdecimal() else (model, 224)
-        self.checkpoint, self.device = Checkpoint(name, self._load, self._OFFLINE), device
+    def __init__(self, model: str, device: str) -> None:
+        name, self.side = name_and_side(model)
+        self.checkpoint = Checkpoint(name, self._load, self._OFFLINE)
+        self.device = choose_device(device)
 
     @property
     def fingerprint(self) -> str:
@@ -127,6 +127,7 @@ class JointEncoder(ImageEncoder):
     """CLIP, SigLIP or the like: texts [n] or images to unit vectors [n, width] in one space."""
 
     _NAME, _OFFLINE = "clip", "encoder.text=hashing and encoder.image=identity, which work offline"
+    takes = ("text", "image")
 
     def _load(self, **loading: Any) -> _Parts:
         from transformers import AutoTokenizer
@@ -166,10 +167,3 @@ class JointEncoder(ImageEncoder):
     def _embed(self, pixels: Tensor) -> Tensor:
         run = self.checkpoint.loaded.network.get_image_features
         return F.normalize(run(pixel_values=pixels, interpolate_pos_encoding=True).pooler_output)
-
-
-def image_side(encoder: str) -> int:
-    """The side to which files of images are resized for the encoder of this name."""
-    kind, _, model = encoder.partition(":")
-    model = model or (DEFAULT_JOINT_MODEL if kind == "clip" else "")
-    return _RAW_SIDE if kind == "identity" else ImageEncoder(model, torch.device("cpu")).side

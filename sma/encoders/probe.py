@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sma._utils.arrays import fixed_chance
 from sma._utils.errors import require
 from sma.encoders.own import OwnEncoder
-from sma.encoders.pretrained import ImageEncoder, JointEncoder
 from sma.encoders.sentences import ROLES, in_role
 
 # Stored probes depend on these texts, on the fixed numbers and on the folding. None may change.
@@ -19,6 +18,7 @@ _TEXTS = (
     "The quick brown fox jumps over the lazy dog.",
     "Why hasn't my card arrived? I paid Zoë's café $42.50 on 3 March!",
 )
+_FORMS = {"text": (), "image": (3, 32, 32)}
 _KEPT = 48
 # Of their length. Rounding to float16, which is about what a GPU may do, moves them by 0.002.
 _TOLERANCE = 0.02
@@ -37,7 +37,8 @@ class Probe(NamedTuple):
     @classmethod
     def of(cls, encoder: Any, shape: tuple[int, ...]) -> "Probe":
         users = isinstance(encoder, OwnEncoder)
-        batches = [_fixed(shape)] if users else _built_in_inputs(encoder)
+        forms = [shape] if users else [_FORMS[kind] for kind in getattr(encoder, "takes", ["text"])]
+        batches = list(map(_fixed, forms))
         shape = shape if users else ()
         with suppress(Exception) if users else nullcontext():
             roles = dict.fromkeys(in_role(encoder, role) for role in ROLES)
@@ -68,13 +69,6 @@ def _fixed(shape: tuple[int, ...]) -> NDArray[Any]:
     if not shape:
         return np.array(_TEXTS, dtype=object)
     return fixed_chance(np.arange(2 * np.prod(shape)), 1).reshape(2, *shape).astype(np.float32)
-
-
-def _built_in_inputs(encoder: Any) -> list[NDArray[Any]]:
-    texts, images = _fixed(()), _fixed((3, 32, 32))
-    if isinstance(encoder, JointEncoder):
-        return [texts, images]
-    return [images if isinstance(encoder, ImageEncoder) else texts]
 
 
 def are_close(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
@@ -108,11 +102,11 @@ class Guarded:
         if self._probe.passes(self._encoder):
             return self._encoder
         earlier = copy(self._encoder)
-        if isinstance(earlier, ImageEncoder):
+        if hasattr(earlier, "standardises"):
             earlier.standardises = True  # An earlier release may have made the memory.
         named = self.fingerprint if self._name in ("text", "image", "clip") else self._name
         require(
-            isinstance(earlier, ImageEncoder) and self._probe.passes(earlier),
+            hasattr(earlier, "standardises") and self._probe.passes(earlier),
             f"The encoder {named} no longer gives the vectors that this memory was made with: "
             "restore it as it was, or teach a new memory.",
         )

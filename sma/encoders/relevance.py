@@ -1,7 +1,6 @@
 """How much a column tells of the labels, from 0 to 1. A label is "" where it is not known."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from sma.storage.state import Array
 
@@ -22,7 +21,7 @@ def relevance(features: Array, labels: Array | None) -> float:
     if (points == points[0]).all():
         return _IF_CONSTANT
     filled = int((~np.isnan(features[rows]).all(axis=1)).sum())
-    kappa = _kappa(cdist(points, points), numbers, neighbours=1)
+    kappa = _kappa(_distances(points), numbers, neighbours=1)
     return (filled * kappa + _PRIOR_ROWS * _PRIOR) / (filled + _PRIOR_ROWS)
 
 
@@ -42,13 +41,13 @@ def date_relevance(dates: Array, labels: Array | None, others: Array | None) -> 
     found[0] = _kappa(apart, numbers, _NEIGHBOURS)
     steps = np.diff(days[dated])
     if (steps >= 0).all() or (steps <= 0).all():
-        rival = 1.0 if others is None else _kappa(cdist(others[rows], others[rows]), numbers, 1)
+        rival = 1.0 if others is None else _kappa(_distances(others[rows]), numbers, 1)
         found[0] *= found[0] > 2 * rival
     for number, length in enumerate(_CYCLES):
         circle = slice(1 + 2 * number, 3 + 2 * number)
         points = dates[rows, circle]
         if np.ptp(points, axis=0).any():
-            distances = np.where(apart > length / 2, cdist(points, points), np.inf)
+            distances = np.where(apart > length / 2, _distances(points), np.inf)
             distances[distances > 1] = np.inf  # A sixth of a turn is no longer near.
             found[circle] = _kappa(distances, numbers, _NEIGHBOURS)
     telling_rows = 2 * (len(rows) - np.bincount(numbers).max())
@@ -75,3 +74,9 @@ def _kappa(distances: Array, labels: Array, neighbours: int) -> float:
     judged = near.any(axis=1)
     gains = agreeing[judged] / near.sum(axis=1)[judged] - chances[judged]
     return max(float(gains.sum() / (1 - chances).sum()), 0.0)
+
+
+def _distances(points: Array) -> Array:
+    from scipy.spatial.distance import cdist  # Slow to import, and plain numbers never need it.
+
+    return np.asarray(cdist(points, points))

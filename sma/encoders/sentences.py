@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from sma._utils.devices import resolved_device
 from sma._utils.errors import require
 from sma.encoders.checkpoints import Checkpoint, is_left_on_hub, with_vocabulary
 from sma.encoders.pieces import counter, in_pieces
@@ -35,10 +35,10 @@ _UNDECLARED = {
 class TextEncoder:
     """MODEL, MODEL[PREFIX] or MODEL[QUERY][PASSAGE]: texts [n] to unit vectors [n, width]."""
 
-    role = "alike"
+    takes, role = ("text",), "alike"
     first_release = False  # It cut long texts, and knew no prefix but a model's default.
 
-    def __init__(self, model: str, device: torch.device) -> None:
+    def __init__(self, model: str, device: str) -> None:
         ending = None if Path(model).is_dir() else re.search(r"(\[[^][]*\])+$", model)
         self._ending = ending[0] if ending else ""
         self._given = [own.strip() for own in re.findall(r"\[(.*?)\]", self._ending, re.DOTALL)]
@@ -119,10 +119,10 @@ def in_role(encoder: Any, role: str) -> Any:
     return encoder.in_role(role) if hasattr(encoder, "in_role") else encoder
 
 
-def _load(name: str, device: torch.device, **loading: Any) -> Any:
+def _load(name: str, device: str, **loading: Any) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    network = SentenceTransformer(name, device=str(device), **loading)
+    network = SentenceTransformer(name, device=resolved_device(device), **loading)
     tokenizer = with_vocabulary(network.tokenizer)
     # transformers caches a model without its modules.json, and the pooling would then be guessed.
     full_name = getattr(tokenizer, "name_or_path", name)

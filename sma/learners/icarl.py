@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma._utils.settings import within
-from sma.encoders.networks import distort
+from sma.encoders.layers import distort
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
 from sma.storage.state import State, nest, part, state_bytes

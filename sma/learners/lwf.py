@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma._utils.settings import at_least, within
-from sma.encoders.networks import distort
+from sma.encoders.layers import distort
 from sma.learners.network import NetworkLearner, NetworkSettings
 from sma.storage.state import State, nest, part
 

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from sma._utils.errors import look_up
 from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
-from sma.encoders.networks import build_network, check_network, distort
+from sma.encoders.layers import build_network, distort
+from sma.encoders.networks import check_network
 from sma.learners.base import Baseline
 from sma.storage.state import State, module_state, restore_module, round_to_half
 

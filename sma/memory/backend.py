@@ -11,7 +11,7 @@ from sma._utils.datasets import unpacked
 from sma._utils.errors import SMAError, require
 from sma._utils.plugins import Offered
 from sma._utils.settings import fill
-from sma._utils.tensors import learning_device
+from sma._utils.tensors import choose_device, learning_device
 from sma.data.own.frames import read_frame
 from sma.encoders.intake import Intake
 from sma.encoders.kinds import KINDS, Intakes, kind_of
@@ -194,7 +194,7 @@ class Backend:
             settings = replace(settings, network="none", network_settings={})
         if intake.layout and intake.layout.is_mixed:  # Standardising would undo its weights.
             settings = replace(settings, standardise=False)
-        device = learning_device(intake.device)
+        device = learning_device(choose_device(intake.device))
         return ClassifierCore(shape, self.budget, settings, self.seed, device)
 
     def restore(self, state: State) -> None:

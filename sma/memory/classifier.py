@@ -13,7 +13,8 @@ from sma._utils.errors import require
 from sma.consolidation.context import NO_IDS
 from sma.consolidation.reconsolidate import Reconsolidate
 from sma.consolidation.sampling import SAMPLERS
-from sma.encoders.networks import build_network, chosen_network
+from sma.encoders.layers import build_network
+from sma.encoders.networks import chosen_network
 from sma.encoders.units import Units
 from sma.episodic.bank import EpisodicBank, ImageBank
 from sma.forgetting.exemplars import crowds, thin

@@ -72,7 +72,7 @@ class SyntheticMemory:
             parse_budget(budget),
             int(seed),
             fill(MemorySettings, settings),
-            Intakes.of(encoder, choose_device(device)),
+            Intakes.of(encoder, str(choose_device(device))),
         )
 
     def observe(

@@ -6,7 +6,7 @@ from sma._utils.errors import require
 from sma.data.own import FileOptions
 from sma.encoders.intake import Intake
 from sma.encoders.layout import Layout, plain_name
-from sma.encoders.pretrained import image_side
+from sma.encoders.pictures import image_side
 
 
 @dataclass(kw_only=True)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from sma._utils.names import name_of, short_name
-from sma._utils.tensors import choose_device
 from sma.encoders.intake import Intake
 from sma.memory.settings import MemorySettings
 from sma.testing.invariants import SHAPE, check_stream, expect
@@ -99,7 +98,7 @@ def check_encoder(name: Any, inputs: Any) -> None:
         name: The encoder.
         inputs: A batch of a few inputs that differ.
     """
-    first, second = (Intake(name, choose_device("cpu")).settled(inputs) for _ in range(2))
+    first, second = (Intake(name, "cpu").settled(inputs) for _ in range(2))
     vectors = first(inputs, None)[0]
     for others, invariant in (
         (first(inputs, None)[0], "it gives the same vectors each time"),

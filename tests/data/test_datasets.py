@@ -86,7 +86,7 @@ def test_the_image_encoder_reproduces_the_cifar100_embeddings():
             ::8
         ]
         images = np.stack([np.asarray(Image.open(archive.open(name))) for name in names])
-    ours = build_encoder("image", torch.device("cpu"))(images.transpose(0, 3, 1, 2))
+    ours = build_encoder("image", "cpu")(images.transpose(0, 3, 1, 2))
     with np.load(folder / "dinov2-small-112-test.npz") as file:
         rows = [file["name"].tolist().index(name.rpartition("/")[2]) for name in names]
     shared = cifar100.load_cifar100_embeddings().test[np.array(rows)]

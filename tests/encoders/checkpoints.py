@@ -19,7 +19,7 @@ WORDS = [*string.ascii_lowercase, ".", ":", "query", "passage"]
 
 
 def encoder(name):
-    return build_encoder(name, torch.device("cpu"))
+    return build_encoder(name, "cpu")
 
 
 def texts(*strings):

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-import torch
 
 from sma import SMAError, SyntheticMemory
 from sma._utils.files import cache_folder
 from sma.encoders.frozen import build_encoder, encode_cached
 
-CPU = torch.device("cpu")
+CPU = "cpu"
 
 
 def texts(*strings):

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 
 from sma import SMAError, StoredMemory, SyntheticMemory
 from sma.data.own import FileOptions, read_records
@@ -133,7 +132,7 @@ def test_a_frame_is_read_as_its_file_is(tmp_path, form):
     )
     frame.to_csv(tmp_path / "a.csv", index=False)
     file = read_records(tmp_path / "a.csv", FileOptions(), print, labelled=False)
-    framed = read_frame(form(frame), [Intake("auto", torch.device("cpu"))])
+    framed = read_frame(form(frame), [Intake("auto", "cpu")])
     assert (framed.layout.dates, framed.layout.codes) == (["sailed"], ["ticket", "cabin"])
     np.testing.assert_array_equal(framed.numbers, file.numbers)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sma import StoredMemory, SyntheticMemory, merge
-from sma.encoders.networks import build_network
+from sma.encoders.layers import build_network
 from sma.storage.state import state_bytes
 from sma.storage.weights import Weights
 from tests.helpers import assert_same_state, bars

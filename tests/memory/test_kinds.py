@@ -345,7 +345,7 @@ def test_a_joint_encoder_needs_no_labels(clip, tmp_path):
     with torch.no_grad():
         peer = hf.CLIPModel.from_pretrained(clip)(**given)
     distances = torch.cdist(peer.text_embeds, peer.image_embeds).square().numpy()
-    encoder = build_encoder(f"clip:{clip}@8", torch.device("cpu"))
+    encoder = build_encoder(f"clip:{clip}@8", "cpu")
     np.testing.assert_allclose(encoder(images.transpose(0, 3, 1, 2)), peer.image_embeds, atol=1e-5)
 
     memory = SyntheticMemory(encoder=f"clip:{clip}@8")

@@ -230,9 +230,9 @@ def test_pretrained_encoders_run_on_the_gpu(models, name, given, kind):
     inputs = np.array(["i live", "in"], dtype=object) if given == "texts" else bars(2)[0]
     name = f"{name}:{models / name}" + "@12" * (name != "text")
     with pretend_gpu(kind) as gpu:
-        vectors = build_encoder(name, torch.device(kind))(inputs)
+        vectors = build_encoder(name, kind)(inputs)
     assert gpu.operations
-    np.testing.assert_allclose(vectors, build_encoder(name, torch.device("cpu"))(inputs), atol=1e-5)
+    np.testing.assert_allclose(vectors, build_encoder(name, "cpu")(inputs), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)

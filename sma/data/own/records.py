@@ -20,7 +20,7 @@ from sma.data.own.roles import infer_layout, label_column, matched, name_by_plac
 from sma.data.own.sheet import Sheet, as_text
 from sma.encoders.languages import text_encoder_for
 from sma.encoders.layout import Layout, Records, plain_name
-from sma.encoders.pretrained import image_side
+from sma.encoders.pictures import image_side
 from sma.storage.labels import Label
 from sma.storage.state import Array
 

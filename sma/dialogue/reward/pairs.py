@@ -49,7 +49,7 @@ def train_reward(pairs: Pairs, *, encoder: Any = "text", device: str = "auto") -
 
 
 def read_pairs(source: Pairs, encoder: Any, device: str) -> list[Pair]:
-    intake = Intake(encoder, choose_device(device))
+    intake = Intake(encoder, str(choose_device(device)))
     textual = intake.kind in ("text", "hashing", "own")
     require(textual, f"Pairs need the encoder text or hashing, or one of your own, not {encoder}.")
     model = DialogueModel(Remembering(intake.encoder), Policy.load(SHIPPED))

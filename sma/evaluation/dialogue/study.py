@@ -7,7 +7,7 @@ from typing import Any
 
 import pooch
 
-from sma._utils.tensors import choose_device
+from sma._utils.devices import checked_device
 from sma.data.conversations.history import History
 from sma.data.conversations.locomo import load_locomo
 from sma.data.conversations.memora import load_memora
@@ -61,7 +61,7 @@ class Study:
 
     @cached_property
     def encoder(self) -> Remembering:
-        return Remembering(build_encoder(self.config.encoder, choose_device(self.config.device)))
+        return Remembering(build_encoder(self.config.encoder, checked_device(self.config.device)))
 
     @cached_property
     def locomo(self) -> list[History]:
