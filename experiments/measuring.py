@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sma._utils.files import write_atomically
 from sma.benchmarks.build import StreamSettings, encoded_dataset
 from sma.data.dataset import Dataset
-from sma.files import write_atomically
 from sma.reporting.formats import as_markdown
 from sma.reporting.table import Table
 from sma.storage.state import Array

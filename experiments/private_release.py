@@ -20,10 +20,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import normalize
 
 from sma import StoredMemory, SyntheticMemory, export, merge
+from sma._utils.files import write_atomically
 from sma.benchmarks.build import StreamSettings, encoded_dataset
 from sma.data.dataset import Examples
 from sma.evaluation.statistics import estimate
-from sma.files import write_atomically
 from sma.private import DELTA
 from sma.private.accountant import Accountant
 from sma.reporting.figures import draw_line, save_figure, styles

@@ -54,7 +54,7 @@ class Benchmark:
 
 def _tables() -> Iterator[tuple[str, Benchmark]]:
     """Each table twice: sorted, with one label a task, and shuffled."""
-    note = "Here final accuracy weighs labels alike. The results' plain_accuracy weighs rows alike."
+    note = "Here final accuracy weighs labels alike. Overall accuracy weighs rows alike."
     for name, table in TABLES.items():
         load, about = partial(load_table, name), table.description
         by_label = Benchmark(f"{about}, by label", load, tasks=table.labels, notes=(note,))

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from sma._utils.files import cache_folder, write_atomically
 from sma.encoders.checkpoints import NotLoaded
-from sma.encoders.probe import Probe, are_close
-from sma.encoders.sentences import TextEncoder
+from sma.encoders.probe import Probe
 
 _SAMPLE = 4
 
@@ -28,25 +27,20 @@ def cached_vectors(
     path, entry = cache_folder() / "embeddings" / f"{key}.safetensors", {}
     with suppress(OSError, safetensors.SafetensorError):
         entry = safetensors.numpy.load_file(path)
-    if (vectors := entry.get("vectors")) is not None:
+    if {"vectors", "probe"} <= entry.keys():
         try:
             probe = _current(encoder, inputs.shape[1:])
         except NotLoaded as error:
             warnings.warn(f"The cached vectors are used unchecked. {error}", stacklevel=2)
-            return vectors
-        if "probe" not in entry:
-            vectors = _adopted(vectors, encoder, inputs)
-        elif probe.agrees_with(Probe(probe.shape, tuple(entry["probe"]))):
-            return vectors
-        else:
-            vectors = None
-        if vectors is None:
-            warnings.warn(
-                f"The encoder {encoder.fingerprint} no longer gives the vectors that were cached, "
-                "so they are made again. Earlier results came from the old ones.",
-                stacklevel=2,
-            )
-    vectors = encode() if vectors is None else vectors
+            return entry["vectors"]
+        if probe.agrees_with(Probe(probe.shape, tuple(entry["probe"]))):
+            return entry["vectors"]
+        warnings.warn(
+            f"The encoder {encoder.fingerprint} no longer gives the vectors that were cached, "
+            "so they are made again. Earlier results came from the old ones.",
+            stacklevel=2,
+        )
+    vectors = encode()
     probed = np.array(_current(encoder, inputs.shape[1:]).values)
     with suppress(OSError):  # A cache that cannot be written costs only time.
         content = {"vectors": np.ascontiguousarray(vectors), "probe": probed}
@@ -64,17 +58,3 @@ def _current(encoder: Any, shape: tuple[int, ...]) -> Probe:
         taken[key] = Probe.restored(json.loads(inherited or "null")) or Probe.of(encoder, shape)
         os.environ[key] = json.dumps(taken[key])
     return taken[key]
-
-
-def _adopted(vectors: NDArray[Any], encoder: Any, inputs: NDArray[Any]) -> NDArray[Any] | None:
-    """The first release kept no probe, so some of the entry's own rows serve. It cut long texts."""
-    long = np.zeros(len(inputs), bool)
-    if isinstance(encoder, TextEncoder):
-        long = encoder.are_long(inputs)
-    rows = np.flatnonzero(~long)
-    rows = rows[:: max(1, len(rows) // _SAMPLE)]
-    if not len(rows) or not are_close(vectors[rows], encoder(inputs[rows])):
-        return None
-    if long.any():
-        vectors[long] = encoder(inputs[long])
-    return vectors

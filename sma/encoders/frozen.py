@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from copy import copy
 from typing import Any, Protocol
 
 import numpy as np
@@ -90,14 +89,6 @@ def build_encoder(name: Any, device: str) -> Encoder:
     with seeded(0):  # So that one with random weights is the same whenever it is made.
         encode = ENCODERS.build_callable(name, settings, device=chosen)
     return OwnEncoder(name, encode, settings, chosen)
-
-
-def as_first_released(encoder: Encoder) -> Encoder:
-    """As it encoded for a memory of format 1. The two share one loaded model."""
-    if hasattr(encoder, "first_release"):
-        encoder = copy(encoder)
-        encoder.first_release = True
-    return encoder
 
 
 def encode_cached(encoder: Encoder, inputs: NDArray[Any], track: Track = iter) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """From whatever a user passes to checked vectors."""
 
 import warnings
+from copy import copy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from sma._utils.arrays import checked_inputs, checked_labels, is_tensor
 from sma._utils.errors import SMAError, require
 from sma._utils.plugins import Offered
-from sma.encoders.frozen import ENCODERS, Encoder, as_first_released, build_encoder
+from sma.encoders.frozen import ENCODERS, Encoder, build_encoder
 from sma.encoders.languages import text_encoder_for, unreadable_note
 from sma.encoders.layout import Layout, Records
 from sma.encoders.pictures import are_pillow, image_side, picture_records
@@ -25,8 +26,9 @@ class Intake:
     """A frozen encoder by `name`, and the `layout` of the first file learned, if it was a file.
 
     The first batch settles both. From then on the encoder must have the same `fingerprint`, and
-    pass the `probe`. If it is for one kind of input among several, `takes` says which. A memory
-    that the `first_release` made goes on encoding as that did.
+    pass the `probe`. If it is for one kind of input among several, `takes` says which.
+
+    `unadapted` and `standardises` are the encoder's own switches, which a stored memory may set.
     """
 
     name: str
@@ -35,7 +37,8 @@ class Intake:
     fingerprint: str | None = None
     takes: str | None = None
     probe: Probe | None = None
-    first_release: bool = False
+    unadapted: bool = False
+    standardises: bool = False
     _built: dict[Any, Encoder] = field(default_factory=dict, compare=False)  # Shared by copies.
 
     def __post_init__(self) -> None:
@@ -50,6 +53,10 @@ class Intake:
         """Two encoders of a user's may have one name."""
         name = "text" if self.name == "auto" else self.name
         return f"{name} {self.takes}" if self.kind == "own" else name
+
+    @property
+    def _switches(self) -> tuple[str, ...]:
+        return ("unadapted",) * self.unadapted + ("standardises",) * self.standardises
 
     def for_kind(self, kind: str | None, encoder: Any) -> "Intake":
         """A new one, which shares the models that this one has loaded."""
@@ -78,9 +85,11 @@ class Intake:
             self.fingerprint is None or self.fingerprint == encoder.fingerprint,
             f"This memory was made with the encoder {self.fingerprint}, not {self.name}.",
         )
-        encoder = as_first_released(encoder) if self.first_release else encoder
+        if switches := [name for name in self._switches if hasattr(encoder, name)]:
+            encoder = copy(encoder)  # The two share one loaded model.
+            vars(encoder).update(dict.fromkeys(switches, True))
         encoder = Guarded(encoder, self.probe, self.name) if self.probe else encoder
-        return self._built.setdefault((self._key, self.first_release, self.probe), encoder)
+        return self._built.setdefault((self._key, self._switches, self.probe), encoder)
 
     def agrees_with(self, other: "Intake") -> bool:
         """Whether two with one fingerprint gave the same vectors, as far as their probes tell."""
@@ -105,7 +114,11 @@ class Intake:
             "fingerprint": self.fingerprint,
             "layout": layout,
         }
-        described |= {"probe": self.probe, "first_release": self.first_release}
+        described |= {
+            "probe": self.probe,
+            "unadapted": self.unadapted,
+            "standardises": self.standardises,
+        }
         return described | ({"takes": self.takes} if self.takes else {})
 
     def restored(self, described: dict[str, Any], offered: Offered | None = None) -> "Intake":
@@ -116,10 +129,16 @@ class Intake:
         offered = offered or Offered([], "This memory")
         layout = described["layout"] and Layout.restored(described["layout"])
         name = offered(described["name"], ENCODERS) if self.name == "auto" else self.name
-        fingerprint, takes = described["fingerprint"], described.get("takes")
-        intake = replace(self, name=name, layout=layout, fingerprint=fingerprint, takes=takes)
-        probe, first = Probe.restored(described.get("probe")), described.get("first_release", True)
-        intake = replace(intake, probe=probe, first_release=first and fingerprint is not None)
+        intake = replace(
+            self,
+            name=name,
+            layout=layout,
+            fingerprint=described["fingerprint"],
+            takes=described.get("takes"),
+            probe=Probe.restored(described["probe"]),
+            unadapted=described["unadapted"],
+            standardises=described["standardises"],
+        )
         if name != described["name"] or intake.kind == "own":
             intake.encoder  # noqa: B018  Refuse another one now.
         return self if intake == self else intake
@@ -160,7 +179,7 @@ class Intake:
         if layout and not (layout.embeds_texts or layout.image_side or own):
             return self
         probe = Probe.of(self.encoder, self._form(inputs) if own else ())
-        self._built[self._key, self.first_release, probe] = self.encoder  # It has just passed.
+        self._built[self._key, self._switches, probe] = self.encoder  # It has just passed.
         return replace(self, probe=probe)
 
     def _form(self, inputs: Any) -> tuple[int, ...]:

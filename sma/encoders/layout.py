@@ -49,14 +49,13 @@ class Layout:
     day_first: bool | None = None  # Whether 03/04/2025 is in April, once a date has shown it.
     codes: list[str] = field(default_factory=list)
     seen: dict[str, list[int]] = field(default_factory=dict)  # Digests of categories' values.
-    as_spelt: bool = False  # Release 0.1 made it, to which 2 and 2.0 were different categories.
+    as_spelt: bool = False  # Categories differ unless only in case, so 2 is not 2.0.
     text_encoder: str = "text"  # The one that suits the first texts' language.
 
     @classmethod
     def restored(cls, described: dict[str, Any]) -> "Layout":
         scaling = described["scaling"]
-        layout = replace(cls(**described), as_spelt=described.get("as_spelt", True))
-        return replace(layout, scaling=scaling and Scaling(**scaling))
+        return replace(cls(**described), scaling=scaling and Scaling(**scaling))
 
     @property
     def columns(self) -> list[str]:

@@ -70,7 +70,7 @@ def fitted_greys(pictures: Iterable[Image.Image], known: Greys) -> Greys:
 def as_pixels(picture: Image.Image, side: int, greys: Greys | None) -> Array:
     """[3, side, side] bytes: on white, and resized bicubic without a crop.
 
-    With no `greys`, a deep picture has the range of its type, as in the first release.
+    With no `greys`, a deep picture has the range of its type.
     """
     if kind := depth(picture):  # Converting would clip these greys, not scale them.
         if greys is None:

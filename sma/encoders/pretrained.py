@@ -34,8 +34,8 @@ class ImageEncoder:
 
     _NAME, _OFFLINE = "image", "encoder=identity, which works offline"
     takes: tuple[str, ...] = ("image",)
-    first_release = False  # It used the pooler, even one that transformers had made up.
-    standardises = False  # Earlier releases knew no scaling but by a mean and a deviation.
+    unadapted = False  # It `standardises`, and gives nothing but the pooler's output.
+    standardises = False  # It scales by a mean and a deviation, whatever the processor would do.
 
     def __init__(self, model: str, device: str) -> None:
         name, self.side = name_and_side(model)
@@ -88,7 +88,7 @@ class ImageEncoder:
             timm.get(key, getattr(processor, f"image_{key}", None)) for key in ("mean", "std")
         )
         always_resizes = timm or type(processor).__name__.startswith("Owlv2")
-        if mean is None or not (always_resizes or self.standardises or self.first_release):
+        if mean is None or not (always_resizes or self.standardises or self.unadapted):
             steps = {"do_resize": False, "do_center_crop": False, "do_pad": False}
             prepared = processor(resized, return_tensors="pt", **steps)
             return torch.as_tensor(prepared.pixel_values, device=self.device)
@@ -112,7 +112,7 @@ class ImageEncoder:
         if pooled is not None and not pooled.isnan().all():
             return torch.flatten(pooled, 1)
         require(
-            not self.first_release,
+            not self.unadapted,
             f"This memory was made with weights that {self.checkpoint.name} lacks, which were "
             "drawn at random and are lost: teach its images to a new memory.",
         )

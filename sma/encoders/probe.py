@@ -1,7 +1,6 @@
 """Fixed inputs whose vectors tell whether an encoder is still the same, whatever changed it."""
 
 from contextlib import nullcontext, suppress
-from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -99,15 +98,10 @@ class Guarded:
 
     @cached_property
     def _passed(self) -> Any:
-        if self._probe.passes(self._encoder):
-            return self._encoder
-        earlier = copy(self._encoder)
-        if hasattr(earlier, "standardises"):
-            earlier.standardises = True  # An earlier release may have made the memory.
         named = self.fingerprint if self._name in ("text", "image", "clip") else self._name
         require(
-            hasattr(earlier, "standardises") and self._probe.passes(earlier),
+            self._probe.passes(self._encoder),
             f"The encoder {named} no longer gives the vectors that this memory was made with: "
             "restore it as it was, or teach a new memory.",
         )
-        return earlier
+        return self._encoder

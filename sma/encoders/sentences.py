@@ -36,7 +36,7 @@ class TextEncoder:
     """MODEL, MODEL[PREFIX] or MODEL[QUERY][PASSAGE]: texts [n] to unit vectors [n, width]."""
 
     takes, role = ("text",), "alike"
-    first_release = False  # It cut long texts, and knew no prefix but a model's default.
+    unadapted = False  # It cuts long texts, and adds no prefix but the model's default.
 
     def __init__(self, model: str, device: str) -> None:
         ending = None if Path(model).is_dir() else re.search(r"(\[[^][]*\])+$", model)
@@ -75,13 +75,9 @@ class TextEncoder:
         return other
 
     def __call__(self, texts: NDArray[Any]) -> NDArray[np.float32]:
-        if self.first_release or not (room := self._room()):
+        if self.unadapted or not (room := self._room()):
             return self._embed(list(texts))
         return in_pieces(list(texts), self._embed, counter(self._tokenizer), room)
-
-    def are_long(self, texts: NDArray[Any]) -> NDArray[np.bool_]:
-        room, count = self._room(), counter(self._tokenizer)
-        return np.array([room > 0 and count(text) > room for text in texts])
 
     def _embed(self, texts: list[str]) -> NDArray[np.float32]:
         options = {"batch_size": 64, "normalize_embeddings": True, "show_progress_bar": False}
@@ -103,7 +99,7 @@ class TextEncoder:
             return given and f"{given} "
         network, name = self._network, self.checkpoint.name.lower()
         default: str = network.prompts.get(network.default_prompt_name, "")
-        if self.first_release:
+        if self.unadapted:
             return default
         known = next((own for family, own in _UNDECLARED.items() if re.search(family, name)), {})
         prompts = {key.lower(): own for key, own in network.prompts.items() if own} or known

@@ -65,7 +65,7 @@ def summarise(history: History, stream: Stream) -> dict[str, Any]:
 def _by_example(history: History, stream: Stream) -> dict[str, Any]:
     sizes = [len(task.test) for task in stream.tasks]
     curve = [None] if stream.drifts else metrics.overall_curve(history.matrix, sizes)
-    found = {"plain_accuracy": curve[-1], "overall_accuracy": curve[-1]}
+    found = {"overall_accuracy": curve[-1]}
     if stream.drifts:
         return found
     ends = accumulate(len(task.train) for task in stream.tasks)

@@ -3,18 +3,16 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
 from sma._utils.errors import look_up, require
 from sma._utils.files import configs_folder, read_yaml
-from sma.benchmarks import BENCHMARKS, StreamSettings
+from sma.benchmarks import BENCHMARKS
 from sma.evaluation.config import Job, RunConfig, config_digest, plan
 from sma.evaluation.options import merge
 from sma.evaluation.sweep import Sweep, finished, keep_record
 from sma.learners import METHODS
-from sma.learners.base import NoSettings
 
 # Enough to exercise every step, and far too little to quote.
 QUICK = {"seeds": [0, 1], "stop_after": 2}
@@ -78,19 +76,8 @@ def _recover_records(jobs: Sequence[Job], folder: Path) -> None:
     for table in dict.fromkeys(("main", *table_specs()) if missing else ()):
         with suppress(OSError, ValueError, KeyError, TypeError):
             for run in json.loads((folder / f"{table}.json").read_bytes())["runs"]:
-                if job := missing.pop(config_digest(_upgraded(run["config"])), None):
+                if job := missing.pop(config_digest(run["config"]), None):
                     keep_record(job, folder, run)
-
-
-def _upgraded(config: dict[str, Any]) -> dict[str, Any]:
-    """With the options and settings that came after the run, whose defaults change nothing."""
-    stream = _defaults(StreamSettings) | {"frequencies": "observed"} | config["stream"]
-    schema = METHODS[config["method"]].Settings if config["method"] in METHODS else NoSettings
-    return config | {"stream": stream, "settings": _defaults(schema) | config["settings"]}
-
-
-def _defaults(schema: type) -> dict[str, Any]:
-    return {own.name: own.default for own in fields(schema) if own.default is not MISSING}
 
 
 def expected_seconds(jobs: Sequence[Job], folder: Path) -> tuple[int, float]:

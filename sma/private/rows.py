@@ -160,5 +160,5 @@ def _bare(intake: Intake, layout: Layout | None, inputs: Any) -> Intake:
     intake = replace(intake, layout=layout)
     if intake.kind != "own":
         intake = intake.probed([])
-    encoding = intake.fingerprint, intake.takes, intake.probe, intake.first_release
+    encoding = intake.fingerprint, intake.takes, intake.probe, intake.unadapted, intake.standardises
     return Intake(intake.name, intake.device, layout, *encoding)

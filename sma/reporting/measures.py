@@ -45,8 +45,8 @@ MEASURES = {
 
 
 def value(metric: str, run: Run) -> float | None:
-    """None if it was not measured. Older records have overall accuracy under another name."""
-    fields = {"overall_accuracy": run.get("plain_accuracy"), **run.get("few_shot", {}), **run}
+    """None if it was not measured."""
+    fields = {**run.get("few_shot", {}), **run}
     found = fields.get(metric)
     return None if found is None else float(found)
 
@@ -64,7 +64,7 @@ def leading(runs: list[Run], chosen: str | None = None) -> str:
     if chosen and measured(chosen, runs):
         return chosen
     overall = measured("overall_accuracy", runs)
-    # Older records do not say whether tasks are equal, but only then do the two accuracies agree.
+    # Where a record does not say whether tasks are equal, the two accuracies agree only if so.
     unequal = len(overall) == len(runs) and not all(
         run.get("equal_tasks", abs(own - run["final_accuracy"]) < 1e-3)
         for run, own in zip(runs, overall, strict=True)

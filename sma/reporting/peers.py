@@ -19,7 +19,7 @@ def peers_table(runs: list[Run]) -> Table:
     figures = {}
     for name in dict.fromkeys(run["benchmark"].removesuffix("-shuffled") for run in runs):
         cells = [groups.get((method, name + order), []) for method, order in _COLUMNS.values()]
-        scores = [_mean(own, "plain_accuracy") for own in cells]
+        scores = [_mean(own, "overall_accuracy") for own in cells]
         ours, theirs, errors = (
             [value for value in values if value is not None]
             for values in (scores[:2], scores[2:4], (_mean(own) for own in cells[:2]))

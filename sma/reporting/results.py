@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sma._utils.errors import SMAError, first_line, require
 
-Array = NDArray[Any]  # Not that of sma.storage, which imports PyTorch.
+Array = NDArray[Any]
 Run = dict[str, Any]
 K = TypeVar("K", bound=Hashable)
 
@@ -23,6 +23,9 @@ def read_results(path: Path) -> dict[str, Any]:
     ours = isinstance(results, dict) and isinstance(results.get("runs"), list)
     require(ours and "format" in results, f"{path} is not a result file of SMA.")
     require(results["format"] == 1, f"{path} needs a newer version of SMA.")
+    for run in results["runs"]:  # Some stored files have it under this name.
+        if isinstance(run, dict) and "plain_accuracy" in run:
+            run.setdefault("overall_accuracy", run.pop("plain_accuracy"))
     return {"skipped": [], "failed": []} | dict(results)
 
 

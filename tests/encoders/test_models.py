@@ -10,6 +10,7 @@ import torch.nn.functional as F
 import transformers as hf
 
 from sma import SMAError, SyntheticMemory
+from sma.encoders.intake import Intake
 from tests.encoders.checkpoints import (
     IMAGES,
     PIXELS,
@@ -114,13 +115,17 @@ def test_pixels_are_scaled_as_the_models_own_processor_does(tmp_path, settings):
     gives(f"image:{tmp_path}@8", network(**pixels).pooler_output)
 
 
-def test_a_memory_that_was_made_with_other_scaling_keeps_it(tmp_path, hub):
+def test_a_memory_that_was_made_with_other_scaling_keeps_it(tmp_path, hub, monkeypatch):
     network = made(hf.ViTModel, hf.ViTConfig(**VISION))
     kind = {"image_processor_type": "EfficientNetImageProcessor"}
     save_vision(network, tmp_path, include_top=False, **kind)  # What it was once taken for.
     memory = SyntheticMemory(encoder=f"image:{tmp_path}@8")
     memory.observe(IMAGES, range(6))
-    memory.save(tmp_path / "memory")
+    with monkeypatch.context() as release:
+        describe, keys = Intake.describe, ("name", "fingerprint", "layout", "probe")
+        written = {key: describe(memory._backend.intake)[key] for key in keys}
+        release.setattr(Intake, "describe", lambda _: written | {"first_release": False})
+        memory.save(tmp_path / "memory")
     save_vision(network, tmp_path, include_top=True, **kind)
     found = SyntheticMemory.load(tmp_path / "memory").predict_proba(IMAGES)
     np.testing.assert_allclose(found, memory.predict_proba(IMAGES), atol=1e-4)

@@ -1,17 +1,15 @@
 """An encoder that has changed is noticed by every memory and by the cache."""
 
 import multiprocessing
-import warnings
 
 import numpy as np
 import pytest
-import safetensors.numpy
 import transformers as hf
 
 from sma import SMAError, StoredMemory, SyntheticMemory, merge
 from sma.dialogue import ConversationMemory
 from sma.encoders.checkpoints import Checkpoint
-from sma.encoders.frozen import as_first_released, encode_cached
+from sma.encoders.frozen import encode_cached
 from sma.encoders.intake import Intake
 from tests.encoders.checkpoints import (
     IMAGES,
@@ -169,37 +167,18 @@ def test_an_encoder_that_takes_no_fixed_input_works_without_a_probe(tmp_path):
         assert memory.predict(SAID).tolist() == [0, 1, 2]
 
 
-def strip_probe(path, vectors):
-    safetensors.numpy.save_file({"vectors": vectors}, path)
-
-
 def never(chunks):
     raise AssertionError("It was encoded again.")
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_a_stale_entry_is_made_again_with_a_warning(model, entries, released):
+def test_a_stale_entry_is_made_again_with_a_warning(model, entries):
     name = f"image:{save_vit(model)}@8"
-    before = encode_cached(encoder(name), IMAGES)
-    if released:
-        strip_probe(*entries(), before)
+    encode_cached(encoder(name), IMAGES)
     save_vit(model, seed=1)
     with pytest.warns(UserWarning, match=CHANGED):
         after = encode_cached(encoder(name), IMAGES)
     np.testing.assert_array_equal(after, encoder(name)(IMAGES))
     np.testing.assert_array_equal(encode_cached(encoder(name), IMAGES, never), after)
-
-
-def test_a_released_entry_is_adopted_but_for_the_texts_that_were_cut(model, entries):
-    name, said = f"text:{save_bert(model)}", texts(*SAID, "a b c d e f g h i j k l")
-    whole = encode_cached(encoder(name), said)
-    cut = 1.001 * as_first_released(encoder(name))(said)
-    strip_probe(*entries(), cut)
-    with warnings.catch_warnings(action="error"):
-        adopted = encode_cached(encoder(name), said, never)
-    np.testing.assert_array_equal(adopted[:3], cut[:3])
-    np.testing.assert_allclose(adopted[3], whole[3], atol=1e-6)
-    assert "probe" in safetensors.numpy.load_file(*entries())
 
 
 def test_only_the_command_checks_and_its_workers_load_no_model(model, entries, monkeypatch):

@@ -114,7 +114,7 @@ def test_a_released_memory_goes_on_cutting_and_adds_no_prefix(bert, peer, tmp_pa
     folder = shutil.copytree(bert, tmp_path / "e5-small")
     said, path, describe = [LONG, "x y", "z"], tmp_path / "old.db", Intake.describe
     with monkeypatch.context() as release:
-        release.setattr("sma.encoders.sentences.TextEncoder.first_release", True)
+        release.setattr("sma.encoders.sentences.TextEncoder.unadapted", True)
         release.setattr(Intake, "describe", lambda self: as_released(describe(self)))
         with StoredMemory(path, encoder=f"text:{folder}") as memory:
             memory.observe(said, range(3))

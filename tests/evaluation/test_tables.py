@@ -57,7 +57,7 @@ def test_the_table_has_every_set_in_both_orders():
 @pytest.mark.parametrize("method", ["knn-all", "logistic", "boosting"])
 def test_a_peer_learns_unscaled_columns(tmp_path, method):
     run = record(tmp_path, method, "table-breast-cancer")
-    assert run["plain_accuracy"] > 0.9 and run["calibration_error"] < 0.1
+    assert run["overall_accuracy"] > 0.9 and run["calibration_error"] < 0.1
 
 
 def test_a_record_weighs_rows_alike_and_follows_the_order_of_the_labels(tmp_path, monkeypatch):
@@ -69,13 +69,13 @@ def test_a_record_weighs_rows_alike_and_follows_the_order_of_the_labels(tmp_path
         ncm, "probabilities", lambda _, x: ([1, 0], np.tile([0.9, 0.1], (len(x), 1)))
     )
     run = record(tmp_path, "ncm")  # 12 of its 30 rows have the label 1.
-    assert (run["final_accuracy"], run["plain_accuracy"]) == pytest.approx((1 / 3, 0.4))
+    assert (run["final_accuracy"], run["overall_accuracy"]) == pytest.approx((1 / 3, 0.4))
     assert run["calibration_error"] == pytest.approx(0.5)
 
 
 def test_the_report_takes_the_worse_order_and_the_better_peer():
     def run(method, name, accuracy, **more):
-        names = {"method": method, "benchmark": f"table-{name}", "plain_accuracy": accuracy}
+        names = {"method": method, "benchmark": f"table-{name}", "overall_accuracy": accuracy}
         return names | {"config": {"stream": {"split": "test"}}} | more
 
     runs = [

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from sma.learners import METHODS
 from sma.reporting.protocol import UNBUDGETED
 from sma.reporting.published import published_table
 from sma.reporting.report import tables
+from sma.reporting.results import read_results
 from sma.reporting.view import View
 from tests.reporting.records import bold, by_example, column, results, run
 
@@ -26,11 +29,13 @@ def test_unequal_tasks_are_led_by_overall_accuracy():
     assert table(tie(equal_tasks=True)).header[1:4] == ["Accuracy", "vs SMA", "Incremental"]
 
 
-def test_older_records_lead_with_overall_accuracy_only_if_all_have_it():
-    old = [run("sma", 0, 0.4, plain_accuracy=0.6), run("ncm", 0, 0.4, plain_accuracy=0.5)]
+def test_older_records_lead_with_overall_accuracy_only_if_all_have_it(tmp_path):
+    stored = [run("sma", 0, 0.4, plain_accuracy=0.6), run("ncm", 0, 0.4, plain_accuracy=0.5)]
+    (tmp_path / "results.json").write_text(json.dumps({"format": 1, "runs": stored}))
+    old = read_results(tmp_path / "results.json")["runs"]
     assert column(table(old), "Overall") == ["60.0", "50.0"]
     assert table([*old, run("knn", 0, 0.3)]).header[1] == "Accuracy"
-    assert table([run("sma", 0, 0.4, plain_accuracy=0.4)]).header[1] == "Accuracy"
+    assert table([run("sma", 0, 0.4, overall_accuracy=0.4)]).header[1] == "Accuracy"
 
 
 @pytest.mark.parametrize(

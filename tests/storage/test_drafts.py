@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from sma import SMAError, StoredMemory, SyntheticMemory, merge
-from sma.files import write_atomically
+from sma._utils.files import write_atomically
 from tests.helpers import blobs
 
 WRITER = """

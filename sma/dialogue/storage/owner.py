@@ -17,6 +17,7 @@ from sma.dialogue.privacy.marks import KINDS
 from sma.dialogue.settings import DialogueSettings, stored_settings
 from sma.encoders.intake import Intake
 from sma.storage.database import COMMON, Database
+from sma.storage.old_encoders import encoder_description
 from sma.storage.persistent import Contents, Persistent
 from sma.storage.state import State
 from sma.storage.table import Table
@@ -137,7 +138,9 @@ class StoredCore(Persistent):
         )
         offered = Offered(options.plugins, self.database.path)
         self.budget = made_with
-        self.intake = options.intake.restored(description["encoder"], offered)
+        self.intake = options.intake.restored(
+            encoder_description(description, 3)["encoder"], offered
+        )
         if (key := json.dumps(description.get("settings"))) not in options.checked:
             settings = stored_settings(description, offered)
             options.checked[key] = settings, _conflict(asdict(settings), options)

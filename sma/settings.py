@@ -1,5 +1,0 @@
-"""The public address of `fill`."""
-
-from sma._utils.settings import fill
-
-__all__ = ["fill"]
