@@ -25,3 +25,8 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def blobs_benchmark(monkeypatch):
     monkeypatch.setitem(BENCHMARKS, "blobs", Benchmark("Gaussian blobs", blob_dataset, tasks=5))
+
+
+@pytest.fixture(autouse=True)
+def a_checkpoint_after_every_task(monkeypatch):
+    monkeypatch.setattr("sma.evaluation.jobs._CHECKPOINT_SECONDS", 0)

@@ -37,3 +37,31 @@ for encoder, inputs in [("auto", np.eye(2)), ("identity", [[1.0]]), ("hashing", 
     assert len(intake.settled(inputs).probed(inputs)(inputs, None)[0]) == len(inputs)
 """
     assert not imported(program)
+
+
+def test_a_run_of_a_learner_that_needs_no_torch_imports_none(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,label\n" + "".join(f"{n},{n % 2}\n" for n in range(40)))
+    program = """
+import numpy as np
+from sma.cli.commands import run_comparison
+from sma.learners import METHODS, Learner
+
+class Idle(Learner):
+    learn = restore = lambda *_: None
+    predict = lambda _, inputs: np.zeros(len(inputs))
+    state = lambda _: {}
+
+METHODS["sma"] = type("StandIn", (), {})
+METHODS["idle"] = Idle
+run_comparison(["data.train=rows.csv", "methods=[idle]", "device=cpu"])
+"""
+    assert not imported(program, tmp_path)
+
+
+def test_the_methods_are_summarised_without_importing_them():
+    program = """
+import sma.benchmarks
+from sma.learners import METHODS
+assert all(METHODS.docstring(name) for name in METHODS)
+"""
+    assert not imported(program)

@@ -14,7 +14,7 @@ class Deferred(UserDict[str, T]):
     """Parts by name, each given as its address, `package.module:Name`."""
 
     def __init__(self, addresses: dict[str, Any]) -> None:
-        super().__init__(addresses)
+        self.data = addresses
 
     def __getitem__(self, name: str) -> T:
         found = self.data[name]

@@ -1,14 +1,17 @@
 """`sma list`."""
 
 import inspect
+from collections.abc import Mapping
+from typing import Any
 
+from sma._utils.deferred import Deferred
 from sma._utils.plugins import installed
 from sma.benchmarks.build import BENCHMARK_REGISTRY
 from sma.consolidation import RULE_REGISTRY
 from sma.consolidation.sampling import SAMPLERS
 from sma.encoders.frozen import ENCODERS
 from sma.encoders.networks import NETWORKS
-from sma.evaluation.config import protocols
+from sma.evaluation.options import protocols
 from sma.forgetting.policies import EVICTIONS
 from sma.forgetting.signals import SIGNALS
 from sma.learners import METHOD_REGISTRY
@@ -27,11 +30,16 @@ def print_names() -> None:
     registries = BENCHMARK_REGISTRY, METHOD_REGISTRY, RULE_REGISTRY, SIGNALS, ENCODERS, NETWORKS
     for registry in (*registries, GNNS, READOUTS, SAMPLERS, EVICTIONS):
         kind = registry.kind
-        rows = [[name, _summary(value)] for name, value in registry.built_in.items()]
+        rows = [[name, _summary(registry.built_in, name)] for name in registry.built_in]
         rows += [[name, point.value] for name, point in installed(kind).items()]
         title = {"gnn": "GNNs", "eviction": "Eviction policies"}.get(kind, f"{kind.title()}s")
         print_table(Table(kind, title, ["Name", "What"], rows, text_columns=2))
 
 
-def _summary(value: object) -> str:
-    return (getattr(value, "description", None) or inspect.getdoc(value) or "").partition("\n")[0]
+def _summary(parts: Mapping[str, Any], name: str) -> str:
+    """The first line of its docstring."""
+    if isinstance(parts, Deferred):
+        text = parts.docstring(name)
+    else:
+        text = getattr(parts[name], "description", None) or inspect.getdoc(parts[name]) or ""
+    return text.partition("\n")[0]

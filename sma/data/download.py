@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-import pooch
-
 from sma._utils.errors import SMAError, first_line, require
 from sma._utils.files import data_folder
 
@@ -37,13 +35,16 @@ def fetch_json_files(name: str, url: str, pattern: str, sha256: str) -> dict[str
 
 
 def checked(path: Path, *sha256: str) -> Path:
-    require(pooch.file_hash(str(path)) in sha256, _corrupt(path))
+    with path.open("rb") as file:
+        require(hashlib.file_digest(file, "sha256").hexdigest() in sha256, _corrupt(path))
     return path
 
 
 def _downloaded(name: str, url: str, sha256: str | None) -> Path:
     path = data_folder() / name
     if not path.is_file():
+        import pooch
+
         try:
             pooch.retrieve(url, sha256, fname=path.name, path=path.parent)
         except (OSError, ValueError) as error:

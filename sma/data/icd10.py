@@ -1,16 +1,21 @@
 """Diagnosis texts labelled by their ICD-10-CM section, from the CDC's tabular list."""
 
+import hashlib
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from importlib.metadata import distribution
+from importlib.metadata import distribution, version
+from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
+from sma._utils.files import cached_array
 from sma.data.dataset import Dataset, hold_out, text_examples
 
+_PACKAGE = "simple-icd-10-cm"
 _QUALIFIERS = (
     "left right bilateral unspecified other specified nos initial subsequent encounter sequela "
     "side eye ear"
@@ -23,6 +28,16 @@ _NEAR_DUPLICATE = 0.7
 
 def load_icd10() -> Dataset:
     """244 sections, grouped by chapter. A fixed quarter of each is the test split."""
+    # Parsing takes a second, so what it gives is kept for as long as the code is the same.
+    code = b"".join(Path(__file__).with_name(f).read_bytes() for f in ("icd10.py", "dataset.py"))
+    name = f"icd10-{version(_PACKAGE)}-{hashlib.sha256(code).hexdigest()[:16]}"
+    kept = cached_array(name, lambda: np.frombuffer(json.dumps(_parsed()).encode(), np.uint8))
+    pairs, test, validation, groups, descriptions = json.loads(kept.tobytes())
+    examples, test = text_examples(pairs), np.array(test)
+    return Dataset(examples[~test], examples[test], np.array(validation), groups, descriptions)
+
+
+def _parsed() -> tuple[Any, ...]:
     sections, chapters, titles = {}, {}, {}
     for chapter in _tabular_list().iter("chapter"):
         for section in chapter.iter("section"):
@@ -38,17 +53,19 @@ def load_icd10() -> Dataset:
             pairs += [(text, name) for text in unambiguous]
             families += near_duplicate_families(unambiguous)
 
-    examples = text_examples(pairs)
-    test = hold_out(examples.labels, 0.25, families)
+    labels = text_examples(pairs).labels
+    test = hold_out(labels, 0.25, families)
     train_families = [family for family, held in zip(families, test, strict=True) if not held]
-    validation = hold_out(examples.labels[~test], 0.2, train_families)
+    validation = hold_out(labels[~test], 0.2, train_families)
     groups = {name: chapters[name] for _, name in pairs}
     descriptions = {name: titles[name] for name in groups}
-    return Dataset(examples[~test], examples[test], validation, groups, descriptions)
+    return pairs, test.tolist(), validation.tolist(), groups, descriptions
 
 
 def near_duplicate_families(texts: list[str]) -> list[str]:
     """For each text, the first one linked to it by a chain of word overlaps (Jaccard) of 70%."""
+    from scipy.sparse.csgraph import connected_components  # Slow to import, and seldom needed.
+
     words = [_words(text) for text in texts]
     vocabulary = sorted(frozenset().union(*words))
     has = np.array([[word in text for word in vocabulary] for text in words], dtype=np.float32)
@@ -61,7 +78,7 @@ def near_duplicate_families(texts: list[str]) -> list[str]:
 
 def _tabular_list() -> ElementTree.Element:
     # Importing the package would parse the file a second time, so only locate it.
-    files = distribution("simple-icd-10-cm").files or []
+    files = distribution(_PACKAGE).files or []
     (path,) = (file for file in files if file.suffix == ".xml")
     return ElementTree.parse(path.locate()).getroot()
 

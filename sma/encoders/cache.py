@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-import multiprocessing
 import os
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.metadata import distributions
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from sma._utils.files import cache_folder, write_atomically
 from sma.encoders.checkpoints import NotLoaded
 from sma.encoders.probe import Probe
 
-_SAMPLE = 4
+_HUB_VARIABLES = ("HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "SENTENCE_TRANSFORMERS_HOME")
+_LIBRARIES = ("torch", "transformers", "sentence-transformers", "tokenizers", "timm", "pillow")
 
 
 def cached_vectors(
@@ -49,12 +51,37 @@ def cached_vectors(
 
 
 def _current(encoder: Any, shape: tuple[int, ...]) -> Probe:
-    """Taken once. Workers inherit it with the environment, and so need not load the model."""
-    named = f"{encoder.fingerprint} {getattr(encoder, 'code', '')} {shape}"
-    key = f"_SMA_PROBE_{hashlib.sha256(named.encode()).hexdigest()[:16]}"
-    taken: dict[str, Probe] = vars(encoder).setdefault("_probes", {})
-    if key not in taken:
-        inherited = multiprocessing.parent_process() and os.environ.get(key)
-        taken[key] = Probe.restored(json.loads(inherited or "null")) or Probe.of(encoder, shape)
-        os.environ[key] = json.dumps(taken[key])
+    """Taken once, since `encode_cached` is called for each split."""
+    taken: dict[Any, Probe] = vars(encoder).setdefault("_probes", {})
+    if (key := (encoder.fingerprint, shape)) not in taken:
+        pretrained = hasattr(encoder, "checkpoint")
+        taken[key] = _noted(encoder) if pretrained else Probe.of(encoder, shape)
     return taken[key]
+
+
+def _noted(encoder: Any) -> Probe:
+    """A model takes seconds to load, so its probe is kept until something may have changed it."""
+    name = hashlib.sha256(f"{encoder.fingerprint} {encoder.checkpoint.name}".encode()).hexdigest()
+    path = cache_folder() / "probes" / f"{name[:32]}.json"
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        note = json.loads(path.read_bytes())
+        if note["stamp"] == _stamp(Path(note["folder"])):
+            return Probe((), tuple(note["values"]))
+    probe = Probe.of(encoder, ())
+    if folder := encoder.checkpoint.folder():
+        with suppress(OSError):
+            note = {"folder": str(folder), "stamp": _stamp(folder), "values": probe.values}
+            write_atomically(path, json.dumps(note))
+    return probe
+
+
+def _stamp(model: Path) -> str:
+    """Of the `model`'s files, of what says where to look for them, and of the code that runs it."""
+    stats = {str(file): file.stat() for file in sorted(model.rglob("*")) if file.is_file()}
+    described = (
+        [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()],
+        [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))],
+        [os.environ.get(name) for name in _HUB_VARIABLES],
+        [found.version for name in _LIBRARIES for found in distributions(name=name)],
+    )
+    return hashlib.sha256(repr(described).encode()).hexdigest()

@@ -1,6 +1,7 @@
 """Loading a model from the Hugging Face hub or a folder: all its weights, and none of its code."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
@@ -43,6 +44,16 @@ class Checkpoint:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
+
+    def folder(self) -> Path | None:
+        """Where its files are, if that is known. A hub model's has all its cached revisions."""
+        if Path(self.name).is_dir():
+            return Path(self.name).absolute()
+        from huggingface_hub import try_to_load_from_cache
+
+        cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+        found = try_to_load_from_cache(self.name, "config.json", cache)
+        return Path(found).parents[2] if isinstance(found, str) else None
 
     @cached_property
     def loaded(self) -> Any:

@@ -7,18 +7,17 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from sma._utils.devices import resolved_device
 from sma._utils.errors import SMAError, look_up, require, unknown
 from sma._utils.files import configs_folder, file_name, read_yaml
 from sma._utils.names import code_digests, short_name
 from sma._utils.settings import at_least, fill, parse_budget, within
-from sma._utils.tensors import choose_device, device_kind
 from sma.benchmarks.build import StreamSettings
 from sma.benchmarks.own import DataSettings, OwnBenchmark, OwnData
 from sma.benchmarks.stream import as_given
 from sma.encoders.frozen import ENCODERS
-from sma.evaluation.options import merge
+from sma.evaluation.options import merge, protocols
 from sma.learners import METHOD_REGISTRY, METHODS, Learner, Setup
-from sma.learners.sma import SMA
 
 _ABOUT = ("method", "tuned", "budget")  # Among a method's settings, these are about its run.
 _OWN_DATA = f"{OwnData.__module__}:{OwnData.__name__}"
@@ -72,7 +71,9 @@ class RunConfig(StreamSettings):
     def planned_device(self) -> str:
         """What runs are filed under. On Ray, it is each worker that chooses."""
         if self.launcher != "ray":
-            return str(choose_device(self.device))
+            return resolved_device(self.device)
+        from sma._utils.tensors import device_kind
+
         require(":" not in self.device.removesuffix(":0"), "Ray chooses the GPU: use device=cuda.")
         return device_kind("cpu" if self.device == "auto" else self.device)
 
@@ -176,10 +177,6 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
     ]
 
 
-def protocols() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((configs_folder() / "protocols").glob("*.yaml"))}
-
-
 def _under_protocol(options: Mapping[str, Any]) -> Mapping[str, Any]:
     """With those of the protocol that they name. A budget of exemplars replaces that in bytes."""
     if (name := options.get("protocol")) is not None:
@@ -228,7 +225,7 @@ def _method_settings(
         {key: value for key, value in layer.items() if key not in _ABOUT}
         for layer in (winner if tuned else {}, given)
     ]
-    if issubclass(learner_type(method), SMA):
+    if issubclass(learner_type(method), METHODS["sma"]):
         # Standardising would undo the weights of a table's columns.
         weighted = isinstance(config.source, OwnBenchmark) and config.source.weighted
         suited = {"readout": {"frequencies": config.frequencies}, "standardise": not weighted}

@@ -1,27 +1,31 @@
-"""Running one job, so that a killed run can go on from its last finished task."""
+"""Running one job, so that a killed run can go on from its last checkpoint."""
 
+import math
+import os
+import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
 
 from sma._utils.errors import require
 from sma._utils.files import file_name
-from sma._utils.tensors import choose_device, learning_device
 from sma.benchmarks.build import build_stream
 from sma.benchmarks.stream import Stream
 from sma.data.dataset import concatenate
 from sma.evaluation.config import Job
-from sma.evaluation.metrics import calibration_error, harmonic_mean
+from sma.evaluation.metrics import adjusted_mutual_information, calibration_error, harmonic_mean
 from sma.evaluation.records import TensorBoardLog, describe, summarise
 from sma.evaluation.runner import History, accuracies, run_stream
-from sma.evaluation.transfer import probe_errors
 from sma.learners import Learner
 from sma.storage.snapshot import load_snapshot, save_snapshot
+
+_CHECKPOINT_SECONDS = 10.0
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def run_job(
@@ -33,10 +37,12 @@ def run_job(
     logs = folder / "tensorboard" / file_name(job.name) / job.key
     with _threads(job.threads), TensorBoardLog(logs) as log:
         learner = job.build_learner(stream.shape, len(stream.label_names))
-        history = _resume(checkpoint, job, learner)
+        history, saved = _resume(checkpoint, job, learner), -math.inf
         for done in run_stream(learner, stream, history, job.eval_every):
-            progress = {"config": job.config, "history": vars(history)}
-            save_snapshot(checkpoint, "checkpoint", progress, learner.state())
+            if time.monotonic() - saved >= _CHECKPOINT_SECONDS:
+                progress = {"config": job.config, "history": vars(history)}
+                save_snapshot(checkpoint, "checkpoint", progress, learner.state())
+                saved = time.monotonic()
             log.update(history)
             on_task(done)
         log.update(history)
@@ -94,10 +100,8 @@ def _themes(learner: Learner, stream: Stream) -> dict[str, Any]:
     ]
     if not pairs:
         return {}
-    from sklearn.metrics import adjusted_mutual_info_score
-
     true, found = zip(*pairs, strict=True)
-    agreement = float(adjusted_mutual_info_score(true, found))
+    agreement = adjusted_mutual_information(true, found)
     return {"themes": {"true": len(set(true)), "found": len(set(found)), "agreement": agreement}}
 
 
@@ -105,6 +109,9 @@ def _transfer(job: Job, learner: Learner) -> dict[str, Any]:
     """Errors by shots. Each seed has probes of its own, the same for every method."""
     if not job.probes or not job.stream.source.unseen:
         return {}
+    from sma._utils.tensors import choose_device, learning_device
+    from sma.evaluation.transfer import probe_errors
+
     unseen, device = job.stream.source.unseen(), learning_device(choose_device(job.device))
     probes = range(job.seed * job.probes, (job.seed + 1) * job.probes)
     network = learner.backbone()
@@ -127,10 +134,16 @@ def _resume(checkpoint: Path, job: Job, learner: Learner) -> History:
 
 @contextmanager
 def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count, "blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    """A library that is first imported during the run takes the count from the environment."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(count)
+        for name in _THREAD_VARIABLES:
+            if name in os.environ:
+                stack.callback(os.environ.update, {name: os.environ[name]})
+            else:
+                stack.callback(os.environ.pop, name)
+            os.environ[name] = str(count)
+        stack.enter_context(threadpool_limits(count, "blas"))
+        yield

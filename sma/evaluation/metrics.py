@@ -5,7 +5,9 @@ was not measured. For example, `[[0.9], [0.7, 0.8]]` says that the first task fe
 while the second was learned. A metric that cannot be computed is None, never 0.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -184,6 +186,38 @@ def calibration_error(
     homes = np.digitize(confidences, np.arange(1, bins) / bins, right=True)
     gaps = np.bincount(homes, weights=np.subtract(confidences, right, dtype=float))
     return float(np.abs(gaps).sum() / len(confidences))
+
+
+def adjusted_mutual_information(true: Sequence[Hashable], found: Sequence[Hashable]) -> float:
+    """Measure how well two groupings of the same items agree (Vinh et al. 2010).
+
+    It equals scikit-learn's `adjusted_mutual_info_score`, which takes a second to import.
+
+    Args:
+        true: The group of each item.
+        found: Its group in the other grouping.
+
+    Returns:
+        1 if the groupings are the same, and about 0 if they agree only by chance.
+    """
+    n, rows, columns = len(true), Counter(true), Counter(found)
+    cells = Counter(zip(true, found, strict=True))
+    if len(cells) == len(rows) == len(columns):
+        return 1.0
+
+    def information(shared: int, a: int, b: int) -> float:
+        return shared / n * math.log(n * shared / (a * b))
+
+    mutual = sum(information(shared, rows[a], columns[b]) for (a, b), shared in cells.items())
+    entropy = sum(information(a, a, a) for a in [*rows.values(), *columns.values()]) / 2
+    # By chance, the items that two groups share follow a hypergeometric distribution.
+    expected = sum(
+        math.comb(a, k) * math.comb(n - a, b - k) / math.comb(n, b) * information(k, a, b)
+        for a in rows.values()
+        for b in columns.values()
+        for k in range(1, min(a, b) + 1)
+    )
+    return (mutual - expected) / (entropy - expected)
 
 
 def _last_row_only(matrix: Matrix) -> bool:

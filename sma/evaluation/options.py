@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from sma._utils.errors import SMAError, first_line, require
-from sma._utils.files import read_yaml
+from sma._utils.files import configs_folder, read_yaml
 from sma._utils.settings import overlaid
 
 # A file may be called 007 or [1], and a column `null`.
@@ -74,3 +74,7 @@ def _read_pair(pair: str) -> dict[str, Any]:
         return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([pair])))
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise SMAError(f"Could not read {pair!r}: write key=value or key=[a,b].") from error
+
+
+def protocols() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((configs_folder() / "protocols").glob("*.yaml"))}

@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from sma._utils.devices import resolved_device
 from sma._utils.errors import SMAError, first_line, plural, require
 from sma._utils.files import cache_folder
-from sma._utils.tensors import choose_device
 from sma.evaluation.config import Job, RunConfig
 
 Attempt = Callable[[Job, Path], Any]
@@ -109,7 +109,7 @@ def _on_node(
             folder.mkdir(parents=True, exist_ok=True)
         except OSError:  # Such as another user's home. Only checkpoints and logs go there.
             folder = cache_folder() / "runs"
-        return attempt(replace(job, device=str(choose_device(device))), folder)
+        return attempt(replace(job, device=resolved_device(device)), folder)
 
 
 def _paths(job: Job) -> list[str]:

@@ -3,15 +3,15 @@
 import math
 import os
 import platform
+import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any
-
-import torch
 
 from sma.benchmarks.stream import Stream
 from sma.evaluation import metrics
@@ -103,11 +103,11 @@ class TensorBoardLog:
     folder: Path
 
     def __enter__(self) -> "TensorBoardLog":
-        from torch.utils.tensorboard import SummaryWriter
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
         for stale in self.folder.glob("events.out.tfevents.*"):
             stale.unlink()
-        self._writer: Any = SummaryWriter(str(self.folder), flush_secs=5)
+        self._writer: Any = EventFileWriter(str(self.folder), flush_secs=5)
         self._written, self._logged = 0, Counter[str]()
         return self
 
@@ -119,14 +119,18 @@ class TensorBoardLog:
                 "accuracy": accuracy,
                 "forgetting": metrics.forgetting(history.matrix[:done]),
             }
-            for name, value in (quality | scalars).items():
-                if value is not None:
-                    self._writer.add_scalar(name, value, done)
+            self._write(done, {k: v for k, v in (quality | scalars).items() if v is not None})
         self._written = len(history.matrix)
         for name, points in history.log.items():
             for step, value in points[self._logged[name] :]:
-                self._writer.add_scalar(f"log/{name}", math.nan if value is None else value, step)
+                self._write(step, {f"log/{name}": math.nan if value is None else value})
             self._logged[name] = len(points)
+
+    def _write(self, step: int, scalars: Mapping[str, float]) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+
+        values = [{"tag": name, "simple_value": value} for name, value in scalars.items()]
+        self._writer.add_event(Event(wall_time=time.time(), step=step, summary={"value": values}))
 
     def __exit__(self, *_: object) -> None:
         self._writer.close()
@@ -146,9 +150,15 @@ def _hardware(device: str) -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    on_gpu = device.startswith("cuda") and torch.cuda.is_available()  # Ray's driver may have none.
     return {
         "processor": names[0] if names else platform.machine(),
         "cores": os.cpu_count(),
-        "gpu": torch.cuda.get_device_name(device) if on_gpu else None,
+        "gpu": _gpu_name(device) if device.startswith("cuda") else None,
     }
+
+
+def _gpu_name(device: str) -> str | None:
+    import torch
+
+    # Ray's driver may have none.
+    return torch.cuda.get_device_name(device) if torch.cuda.is_available() else None

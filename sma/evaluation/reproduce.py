@@ -45,7 +45,7 @@ def plan_tables(
         look_up("benchmark", str(benchmark), BENCHMARKS)
     variants = dict.fromkeys(job.name for _, jobs in plans.values() for job in jobs)
     for method in methods or ():
-        look_up("method", str(method), METHODS | variants)
+        look_up("method", str(method), dict.fromkeys([*METHODS, *variants]))
 
     def wanted(job: Job, folder: Path) -> bool:
         chosen = benchmark in (None, job.stream.benchmark) and (not methods or job.name in methods)

@@ -15,6 +15,7 @@ from sma.learners.base import Learner
 from sma.storage.state import Array, Log, state_bytes
 
 BATCH_SIZE = 32
+_COUNTED_EVERY = 10
 _TASKS_AT_ONCE = 2**24  # Numbers in the inputs of one call to `predict`.
 
 
@@ -36,6 +37,7 @@ class History:
     kept: list[int] = field(default_factory=list)
     log: Log = field(default_factory=dict)
     inside: list[tuple[int, float | None]] = field(default_factory=list)
+    truthful: bool = True  # Whether `nbytes` has been the size of the arrays at every count.
 
 
 def run_stream(
@@ -77,8 +79,7 @@ def run_stream(
             history.kept = _counted(np.concatenate(hits), stream, [])
         history.eval_seconds += time.process_time() - started
 
-        # `nbytes` is the learner's own word for it, so count the arrays as well.
-        counted = _within_budget(learner, state_bytes(learner.state()))
+        counted = _within_budget(learner, _counted_bytes(learner, history, done == len(tasks)))
         history.state_bytes = max(history.state_bytes, counted)
         history.sizes.append({"bytes": counted, **learner.sizes()})
         for name, points in learner.take_log().items():
@@ -187,6 +188,19 @@ def _within_exemplars(learner: Learner, stream: Stream, done: int) -> None:
     require(
         held <= most, f"{type(learner).__name__} holds {held:,} exemplars, and may hold {most:,}."
     )
+
+
+def _counted_bytes(learner: Learner, history: History, last: bool) -> int:
+    """`nbytes` is the learner's own word for it, so the arrays are counted as well.
+
+    That is slow. While its word holds, it is done only after every tenth task and the last.
+    """
+    claimed = learner.nbytes
+    if history.truthful and len(history.sizes) % _COUNTED_EVERY and not last:
+        return claimed
+    counted = state_bytes(learner.state())
+    history.truthful &= counted == claimed
+    return counted
 
 
 def _within_budget(learner: Learner, nbytes: int) -> int:

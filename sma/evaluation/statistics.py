@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 K = TypeVar("K")
 
@@ -24,6 +23,8 @@ def estimate(values: Iterable[float | None]) -> Estimate | None:
     defined = np.array([value for value in values if value is not None], dtype=float)
     if len(defined) < 2:
         return Estimate(float(defined[0]), None) if len(defined) else None
+    from scipy.special import stdtrit  # Slow to import, and a single value has no interval.
+
     error = defined.std(ddof=1) / np.sqrt(len(defined))
     return Estimate(float(defined.mean()), float(stdtrit(len(defined) - 1, 0.975) * error))
 

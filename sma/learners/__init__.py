@@ -1,60 +1,55 @@
-"""Continual learners, SMA among them, behind one small protocol."""
+"""Continual learners, SMA among them, behind one small protocol.
 
+Most need torch, so each is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sma._utils.deferred import Deferred
 from sma._utils.plugins import Registry
-from sma.learners.base import Baseline, Learner, Setup
-from sma.learners.cls_er import CLSER
-from sma.learners.derpp import DERPlusPlus
-from sma.learners.er_ace import ERACE
-from sma.learners.ewc import EWC
-from sma.learners.fecam import FeCAM
-from sma.learners.finetune import CosineFinetune, Finetune, Joint
-from sma.learners.icarl import ICaRL
-from sma.learners.klda import KLDA
-from sma.learners.knn import KNN
-from sma.learners.lwf import LwF
-from sma.learners.ncm import NCM
-from sma.learners.offline import Offline
-from sma.learners.peers import AllNeighbours, Boosting, Logistic
-from sma.learners.prototypes import Prototypes
-from sma.learners.ranpac import RanPAC
-from sma.learners.remind import REMIND
-from sma.learners.replay import CosineReplay, Replay
-from sma.learners.retrain import Retrain
-from sma.learners.slda import SLDA
-from sma.learners.sma import SMA
-from sma.learners.streaming import AdaptiveForest, WindowedNeighbours
-from sma.learners.teen import TEEN
+from sma.learners.base import Learner, Setup
+
+if TYPE_CHECKING:
+    from sma.learners.baseline import Baseline
 
 __all__ = ["METHODS", "Baseline", "Learner", "Setup"]
 
-METHODS: dict[str, type[Learner]] = {
-    "sma": SMA,
-    "finetune": Finetune,
-    "finetune-cosine": CosineFinetune,
-    "ewc": EWC,
-    "lwf": LwF,
-    "joint": Joint,
-    "offline": Offline,
-    "replay": Replay,
-    "replay-cosine": CosineReplay,
-    "retrain": Retrain,
-    "derpp": DERPlusPlus,
-    "cls-er": CLSER,
-    "er-ace": ERACE,
-    "icarl": ICaRL,
-    "remind": REMIND,
-    "ncm": NCM,
-    "teen": TEEN,
-    "prototypes": Prototypes,
-    "slda": SLDA,
-    "fecam": FeCAM,
-    "ranpac": RanPAC,
-    "klda": KLDA,
-    "knn": KNN,
-    "knn-all": AllNeighbours,
-    "logistic": Logistic,
-    "boosting": Boosting,
-    "river-knn": WindowedNeighbours,
-    "river-forest": AdaptiveForest,
+_HOMES = {
+    "sma": "sma:SMA",
+    "finetune": "finetune:Finetune",
+    "finetune-cosine": "finetune:CosineFinetune",
+    "ewc": "ewc:EWC",
+    "lwf": "lwf:LwF",
+    "joint": "finetune:Joint",
+    "offline": "offline:Offline",
+    "replay": "replay:Replay",
+    "replay-cosine": "replay:CosineReplay",
+    "retrain": "retrain:Retrain",
+    "derpp": "derpp:DERPlusPlus",
+    "cls-er": "cls_er:CLSER",
+    "er-ace": "er_ace:ERACE",
+    "icarl": "icarl:ICaRL",
+    "remind": "remind:REMIND",
+    "ncm": "ncm:NCM",
+    "teen": "teen:TEEN",
+    "prototypes": "prototypes:Prototypes",
+    "slda": "slda:SLDA",
+    "fecam": "fecam:FeCAM",
+    "ranpac": "ranpac:RanPAC",
+    "klda": "klda:KLDA",
+    "knn": "knn:KNN",
+    "knn-all": "peers:AllNeighbours",
+    "logistic": "peers:Logistic",
+    "boosting": "peers:Boosting",
+    "river-knn": "streaming:WindowedNeighbours",
+    "river-forest": "streaming:AdaptiveForest",
 }
+METHODS = Deferred[type[Learner]]({name: f"{__name__}.{home}" for name, home in _HOMES.items()})
 METHOD_REGISTRY = Registry("method", METHODS)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Baseline":
+        return import_module("sma.learners.baseline").Baseline
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sma.learners.base import Baseline
+from sma.learners.baseline import Baseline
 from sma.storage.state import State, to_array
 
 _CHUNK = 4096

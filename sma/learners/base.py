@@ -1,22 +1,18 @@
-"""What a learner is, and the bookkeeping that the baselines share."""
+"""What a learner is."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from sma._utils.arrays import checked_inputs, checked_labels, seeded
-from sma._utils.errors import DoesNotFit, require
-from sma._utils.tensors import choose_device, learning_device
-from sma.storage.labels import Label, Vocabulary
-from sma.storage.state import Array, Log, State, nest, part, state_bytes
+from sma.storage.labels import Label
+from sma.storage.state import Array, Log, State, state_bytes
 
-_QUERY_CHUNK = 2048
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -172,8 +168,10 @@ class Learner(ABC):
         """The labels in groups of related ones, if the method finds any."""
         return []
 
-    def backbone(self) -> nn.Module:
+    def backbone(self) -> "nn.Module":
         """The trained network from inputs to features, which transfer probes copy."""
+        from torch import nn
+
         return nn.Flatten()
 
     def sizes(self) -> dict[str, int]:
@@ -183,151 +181,3 @@ class Learner(ABC):
     def take_log(self) -> Log:
         """By name, the steps and values logged since the last call, made after each task."""
         return {}
-
-
-class Baseline(Learner):
-    """A learner that works on checked tensors, with labels numbered from 0 in order of arrival.
-
-    Subclasses write `build`, `fit` and `scores`, and `arrays` and `load` for their state. `build`
-    and `fit` run with torch's generator seeded.
-    """
-
-    makes_room: ClassVar[bool] = True  # Whether it can shrink when labels have long names.
-    calibrated: ClassVar[bool] = False  # Whether the softmax of its scores is a probability.
-
-    def __init__(self, setup: Setup, settings: Any) -> None:
-        super().__init__(setup, settings)
-        self.device = learning_device(choose_device(setup.device))
-        self.vocabulary, self.calls = Vocabulary(), 0
-        with seeded(setup.seed):
-            self.build()
-
-    @abstractmethod
-    def build(self) -> None:
-        """Make the untrained model, from `self.setup` and `self.settings`."""
-
-    @abstractmethod
-    def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        """Learn.
-
-        Args:
-            inputs: Floats [n, *shape], on `self.device`.
-            targets: Their labels' numbers [n].
-        """
-
-    @abstractmethod
-    def scores(self, inputs: Tensor) -> Tensor:
-        """Score each label.
-
-        Args:
-            inputs: Floats [n, *shape], on `self.device`.
-
-        Returns:
-            Scores [n, labels], higher for likelier labels. Those of labels to come are ignored.
-        """
-
-    @abstractmethod
-    def arrays(self) -> State:
-        """Give the model's state.
-
-        Returns:
-            Arrays by name.
-        """
-
-    @abstractmethod
-    def load(self, arrays: State) -> None:
-        """Take up a state.
-
-        Args:
-            arrays: What `arrays` gave.
-        """
-
-    def trained_counts(self) -> Array | None:
-        """Say how common its scores take each label to be, if they follow what it trained on.
-
-        Returns:
-            The examples of each label, or None. Where labels are `equal`, they are divided out.
-        """
-        return None
-
-    def familiarity(self, inputs: Tensor) -> Tensor:
-        """How well each of the inputs [n, *shape] fits some label: by default, its best score."""
-        return self.scores(inputs)[:, : self.known].amax(1)
-
-    @property
-    def known(self) -> int:
-        """How many labels have been seen."""
-        return len(self.vocabulary)
-
-    def room(self, needed: int) -> float:
-        """The bytes left beside `needed` and the labels' names; infinite with no budget."""
-        if self.setup.budget is None:
-            return float("inf")
-        names = max(self.vocabulary.nbytes, Vocabulary(range(self.setup.labels)).nbytes)
-        if (total := needed + names + 8) > self.setup.budget:
-            raise DoesNotFit(
-                f"A budget of {self.setup.budget:,} bytes is too small: "
-                f"{type(self).__name__} needs {total:,}."
-            )
-        return self.setup.budget - total
-
-    def learn(self, inputs: Any, labels: Any) -> None:
-        array = checked_inputs(inputs, self.setup.shape)
-        given = checked_labels(labels, len(array))
-        if not given:
-            return
-        vocabulary, most = self.vocabulary.extended(given), self.setup.labels
-        require(len(vocabulary) <= most, f"This learner was set up for at most {most} labels.")
-        if vocabulary is not self.vocabulary and self.setup.budget and not self.makes_room:
-            total = self.nbytes - self.vocabulary.nbytes + vocabulary.nbytes
-            require(total <= self.setup.budget, "The budget is too small for these labels' names.")
-        self.vocabulary, self.calls = vocabulary, self.calls + 1
-        targets = torch.from_numpy(vocabulary.numbers(given)).to(self.device)
-        with seeded(self.setup.seed, self.calls), torch.enable_grad():
-            self.fit(torch.from_numpy(array).to(self.device), targets)
-
-    def predict(self, inputs: Any) -> Array:
-        best = [scores.argmax(1) for scores in self._scored(inputs)]
-        return self.vocabulary.decode(np.concatenate(best)) if best else np.full(len(inputs), None)
-
-    def label_scores(self, inputs: Any) -> tuple[list[Label], Array]:
-        scores = [*self._scored(inputs)] or [np.zeros((len(inputs), self.known))]
-        return list(self.vocabulary.labels), np.concatenate(scores)
-
-    def probabilities(self, inputs: Any) -> tuple[list[Label], Array] | None:
-        if not self.calibrated:
-            return None
-        labels, scores = self.label_scores(inputs)
-        return labels, torch.from_numpy(scores).softmax(1).numpy()
-
-    @torch.no_grad()
-    def _scored(self, inputs: Any) -> Iterator[Array]:
-        array = checked_inputs(inputs, self.setup.shape)
-        if self.known and len(array):
-            for chunk in torch.from_numpy(array).split(_QUERY_CHUNK if array.ndim == 2 else 256):
-                scores = self.scores(chunk.to(self.device))[:, : self.known].cpu().numpy()
-                yield self._evened(scores) if self.setup.frequencies == "equal" else scores
-
-    def _evened(self, scores: Array) -> Array:
-        """Bayes' rule, on logits or on shares, as in logit adjustment (Menon et al. 2021)."""
-        if (counts := self.trained_counts()) is None:
-            return scores
-        counts = np.pad(counts, (0, self.known))[: self.known].clip(1).astype(scores.dtype)
-        if self.calibrated:
-            return np.asarray(scores - np.log(counts))
-        return np.asarray(scores / counts / (scores / counts).sum(axis=1, keepdims=True))
-
-    @torch.no_grad()
-    def strangeness(self, inputs: Array, abstain: float) -> tuple[Array, Array | None] | None:
-        chunks = torch.from_numpy(checked_inputs(inputs, self.setup.shape)).split(256)
-        best = [self.familiarity(own.to(self.device)) for own in chunks]
-        return -torch.cat(best).cpu().numpy(), None
-
-    def state(self) -> State:
-        own = nest(labels=self.vocabulary.state(), learner=self.arrays())
-        return {"calls": np.array([self.calls]), **own}
-
-    def restore(self, state: State) -> None:
-        self.vocabulary = Vocabulary.restored(part(state, "labels"))
-        self.calls = int(state["calls"][0])
-        self.load(part(state, "learner"))

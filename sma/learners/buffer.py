@@ -8,7 +8,8 @@ from torch import Tensor
 
 from sma._utils.arrays import fixed_chance, rank_in_group
 from sma._utils.errors import DoesNotFit
-from sma.learners.base import Baseline, Setup
+from sma.learners.base import Setup
+from sma.learners.baseline import Baseline
 from sma.storage.codec import MAX_BITS, ExactCodec, RangeCodec, RotatedCodec, codec_for
 from sma.storage.images import ImageTable
 from sma.storage.state import Array, State, nest, part, to_array

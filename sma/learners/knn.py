@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sma._utils.arrays import checked_inputs
 from sma._utils.settings import at_least, within
-from sma.learners.base import Baseline
+from sma.learners.baseline import Baseline
 from sma.learners.buffer import Reservoir
 from sma.storage.labels import Label
 from sma.storage.state import Array, State, to_array

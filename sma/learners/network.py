@@ -12,7 +12,7 @@ from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
 from sma.encoders.layers import build_network, distort
 from sma.encoders.networks import check_network
-from sma.learners.base import Baseline
+from sma.learners.baseline import Baseline
 from sma.storage.state import State, module_state, restore_module, round_to_half
 
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {

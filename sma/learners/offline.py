@@ -11,7 +11,8 @@ from sma._utils.errors import look_up
 from sma._utils.settings import fill
 from sma.data.dataset import hold_out
 from sma.encoders.networks import image_shape
-from sma.learners.base import Baseline, Learner
+from sma.learners.base import Learner
+from sma.learners.baseline import Baseline
 from sma.learners.finetune import Joint
 from sma.learners.klda import KLDA
 from sma.learners.peers import Boosting

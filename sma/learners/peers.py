@@ -8,7 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from sma.learners.base import Baseline
+from sma.learners.baseline import Baseline
 from sma.storage.labels import Label
 from sma.storage.state import Array, State
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma._utils.settings import at_least, within
-from sma.learners.base import Baseline
+from sma.learners.baseline import Baseline
 from sma.storage.state import Array, State, to_array
 
 

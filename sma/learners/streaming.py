@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sma._utils.errors import require
 from sma._utils.settings import at_least, within
-from sma.learners.base import Baseline
+from sma.learners.baseline import Baseline
 from sma.storage.state import Array, State
 
 

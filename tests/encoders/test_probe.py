@@ -1,7 +1,5 @@
 """An encoder that has changed is noticed by every memory and by the cache."""
 
-import multiprocessing
-
 import numpy as np
 import pytest
 import transformers as hf
@@ -181,12 +179,15 @@ def test_a_stale_entry_is_made_again_with_a_warning(model, entries):
     np.testing.assert_array_equal(encode_cached(encoder(name), IMAGES, never), after)
 
 
-def test_only_the_command_checks_and_its_workers_load_no_model(model, entries, monkeypatch):
+def test_a_model_is_loaded_to_check_the_cache_only_after_a_change(model, entries, monkeypatch):
     name = f"text:{save_bert(model)}"
     vectors = encode_cached(encoder(name), texts(*SAID))
+    with monkeypatch.context() as unloadable:
+        unloadable.delattr(Checkpoint, "loaded")
+        np.testing.assert_array_equal(encode_cached(encoder(name), texts(*SAID)), vectors)
+        unloadable.setattr("importlib.metadata.Distribution.version", "another")
+        with pytest.raises(AttributeError, match=r"loaded|_network"):
+            encode_cached(encoder(name), texts(*SAID))
     (model / "model.safetensors").unlink()
     with pytest.warns(UserWarning, match="used unchecked. Could not load"):
         np.testing.assert_array_equal(encode_cached(encoder(name), texts(*SAID)), vectors)
-    monkeypatch.setattr(multiprocessing, "parent_process", object)
-    monkeypatch.delattr(Checkpoint, "loaded")
-    np.testing.assert_array_equal(encode_cached(encoder(name), texts(*SAID)), vectors)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.metrics import adjusted_mutual_info_score
 
+from sma.evaluation import metrics
 from sma.evaluation.metrics import METRICS, calibration_error, harmonic_mean, retention
 from sma.evaluation.statistics import estimate, pooled_ratio
 
@@ -65,3 +67,12 @@ def test_calibration_error_weighs_each_bins_gap_by_its_size():
     assert error == pytest.approx((2 * 0.475 + 0.5 + 2 * 0.2) / 5)
     assert calibration_error([0.75] * 4, [True, True, True, False]) == 0
     assert calibration_error([], []) is None
+
+
+@pytest.mark.parametrize("groups", [(1, 1), (1, 4), (3, 3), (10, 25), (2, 60)])
+def test_adjusted_mutual_information_is_that_of_scikit_learn(groups):
+    random = np.random.default_rng(0)
+    true = random.integers(groups[0], size=60)
+    found = np.where(random.random(60) < 0.5, true, random.integers(60, size=60)) % groups[1]
+    ours = metrics.adjusted_mutual_information(true.tolist(), found.tolist())
+    assert ours == pytest.approx(adjusted_mutual_info_score(true, found), abs=1e-9)

@@ -180,3 +180,24 @@ def test_with_one_label_a_task_retention_is_read_off_the_matrix(planned):
     lost = np.mean([matrix[task][task] - matrix[-1][task] for task in worst])
     assert record["retention"]["lost"] == pytest.approx(lost)
     assert lost > 0
+
+
+def test_a_run_resumes_from_a_checkpoint_that_is_some_tasks_old(planned, tmp_path, monkeypatch):
+    monkeypatch.setattr("sma.evaluation.jobs._CHECKPOINT_SECONDS", 3600)
+    (job,), tasks = planned(methods=["ewc"])[1], []
+    with pytest.raises(Killed):
+        run_job(job, tmp_path, kill_after_two)
+    resumed = run_job(job, tmp_path, tasks.append)
+    assert tasks == [2, 3, 4, 5]
+    assert resumed["accuracy_matrix"] == run_job(job, tmp_path / "fresh")["accuracy_matrix"]
+
+
+@pytest.mark.parametrize(("honest_until", "tasks_passed"), [(0, 2), (2000, 4)])
+def test_a_learner_that_understates_its_size_is_stopped(honest_until, tasks_passed):
+    class Modest(Spy):
+        nbytes = property(lambda self: min(self.state()["labels"].nbytes, honest_until))
+
+    stream, history = build_stream(StreamSettings("blobs"), 0, "cpu"), History()
+    with pytest.raises(SMAError, match="over its budget of 2,800"):
+        list(run_stream(Modest("tasks", budget=2800), stream, history))
+    assert len(history.sizes) == tasks_passed
