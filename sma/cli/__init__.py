@@ -203,7 +203,7 @@ def inspect(
         Path | None, typer.Option(metavar="FILE", help="Write a page to explore it on instead.")
     ] = None,
 ) -> None:
-    """Show what a stored memory holds."""
+    """Show what a stored or saved memory holds."""
     if html:
         require(not (check or as_json), "--html goes with neither --check nor --json.")
         from sma.cli import exploring

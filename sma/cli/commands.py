@@ -2,7 +2,9 @@
 
 import math
 import os
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ def run_comparison(arguments: Sequence[str]) -> None:
     earlier(path := config.folder / "results.json")
     for note in config.source.notes:
         say(note)
-    result = sweep(jobs, config)
+    result = sweep([replace(job, leaves_memory=True) for job in jobs], config)
     if result.runs:
         shared = {"common_budget": parse_budget(config.budget)}
         new = {part: [run | shared for run in runs] for part, runs in vars(result).items()}
@@ -36,6 +38,9 @@ def run_comparison(arguments: Sequence[str]) -> None:
         runs = by("benchmark", named)[named[results["runs"].index(new["runs"][0])]["benchmark"]]
         save_figure(curves(runs), config.folder / "accuracy.png")
         print(f"Results, the figure and TensorBoard logs are in {config.folder}")
+        for job in jobs:
+            if (memory := job.memory_file(config.folder)).exists():
+                print(f"To see the memory of {job}: sma inspect {shlex.quote(str(memory))}")
         for table in tables("results", {"runs": runs, "skipped": []}):
             print_table(table)
         if others := len(named) - len(runs):

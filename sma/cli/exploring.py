@@ -2,34 +2,23 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from sma._utils.errors import printable, require
 from sma._utils.files import write_atomically
-from sma._utils.settings import fill
-from sma.cli.memories import open_memory
+from sma.cli.memories import open_memory, saved_memory
 from sma.evaluation.options import read_settings
 from sma.memory.contents import contents, shown
 from sma.memory.stored import backend_of
-from sma.memory.synthetic import SyntheticMemory
 from sma.reporting.console import say
 from sma.reporting.explorer import explorer_page, left_out
-from sma.storage.snapshot import is_snapshot
-
-
-@dataclass
-class _Loading:
-    device: str = "auto"
-    plugins: list[str] = field(default_factory=list)
 
 
 def explore(path: Path, arguments: Sequence[str], out: Path) -> None:
     file, page, options = path.expanduser(), out.expanduser().resolve(), read_settings(arguments)
     _require_free(page, out, file.resolve())
-    if file.suffix == ".safetensors" or is_snapshot(file):
-        memory = SyntheticMemory.load(file, **asdict(fill(_Loading, options)))
+    if (memory := saved_memory(file, options)) is not None:
         (held, graph), encrypted = contents(memory._backend, {}), False  # noqa: SLF001
     else:
         held, graph, encrypted = _read_stored(path, options)

@@ -24,9 +24,11 @@ from sma.memory.inspection import Episode
 from sma.memory.kinds import label_counts
 from sma.memory.settings import MemorySettings
 from sma.memory.stored import StoredMemory, backend_of, observe_part, summary_of
+from sma.memory.synthetic import SyntheticMemory
 from sma.reporting.console import print_table, say
 from sma.reporting.formats import inert
 from sma.reporting.table import Table, size
+from sma.storage.snapshot import is_snapshot
 
 _BATCH = 1024
 _OPENING = {
@@ -42,6 +44,12 @@ _OPENING = {
 @dataclass
 class _Merging:
     budget: str | None = "auto"
+    device: str = "auto"
+    plugins: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Loading:
     device: str = "auto"
     plugins: list[str] = field(default_factory=list)
 
@@ -148,8 +156,12 @@ def shown(memory: StoredMemory, episode: Episode) -> dict[str, Any]:
 
 
 def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
-    with open_memory(path, read_settings(arguments), read_only=True) as memory:
-        summary = summary_of(memory)
+    options = read_settings(arguments)
+    if (saved := saved_memory(path.expanduser(), options)) is not None:
+        summary = _saved_summary(saved, path.expanduser())
+    else:
+        with open_memory(path, options, read_only=True) as memory:
+            summary = summary_of(memory)
     if as_json:
         print(json.dumps(summary, indent=1))
         return
@@ -181,6 +193,20 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
     rows = [[str(label["label"]), *(f"{label[name]:,}" for name in columns)] for label in labels]
     header = [name.replace("_", " ").capitalize() for name in ("label", *columns)]
     print_table(Table("labels", "Labels", header, rows))
+
+
+def _saved_summary(memory: SyntheticMemory, file: Path) -> dict[str, Any]:
+    backend = memory._backend  # noqa: SLF001
+    layout = backend.intake.layout
+    return {
+        "encoder": ", ".join(kind.intake.name for kind in backend.kinds),
+        "columns": layout.columns if layout else [],
+        "budget": backend.budget,
+        "used": memory.nbytes,
+        "file": file.stat().st_size,
+        **memory.sizes(),
+        "labels": label_counts(backend.kinds),
+    }
 
 
 def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]) -> None:
@@ -227,6 +253,13 @@ def merge(paths: list[str], out: Path, semantic_only: bool, as_json: bool) -> No
     print(printable(f"Wrote {out}, and settled {plural(len(report.conflicts), 'conflict')}."))
     for note in report.notes:
         print(printable(note))
+
+
+def saved_memory(file: Path, options: dict[str, Any]) -> SyntheticMemory | None:
+    """The memory in a file that `save` wrote. None for any other file."""
+    if file.suffix != ".safetensors" and not is_snapshot(file):
+        return None
+    return SyntheticMemory.load(file, **asdict(fill(_Loading, options)))
 
 
 def open_memory(path: Path, options: dict[str, Any], read_only: bool = False) -> StoredMemory:

@@ -97,6 +97,7 @@ class Job:
     probe_shots: list[int]
     device: str
     threads: int
+    leaves_memory: bool = False  # Unlike the rest, it changes no result.
 
     @property
     def learner_type(self) -> type[Learner]:
@@ -114,7 +115,7 @@ class Job:
     def config(self) -> dict[str, Any]:
         """What tells this run's results from any other's."""
         config = asdict(self) | {"version": self.learner_type.version}
-        del config["name"]
+        del config["name"], config["leaves_memory"]
         config["device"] = self.device.replace("mps", "cpu")  # Where the learner runs.
         config |= {"files": files} if (files := code_digests(config)) else {}
         return dict(json.loads(json.dumps(config)))
@@ -126,6 +127,9 @@ class Job:
             file_name(f"{self.stream.title}-{short_name(self.method)}")
             + f"-{self.seed}-{digest[:12]}"
         )
+
+    def memory_file(self, folder: Path) -> Path:
+        return folder / "memories" / f"{self.key}.safetensors"
 
     def __str__(self) -> str:
         return f"{self.name} on {self.stream.title}, seed {self.seed}"

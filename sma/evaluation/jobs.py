@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sma._utils.errors import require
+from sma._utils.errors import SMAError, require
 from sma._utils.files import file_name
 from sma.benchmarks.build import build_stream
 from sma.benchmarks.stream import Stream
@@ -49,6 +50,11 @@ def run_job(
         extras = few_shot_growth(learner, stream) | _transfer(job, learner)
         extras |= _themes(learner, stream) | _calibration(learner, stream)
         extras |= _abstention(learner, stream, job.stream.abstain)
+        if job.leaves_memory:
+            try:
+                learner.save_memory(job.memory_file(folder), stream.label_names)
+            except SMAError as error:  # The record is worth more.
+                warnings.warn(str(error), stacklevel=1)
     checkpoint.unlink(missing_ok=True)
     return describe(job) | summarise(history, stream) | extras
 

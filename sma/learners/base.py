@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -173,6 +174,14 @@ class Learner(ABC):
         from torch import nn
 
         return nn.Flatten()
+
+    def save_memory(self, path: Path, label_names: Sequence[str]) -> None:  # noqa: B027
+        """Leave a file for `sma inspect`, if the method has one. `sma run` calls this last of all.
+
+        Args:
+            path: Where to write it.
+            label_names: The name of each label, which the learner knows by its position.
+        """
 
     def sizes(self) -> dict[str, int]:
         """Counts worth logging. `episodes` is the number of examples held."""

@@ -1,12 +1,15 @@
 """`SyntheticMemory` as a learner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import nn
 
+from sma._utils.errors import SMAError
 from sma.learners.base import Learner, Setup
 from sma.memory.settings import MemorySettings
 from sma.memory.synthetic import SyntheticMemory
@@ -67,6 +70,12 @@ class SMA(Learner):
 
     def backbone(self) -> nn.Module:
         return self.memory.network
+
+    def save_memory(self, path: Path, label_names: Sequence[str]) -> None:
+        known = set(self.memory.labels)
+        with suppress(SMAError):  # Where the budget cannot hold the names, the numbers stay.
+            self.memory.rename({n: name for n, name in enumerate(label_names) if n in known})
+        self.memory.save(path)
 
     def sizes(self) -> dict[str, int]:
         return self.memory.sizes()
