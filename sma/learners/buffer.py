@@ -42,7 +42,7 @@ class Reservoir:
         entropy_coded: bool = False,
         keeps: Literal["uniform", "random", "first"] = "uniform",
     ) -> None:
-        self._owner, self._reserved, self._capacity, self._keeps = owner, reserved, capacity, keeps
+        self._owner, self.reserved, self._capacity, self._keeps = owner, reserved, capacity, keeps
         setup, codec = owner.setup, codec_for(owner.setup.shape)
         exact = setup.exemplars or setup.label_exemplars
         if entropy_coded and isinstance(codec, RangeCodec) and not exact:
@@ -67,14 +67,14 @@ class Reservoir:
     @property
     def nbytes(self) -> int:
         """Its own, and those reserved."""
-        return self._reserved + sum(table.nbytes for table in self._tables.values())
+        return self.reserved + sum(table.nbytes for table in self._tables.values())
 
     def add(self, inputs: Tensor, targets: Tensor, logits: Tensor | None = None) -> None:
         self.examples.add(to_array(inputs.flatten(1)), MAX_BITS, label=to_array(targets))
         if logits is not None:
             self._tables["logits"].add(to_array(logits), self._bits["logits"])
         tables, setup = self._tables.values(), self._owner.setup
-        spare = self._owner.room(self._reserved) - _TABLE_BYTES * len(tables)
+        spare = self._owner.room(self.reserved) - _TABLE_BYTES * len(tables)
         lots = fixed_chance(self.examples["id"], setup.seed)
         order = best_first(self.examples["label"], lots, self._keeps, setup)[: self._capacity]
         costs = sum(
