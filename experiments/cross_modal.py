@@ -27,7 +27,7 @@ from sma.reporting.table import Table, percent
 
 SEEDS, K, EACH, TIGHT = [0, 1, 2, 3, 4], 5, 14, "192KiB"
 SHARPNESS, C = 20, 1000  # The rivals', each the best of four on the validation images.
-CPU, FOLDER = torch.device("cpu"), data_folder() / "cifar100"
+CPU, FOLDER = "cpu", data_folder() / "cifar100"
 
 
 def sample():
