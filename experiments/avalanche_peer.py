@@ -19,13 +19,13 @@ from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
 from measuring import publish
 from torch import nn
 
+from sma._utils.settings import fill
 from sma.benchmarks import Stream, StreamSettings, build_stream
 from sma.evaluation import metrics
 from sma.evaluation.runner import History, run_stream
 from sma.integrations.avalanche import benchmark_from_stream
 from sma.learners import METHODS, Setup
 from sma.reporting.table import Table, mean, percent
-from sma.settings import fill
 
 HIDDEN, EPOCHS, BATCH, STORED, SHRINKAGE = 256, 2, 32, 2000, 1e-4
 LEARNING_RATES = {"finetune": 1.0, "replay": 2.0}  # Plain SGD; chosen on validation data.

@@ -1,4 +1,4 @@
-"""The learned readout beside each single kind of evidence, and without its GNN or its messages.
+"""The learned readout beside each single kind of evidence.
 
 python experiments/evidence.py [BENCHMARK ...]
 
@@ -15,26 +15,22 @@ from threadpoolctl import threadpool_limits
 
 from sma import SyntheticMemory
 from sma.benchmarks import StreamSettings, build_stream
-from sma.consolidation import Context
-from sma.consolidation.questions import askable, folds
-from sma.consolidation.quiz import train_mixes
-from sma.consolidation.replay import Replay
+from sma.consolidation import Context, Replay
+from sma.consolidation.quiz import quiz
 from sma.data.dataset import concatenate
 from sma.data.tables import TABLES
-from sma.prediction.readout import Learned
+from sma.prediction.mix import MIX, Column, Mix
 from sma.prediction.settings import EPISODE_KINDS, GRAPH_KINDS
 from sma.reporting.table import Table
 
-KINDS = [kind for kind in GRAPH_KINDS + EPISODE_KINDS if kind != "description"]
-WITHOUT = {"messages": {"edges": "none"}, "GNN": {"gnn": False}}
+KINDS = [*GRAPH_KINDS, *EPISODE_KINDS]
 
 
 def refit(context: Context) -> None:
-    """A rule that gives the readout a fresh mix, for the kinds of evidence that are in use."""
-    readout, view = context.model.readout, context.view()
-    assert isinstance(readout, Learned)
-    readout.mix = Learned(context.model.sharpness).mix
-    train_mixes(readout, [*folds(context, view, askable(view)[0], Replay.questions)], Replay.kept)
+    """A rule that fits a fresh mix. Its prior is vague, as the usual one expects all evidence."""
+    model, vague = context.model, {name: Column(column.kind) for name, column in MIX.items()}
+    model.mix = Mix(vague, model.sharpness, retention=0)
+    quiz(context.view(), Replay.questions, context.random)
 
 
 def measure(benchmark: str) -> list[float]:
@@ -52,16 +48,14 @@ def measure(benchmark: str) -> list[float]:
             copy.consolidate()
         return 100 * float(np.mean(copy.predict(test.inputs) == test.labels))
 
-    alone = ({"evidence": [kind], "gnn": False} for kind in KINDS)
-    wholes = (accuracy(changes, []) for changes in ({}, *WITHOUT.values()))
-    return [*wholes, *(accuracy(readout, [refit]) for readout in alone)]
+    return [accuracy({}, []), *(accuracy({"evidence": [kind]}, [refit]) for kind in KINDS)]
 
 
 def main(benchmarks: list[str]) -> Table:
     scores = np.array([measure(benchmark) for benchmark in benchmarks])
     named = zip([*benchmarks, "mean"], [*scores, scores.mean(axis=0)], strict=True)
     rows = [[name, *(f"{score:.1f}" for score in own)] for name, own in named]
-    header = ["Benchmark", "Learned", *(f"Without {part}" for part in WITHOUT), *KINDS]
+    header = ["Benchmark", "Learned", *KINDS]
     note = (
         "Accuracy in % over all test examples, for one seed and 1 MiB. In the last five columns, "
         "one kind of evidence settles the close calls that the graph's learned shortlist leaves."

@@ -60,7 +60,7 @@ def audit(inputs, labels, epsilon, delta, canaries, seed, noise=True, risk=0.05)
             SyntheticMemory(), out, epsilon=epsilon, delta=delta, rows=rows, labels=public
         )
         with StoredMemory(out, read_only=True) as release:
-            core, centres = release._core, random.standard_normal((size, inputs.shape[1]))
+            core, centres = release._engine, random.standard_normal((size, inputs.shape[1]))
             names = core.vocabulary.decode(core.graph.nodes["label"] - 1)
             centres[names] = core.model.units.inverse(core.graph.nodes.vectors())
 

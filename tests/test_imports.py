@@ -3,65 +3,34 @@
 import subprocess
 import sys
 
+import pytest
+
 HEAVY = {"torch", "torch_geometric", "transformers", "networkx", "pandas", "sklearn"}
-# Until sma.storage.state needs no torch, a stand-in takes its place.
-STAND_IN = """
-import sys, unittest.mock
-sys.modules["torch"] = unittest.mock.MagicMock()
-import sma.storage.state
-del sys.modules["torch"]
-"""
 
 
 def imported(program, folder=None):
     """The heavy libraries that a new process has after running this."""
-    program = f"{STAND_IN}\n{program}\nimport sys; print('\\n', *sys.modules)"
+    program = f"{program}\nimport sys; print('\\n', *sys.modules)"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, cwd=folder)
     assert not done.returncode, done.stderr.decode()
     return HEAVY.intersection(done.stdout.decode().splitlines()[-1].split())
 
 
-def test_numbers_and_hashed_texts_are_taken_in_without_torch():
+def test_a_memory_of_numbers_or_hashed_texts_needs_none(tmp_path):
     program = """
-import numpy as np
-from sma._utils.datasets import unpacked
-from sma._utils.devices import checked_device
-from sma.data.own.frames import read_frame
-from sma.encoders.kinds import Intakes
-from sma.encoders.networks import NETWORKS, check_network
-
-NETWORKS.complete(check_network("auto"), {})
-for encoder, inputs in [("auto", np.eye(2)), ("identity", [[1.0]]), ("hashing", ["a b"])]:
-    intake = Intakes.of(encoder, checked_device("auto")).first
-    inputs = read_frame(unpacked(inputs)[0], [intake])
-    assert len(intake.settled(inputs).probed(inputs)(inputs, None)[0]) == len(inputs)
-"""
-    assert not imported(program)
-
-
-def test_a_run_of_a_learner_that_needs_no_torch_imports_none(tmp_path):
-    (tmp_path / "rows.csv").write_text("x,label\n" + "".join(f"{n},{n % 2}\n" for n in range(40)))
-    program = """
-import numpy as np
-from sma.cli.commands import run_comparison
-from sma.learners import METHODS, Learner
-
-class Idle(Learner):
-    learn = restore = lambda *_: None
-    predict = lambda _, inputs: np.zeros(len(inputs))
-    state = lambda _: {}
-
-METHODS["sma"] = type("StandIn", (), {})
-METHODS["idle"] = Idle
-run_comparison(["data.train=rows.csv", "methods=[idle]", "device=cpu"])
+import numpy as np, sma
+for encoder, inputs in [("auto", np.eye(2)), ("hashing", ["a b", "c"])]:
+    with sma.StoredMemory(f"{encoder}.db", encoder=encoder) as memory:
+        memory.observe(inputs, ["x", "y"])
+        memory.consolidate()
+        assert memory.predict(inputs).tolist() == ["x", "y"]
+        assert memory.recall(inputs) and memory.explain(inputs)
 """
     assert not imported(program, tmp_path)
 
 
-def test_the_methods_are_summarised_without_importing_them():
-    program = """
-import sma.benchmarks
-from sma.learners import METHODS
-assert all(METHODS.docstring(name) for name in METHODS)
-"""
-    assert not imported(program)
+@pytest.mark.parametrize("command", ["list", "run data.train=rows.csv methods=[sma] device=cpu"])
+def test_nor_does_a_command_that_trains_no_network(command, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,label\n" + "".join(f"{n},{n % 2}\n" for n in range(40)))
+    program = f"from sma.cli import app; app({command.split()}, standalone_mode=False)"
+    assert imported(program, tmp_path) <= {"networkx"}  # For the themes of a run.

@@ -64,9 +64,9 @@ def test_the_merged_covariance_is_that_of_all_examples():
         )
     )
     deviations = points - np.repeat(points.reshape(4, 500, 8).mean(1), 500, axis=0)
-    covariance = memory._core.graph.covariance
-    ours = covariance.spread * (covariance.factor.T @ covariance.factor).numpy()
-    ours *= np.outer(*[memory._core.model.units.scales] * 2)
+    covariance = memory._engine.graph.covariance
+    ours = covariance.spread * (covariance.factor.T @ covariance.factor)
+    ours *= np.outer(*[memory._engine.model.units.scales] * 2)
     np.testing.assert_allclose(ours, deviations.T @ deviations / 1996, atol=0.01)
 
 

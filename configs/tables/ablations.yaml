@@ -9,7 +9,6 @@ shared:
     rule_settings: {abstract: {separation: 0.3, novelty: 0.2, smallest: 8}}
   no consolidation: {method: sma, rules: []}
   no residuals: {method: sma, rule_settings: {replay: {steps: 0}}}
-  no lending: {method: sma, readout: {lenders: 0}}
   observed frequencies: {method: sma, readout: {frequencies: observed}}
   reservoir: {method: sma, forgetting: {gists: false, signals: {}}}
   with surprise: {method: sma, forgetting: {signals: {surprise: 1}}}
@@ -22,11 +21,11 @@ experiments:
   - &parts
     benchmark: intents
     eval_every: 0
-    methods: [no bank, no consolidation, no residuals, no lending, reservoir]
+    methods: [no bank, no consolidation, no residuals, reservoir]
   - {<<: *parts, benchmark: cifar100, methods: [no bank, no consolidation, reservoir]}
   - <<: *parts
     benchmark: icd10
-    methods: [no bank, no consolidation, no residuals, no lending, reservoir, observed frequencies]
+    methods: [no bank, no consolidation, no residuals, reservoir, observed frequencies]
   - &tight {<<: *parts, budget: 256KiB, methods: [sma, reservoir, with surprise]}
   - {<<: *tight, benchmark: icd10, methods: [sma, reservoir]}
   - {<<: *tight, benchmark: cifar100, methods: [sma, reservoir]}

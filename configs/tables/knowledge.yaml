@@ -3,10 +3,6 @@ shared:
   benchmark: intents
   seeds: [0, 1, 2]
   eval_every: 0
-  unread:  # Descriptions and parents reach the prior, but not the mix or the GNN.
-    method: sma
-    gnn_edges: [0]
-    readout: {evidence: [centre, lda, residual, nearest, subspace]}
 experiments:
   - &named
     names: true
@@ -18,7 +14,6 @@ experiments:
   - <<: *named
     benchmark: icd10
     shots: 1
-    methods: [sma, unread, prototypes, ncm]
     prototypes: {bonus: 0.45, name_worth: 4, kinship: 1}
 
   - &one

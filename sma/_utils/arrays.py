@@ -62,11 +62,44 @@ def as_floats(values: Any) -> NDArray[np.float64]:
     return np.asarray(values.detach().cpu() if is_tensor(values) else values, dtype=float)
 
 
+def squared_distances(points: NDArray[Any], centres: NDArray[Any]) -> NDArray[Any]:
+    """[n, d] and [m, d] to [n, m]."""
+    distances: NDArray[Any] = points @ centres.T
+    distances *= -2
+    distances += np.vecdot(points, points)[:, None]
+    distances += np.vecdot(centres, centres)
+    np.maximum(distances, 0, out=distances)
+    return distances
+
+
+def softmax(logits: NDArray[Any], axis: int) -> NDArray[Any]:
+    """No share is below e^-60, since numbers near the least float are very slow to work with."""
+    shares: NDArray[Any] = logits - logits.max(axis, keepdims=True)
+    np.exp(np.maximum(shares, -60, out=shares), out=shares)
+    shares /= shares.sum(axis, keepdims=True)
+    return shares
+
+
+def smallest(values: NDArray[Any], count: int) -> NDArray[np.int64]:
+    """The columns [n, count] of the least values of each row [n, m], the least first."""
+    if count >= min(values.shape[1] // 4, 128):
+        return values.argsort(axis=1, kind="stable")[:, :count]
+    # For a few of many, this is far quicker than `argpartition`.
+    left, rows, columns = values.copy(), np.arange(len(values)), np.empty((count, len(values)), int)
+    for place in range(count):
+        left[rows, left.argmin(axis=1, out=columns[place])] = np.inf
+    return columns.T
+
+
 def group_sums(
     points: NDArray[np.float32], groups: NDArray[Any], count: int = 0
 ) -> NDArray[np.float32]:
     """The sum of `points` [n, d] in each of the `groups` [n], which are numbered from 0."""
     size, count = len(groups), max(groups.max(initial=-1) + 1, count)
+    if points.size < 4096:  # A sparse matrix is the quicker, but slow to make.
+        sums = np.zeros((count, points.shape[1]), points.dtype)
+        np.add.at(sums, groups, points)
+        return sums
     members = sparse.csc_array((np.ones(size, "f4"), groups, np.arange(size + 1)), (count, size))
     return np.asarray(members @ points)
 
@@ -118,10 +151,16 @@ def checked_inputs(
         raise SMAError(f"Each input has {width:,} numbers, and the limit is {WIDEST_VECTOR:,}.")
     if shape not in (None, array.shape[1:]):
         raise SMAError(f"Each input must have the shape {shape}, not {array.shape[1:]}.")
-    if array.size and not (array.min() >= -_LARGEST and array.max() <= _LARGEST):
+    if array.size and not _within(array):
         row = np.argwhere(~(np.abs(array) <= _LARGEST))[0, 0]
         raise SMAError(f"Input {row} holds NaN, infinity or a value beyond {_LARGEST:g}.")
     return array
+
+
+def _within(array: NDArray[Any]) -> bool:
+    """The sum of squares is one quick pass, and is small enough for nearly all inputs."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.vdot(array, array) <= _LARGEST**2 or np.abs(array).max() <= _LARGEST)
 
 
 def checked_labels(labels: Any, count: int) -> list[str | int]:

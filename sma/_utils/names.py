@@ -32,7 +32,8 @@ class Plugin(str):
         found: Any = self.code.run()
         for step in filter(None, self.attribute.split(".")):
             public = dict.fromkeys(name for name in dir(found) if not name.startswith("_"))
-            look_up(f"name in {self.rpartition(':')[0] or self.code.module}", step, public)
+            if step.startswith("_") or not hasattr(found, step):  # A module may give it lazily.
+                look_up(f"name in {self.rpartition(':')[0] or self.code.module}", step, public)
             found = getattr(found, step)
         return found
 

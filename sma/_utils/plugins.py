@@ -44,7 +44,9 @@ class Registry:
         source, colon, attribute = name.rpartition(":")
         if not colon:
             if (point := installed(self.kind).get(name)) is None:
-                raise unknown(self.kind, name, [*self.built_in, *installed(self.kind)])
+                known = [*self.built_in, *installed(self.kind)]
+                require(known, f"Unknown {self.kind} {name!r}: name your own as file.py:Name.")
+                raise unknown(self.kind, name, known)
             source, attribute = point.module, point.attr or ""
         with self.blamed("load", name):
             code = read_file(source) if source.endswith(".py") else read_module(source)

@@ -16,6 +16,24 @@ T = TypeVar("T")
 
 ALL_OFF = "*"  # Among the signals, it keeps the meaning of `{}` through a later merge.
 
+# The settings that became constants, or went with their mechanism.
+_REMOVED = {
+    "": "anchored pending_share gnn=rivalry",
+    "graph.": "largest_share fewest_bits confusions shrinkage covariance_share covariance_rank "
+    "recode exact_up_to entries beam",
+    "readout.": "least_odds senders sharpness prior lenders lent lent_weight gist_weight "
+    "most_numbers widest_pooled vote duel likeness kinship inferred_worth evidence=description",
+    "forgetting.": "fade pending_bits least_importance gist_share shed headroom",
+    "rule_settings.reconsolidate.": "longest every witnesses level enough most alarms rest",
+    "rule_settings.represent.": "batch_size new_share sharpness warmup",
+    "rule_settings.refresh.": "most",
+    "rule_settings.replay.": "examples learning_rate batch_size dreams focused growth longest_rest "
+    "kept",
+    "rule_settings.appraise.": "sharpness doubt most",
+    "rule_settings.spread.": "neighbours steps hint balance most growth rounds",
+}
+REMOVED = {group + name for group, names in _REMOVED.items() for name in names.split()}
+
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -60,6 +78,7 @@ def _checked(schema: Any, layer: Any, prefix: str) -> dict[str, Any]:
     checked = {}
     for key, value in layer.items():
         if key not in known:
+            refuse_removed(f"{prefix}{key}")
             raise unknown("key", f"{prefix}{key}", [f"{prefix}{name}" for name in known])
         inner = known[key]
         if is_dataclass(inner) and not isinstance(value, inner):  # type: ignore[arg-type]
@@ -71,6 +90,12 @@ def _checked(schema: Any, layer: Any, prefix: str) -> dict[str, Any]:
             value = {_named(name): own for name, own in value.items()}
         checked[key] = _named(value)
     return checked
+
+
+def refuse_removed(key: str) -> None:
+    """`key` may follow the name of a method, as in `sma.readout.vote`."""
+    gone = key in REMOVED or key.partition(".")[2] in REMOVED
+    require(not gone, f"The setting {key} was removed: CHANGELOG.md says what to do instead.")
 
 
 def _named(value: Any) -> Any:

@@ -14,6 +14,7 @@ from sma.encoders.kinds import kind_of
 from sma.encoders.layout import Records
 from sma.memory.stored import StoredMemory, backend_of
 from sma.reporting.console import say
+from sma.semantic.graph import LABEL
 
 _NUMBERS = re.compile(r"[-+\d.,e\s\[\]]*\d[.\s\]]*")
 
@@ -52,7 +53,8 @@ def read_input(
                 layout = records.layout.fitted(records.numbers, records.labels)
                 records = replace(records, layout=layout)
             return intake, records
-    if (core := backend.core) and core.graph.knowledge_bytes and not backend.intake.layout:
+    described = any((kind.engine.graph.nodes["kind"] == LABEL).any() for kind in backend.kinds[:1])
+    if described and not backend.intake.layout:
         raise SMAError(
             f"{errors[0]} A memory that begins with descriptions takes one column of text. "
             "For more columns, learn a table first and describe the labels afterwards."

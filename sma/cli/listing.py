@@ -15,8 +15,7 @@ from sma.evaluation.options import protocols
 from sma.forgetting.policies import EVICTIONS
 from sma.forgetting.signals import SIGNALS
 from sma.learners import METHOD_REGISTRY
-from sma.prediction.gnn import GNNS
-from sma.prediction.readout import READOUTS
+from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
 from sma.reporting.console import print_table
 from sma.reporting.table import Table
 
@@ -28,12 +27,14 @@ def print_names() -> None:
     ]
     print_table(Table("protocol", "Protocols", ["Name", "What"], rows, text_columns=2))
     registries = BENCHMARK_REGISTRY, METHOD_REGISTRY, RULE_REGISTRY, SIGNALS, ENCODERS, NETWORKS
-    for registry in (*registries, GNNS, READOUTS, SAMPLERS, EVICTIONS):
+    for registry in (*registries, GNNS, EVIDENCE, READOUTS, SAMPLERS, EVICTIONS):
         kind = registry.kind
         rows = [[name, _summary(registry.built_in, name)] for name in registry.built_in]
         rows += [[name, point.value] for name, point in installed(kind).items()]
-        title = {"gnn": "GNNs", "eviction": "Eviction policies"}.get(kind, f"{kind.title()}s")
-        print_table(Table(kind, title, ["Name", "What"], rows, text_columns=2))
+        titles = {"gnn": "GNNs", "evidence": "Evidence", "eviction": "Eviction policies"}
+        if rows:
+            title = titles.get(kind, f"{kind.title()}s")
+            print_table(Table(kind, title, ["Name", "What"], rows, text_columns=2))
 
 
 def _summary(parts: Mapping[str, Any], name: str) -> str:

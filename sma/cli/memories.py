@@ -20,10 +20,10 @@ from sma.data.own.sheet import counted
 from sma.data.own.tasks import in_task_order
 from sma.encoders.kinds import PAIR
 from sma.evaluation.options import read_settings
-from sma.memory.inspection import Episode
-from sma.memory.kinds import label_counts
+from sma.memory.inspection import Episode, label_counts
+from sma.memory.inspection import summary as summarised
 from sma.memory.settings import MemorySettings
-from sma.memory.stored import StoredMemory, backend_of, observe_part, summary_of
+from sma.memory.stored import StoredMemory, backend_of, summary_of
 from sma.memory.synthetic import SyntheticMemory
 from sma.reporting.console import print_table, say
 from sma.reporting.formats import inert
@@ -68,15 +68,16 @@ def learn(path: Path, file: Path, arguments: Sequence[str], skip: int, unlabelle
             records = records[np.argsort([places[task] for task in records.tasks], kind="stable")]
         require(skip <= len(records), f"{file} has only {len(records):,} rows to skip.")
         labels = np.array(as_known(np.asarray(records.labels), memory.labels), dtype=object)
-        backend_of(memory).encode(records[:1], learning=True)  # Refuse before a file is made.
+        backend = backend_of(memory)
+        backend.encode(records[:1], learning=True)  # Refuse before a file is made.
         evictions = memory.sizes()["evictions"]
         for start in range(skip, len(records), _BATCH):
             batch, own = records[start : start + _BATCH], labels[start : start + _BATCH]
             given, last = own != "", start + len(batch) == len(records)
-            with backend_of(memory).changing():
-                observe_part(memory, batch[given], own[given], start, last and given.all())
+            with backend.changing():
+                backend.observe(batch[given], own[given], False, start, last and given.all())
                 if not given.all():
-                    observe_part(memory, batch[~given], None, start + int(given.sum()), last)
+                    backend.observe(batch[~given], None, False, start + int(given.sum()), last)
             print(f"Stored {start + len(batch)} of {len(records)} rows.", flush=True)
         memory.consolidate()
         sizes, known = memory.sizes(), len(memory.labels)
@@ -158,7 +159,7 @@ def shown(memory: StoredMemory, episode: Episode) -> dict[str, Any]:
 def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
     options = read_settings(arguments)
     if (saved := saved_memory(path.expanduser(), options)) is not None:
-        summary = _saved_summary(saved, path.expanduser())
+        summary = summarised(saved._backend, path.expanduser())  # noqa: SLF001
     else:
         with open_memory(path, options, read_only=True) as memory:
             summary = summary_of(memory)
@@ -195,20 +196,6 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
     print_table(Table("labels", "Labels", header, rows))
 
 
-def _saved_summary(memory: SyntheticMemory, file: Path) -> dict[str, Any]:
-    backend = memory._backend  # noqa: SLF001
-    layout = backend.intake.layout
-    return {
-        "encoder": ", ".join(kind.intake.name for kind in backend.kinds),
-        "columns": layout.columns if layout else [],
-        "budget": backend.budget,
-        "used": memory.nbytes,
-        "file": file.stat().st_size,
-        **memory.sizes(),
-        "labels": label_counts(backend.kinds),
-    }
-
-
 def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]) -> None:
     require(ids or names, "Say what to erase, with --id or --label.")
     require(path.exists() and path.stat().st_size, f"There is no memory at {path}.")
@@ -219,7 +206,7 @@ def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]
         if strange := [name for name in names if name not in known]:
             memory.erase()  # An earlier attempt may have left the file to be cleared.
             raise unknown("label", strange[0], map(str, known.values()))
-        held = [kind.core.bank["id"] + kind.base for kind in backend_of(memory).kinds]
+        held = [kind.ids for kind in backend_of(memory).kinds]
         absent = [str(episode) for episode in ids if not any(episode in each for each in held)]
         count = memory.erase(ids, labels=[known[name] for name in names])
     print(f"Erased {plural(count, 'episode')}.")

@@ -2,10 +2,9 @@
 
 from sma._utils.plugins import Registry
 from sma.consolidation.abstract import Abstract
-from sma.consolidation.appraise import Appraise
 from sma.consolidation.context import Context, Rule
-from sma.consolidation.drift import Refresh, Represent
-from sma.consolidation.link import Link
+from sma.consolidation.encoder import Refresh, Represent
+from sma.consolidation.link import Appraise, Link
 from sma.consolidation.reconsolidate import Reconsolidate
 from sma.consolidation.replay import Replay
 from sma.consolidation.spread import Spread

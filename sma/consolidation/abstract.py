@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from scipy.spatial.distance import cdist
 
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
-from sma.semantic.clusters import Cluster, split
-from sma.semantic.graph import SemanticGraph
+from sma.consolidation.upkeep import fit_capacity, write_concepts
+from sma.semantic.concepts import Clusters, Concepts
 from sma.storage.state import Array
 
 
@@ -32,109 +30,78 @@ class Abstract:
         within(self, separation=at_least(0), novelty=at_least(0), smallest=at_least(1))
 
     def __call__(self, context: Context) -> None:
-        bank, graph = context.bank, context.graph
-        waiting = bank.in_force  # Those that were brought back are no longer pending.
-        waiting[bank.pending] = bank["aside"][bank.pending] == 0
-        rows = np.flatnonzero(waiting & (bank["concept"] == 0))
-        if not len(rows):
+        bank, pending = context.bank, context.bank.pending
+        if not len(rows := np.union1d(bank.loose, pending[bank["label"][pending] == 0])):
             return
-        points, labels = bank.embeddings(rows), bank["label"][rows]
-        homes = np.zeros(len(rows), dtype=np.int64)
-        for label in np.unique(labels):
-            homes[labels == label] = self._find_homes(graph, label, points[labels == label])
+        points = bank.embeddings(rows)
+        homes = self._homes(context, points, bank["label"][rows])
         _absorb(context, points, homes)
         context.assign(rows, homes)
         fit_capacity(context)
 
-    def _find_homes(self, graph: SemanticGraph, label: int, points: Array) -> Array:
+    def _homes(self, context: Context, points: Array, labels: Array) -> Array:
         """The id of each point's concept. New concepts are left with a count of 0."""
-        nodes = graph.nodes
-        rows = graph.concept_rows[nodes["label"][graph.concept_rows] == label]
-        centres, homes = nodes.vectors(rows), np.zeros(len(points), dtype=np.int64)
-        for members in split(points, self.separation, self.smallest):
-            cluster = Cluster.of(points[members])
-            if len(rows):
-                nearest = rows[np.square(centres - cluster.centre).sum(axis=1).argmin()]
-                novel = cluster.apart(_cluster(graph, nearest), self.novelty)
-                if not novel or len(members) < self.smallest:
-                    closest = cdist(points[members], centres, "sqeuclidean").argmin(axis=1)
-                    homes[members] = nodes["id"][rows[closest]]
-                    continue
-            homes[members] = nodes.add(cluster.centre[None], graph.bits, label=label)
+        graph = context.graph
+        names, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        for group in np.flatnonzero(sizes >= 2 * self.smallest):
+            members = np.flatnonzero(groups == group)
+            for cluster in self._split(points[members])[1:]:
+                groups[members[cluster]], names = len(names), np.append(names, names[group])
+
+        rows = graph.concept_rows
+        known = Concepts.of(graph, rows[np.isin(graph.nodes["label"][rows], names)])
+        clusters = Clusters.of(points, groups)
+        novel = known.homes(clusters, names, self.novelty) < 0
+        novel &= (clusters.counts >= self.smallest) | ~np.isin(names, known.labels)
+        founded = np.zeros(len(names), int)
+        founded[novel] = graph.nodes.add(clusters.centres[novel], graph.bits, label=names[novel])
+        homes, joining = founded[groups], ~novel[groups]
+        homes[joining] = known.ids[known.nearest(points[joining], labels[joining])]
         return homes
 
+    def _split(self, points: Array) -> list[Array]:
+        """The rows of each cluster in `points` [n, d], by halving while the halves lie apart."""
+        rows = np.arange(len(points))
+        if len(rows) < 2 * self.smallest:
+            return [rows]
+        sides = _two_means(points)
+        if not self.smallest <= sides.sum() <= len(rows) - self.smallest:
+            return [rows]
+        halves = Clusters.of(points, sides.astype(int))
+        if not halves.apart(halves.at(np.array([1, 0])), self.separation)[0]:
+            return [rows]
+        return [
+            half[part] for half in (rows[sides], rows[~sides]) for part in self._split(points[half])
+        ]
 
-def _cluster(graph: SemanticGraph, row: int) -> Cluster:
-    nodes = graph.nodes
-    (centre,) = nodes.vectors(np.array([row]))
-    return Cluster(centre, int(nodes["count"][row]), float(nodes["spread"][row]))
+
+def _two_means(points: Array) -> Array:
+    """Which side [n] each point is on. Starts across the principal direction, as PDDP does."""
+    points = points - points.mean(axis=0)
+    points /= np.abs(points).max() + 1e-30
+    direction = points[np.vecdot(points, points).argmax()]
+    for _ in range(3):
+        direction = points.T @ (points @ direction)
+        direction /= np.abs(direction).max() + 1e-30
+    sides: Array = points @ direction > 0
+    for _ in range(3):
+        if not 0 < (count := int(sides.sum())) < len(sides):
+            break
+        left = sides @ points / count
+        right = -left * count / (len(sides) - count)  # All the points sum to 0.
+        sides = points @ (left - right) > (left @ left - right @ right) / 2
+    return sides
 
 
 def _absorb(context: Context, points: Array, homes: Array) -> None:
     """Update the concepts' statistics, and the covariance, as if all examples had been kept."""
-    graph = context.graph
-    ids = np.unique(homes)
-    rows = graph.nodes.rows(ids)
-    grown, deviations, freedom = [], [], 0
-    for concept, row in zip(ids, rows, strict=True):
-        old, new = _cluster(graph, row), Cluster.of(points[homes == concept])
-        grown.append(old.joined(new))
-        if not graph.nodes["label"][row]:  # Its scatter is that between labels, not within one.
-            continue
-        freedom += new.size - (not old.size)
-        between = (old.size * new.size / (old.size + new.size)) ** 0.5 * (new.centre - old.centre)
-        deviations += [points[homes == concept] - new.centre] * (new.size > 1)
-        deviations += [between[None]] * (old.size > 0)
-    centres, sizes, spreads = (np.array(column) for column in zip(*grown, strict=True))
-    context.move_concepts(ids, centres)
-    graph.nodes.set(rows, count=sizes, spread=spreads)
-    if deviations:
-        stacked = torch.as_tensor(np.concatenate(deviations), device=context.model.device)
-        graph.covariance = graph.covariance.updated(stacked, freedom)
+    graph, (ids, groups) = context.graph, np.unique(homes, return_inverse=True)
+    old, new = Concepts.of(graph, graph.nodes.rows(ids)), Clusters.of(points, groups)
+    write_concepts(context, ids, old.clusters.joined(new))
 
-
-def fit_capacity(context: Context) -> None:
-    while len(context.graph.concept_rows) > context.graph.capacity and _merge_closest(context):
-        pass
-
-
-def join_alike(context: Context, last_id: int) -> None:
-    """Fold each concept after this id into its label's nearest one up to it, unless they differ."""
-    graph, nodes = context.graph, context.graph.nodes
-    ids = nodes["id"][graph.concept_rows]
-    for concept in ids[ids > last_id]:
-        row, rows = int(nodes.rows(concept)), graph.concept_rows
-        rows = rows[(nodes["id"][rows] <= last_id) & (nodes["label"][rows] == nodes["label"][row])]
-        if len(rows):
-            own = _cluster(graph, row)
-            nearest = rows[np.square(nodes.vectors(rows) - own.centre).sum(axis=1).argmin()]
-            if not own.apart(_cluster(graph, nearest), context.model.novelty):
-                _join(context, nearest, row)
-
-
-def _merge_closest(context: Context) -> bool:
-    """Merge the two concepts of one label whose union adds least scatter (Ward), if any exist."""
-    graph, nodes = context.graph, context.graph.nodes
-    labels = nodes["label"][graph.concept_rows]
-    pairs = []
-    for label in np.flatnonzero(np.bincount(labels) > 1):
-        rows = graph.concept_rows[labels == label]
-        centres, doubt = torch.from_numpy(nodes.vectors(rows)), 1 / nodes["count"][rows]
-        costs = torch.cdist(centres, centres).square().numpy() / (doubt[:, None] + doubt)
-        np.fill_diagonal(costs, np.inf)
-        pairs.append((costs.min(), *rows[list(np.unravel_index(costs.argmin(), costs.shape))]))
-    if not pairs:
-        return False
-    _join(context, *min(pairs)[1:])
-    return True
-
-
-def _join(context: Context, first: int, second: int) -> None:
-    graph, nodes = context.graph, context.graph.nodes
-    union = _cluster(graph, first).joined(_cluster(graph, second))
-    kept, gone = nodes["id"][[first]], nodes["id"][[second]]
-    nodes.set(np.array([first]), count=union.size, spread=union.spread)
-    context.move_concepts(kept, union.centre[None])
-    context.assign(np.flatnonzero(context.bank["concept"] == gone), kept)
-    context.model.residuals.discard(gone)
-    graph.remove(gone)
+    labelled = old.labels > 0  # Another's scatter is that between labels, not within one.
+    within_new = (points - new.centres[groups])[(labelled & (new.counts > 1))[groups]]
+    weights = np.sqrt(old.counts * new.counts / (old.counts + new.counts), dtype=np.float32)
+    between = (weights[:, None] * (new.centres - old.vectors))[labelled & (old.counts > 0)]
+    freedom = int((new.counts - (old.counts == 0))[labelled].sum())
+    graph.covariance = graph.covariance.updated(np.vstack([within_new, between]), freedom)

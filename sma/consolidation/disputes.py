@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sma._utils.arrays import smallest, squared_distances
 from sma.episodic.bank import EpisodicBank
-from sma.semantic.witnesses import Witnesses
 from sma.storage.state import Array
 from sma.storage.table import CHUNK
 
+_VOTERS = 5
+_ENOUGH = 24  # With this many arrivals since its change, a label needs no old episode near them.
 _TAIL = 0.05  # The share of one side's episodes that lie too far out to vouch for the other's.
 _SAMPLE = 100  # Episodes that show where that tail begins.
 _RIVAL = 1 / 8  # Of a label's wins, the least that it must have from another to have ousted it.
@@ -17,6 +19,52 @@ _MOST = 0.8  # The least share that counts as nearly all.
 _SELDOM = 0.1  # A label with less than this part of its old share has not come lately.
 _SWITCHES = 4  # Between labels, the fewest in a stream that is not sorted.
 _SHIFT, _LEVEL = 0.1, 0.001  # The least Kolmogorov distance that tells samples apart, and its test.
+
+
+class Witnesses(NamedTuple):
+    """At least two `rows` [m] of the bank, ascending, with their `points` [m, d] and `labels`."""
+
+    rows: Array
+    points: Array
+    labels: Array
+
+    @classmethod
+    def of(cls, bank: EpisodicBank, rows: Array) -> "Witnesses":
+        return cls(rows, bank.vectors(rows), bank["label"][rows])
+
+    def at(self, chosen: Array | slice) -> "Witnesses":
+        return Witnesses(*(column[chosen] for column in self))
+
+    def on(self, asked: "Witnesses") -> "Verdict":
+        """What the nearest say of each. None is its own neighbour."""
+        origin, count, found = self.points.mean(axis=0), min(_VOTERS, len(self.rows) - 1), []
+        latest = self.at(slice(None, None, -1))  # Of those that are equally near, they are heard.
+        for start in range(0, max(len(asked.rows), 1), 256):
+            chunk = asked.at(slice(start, start + 256))
+            gaps = squared_distances(chunk.points - origin, latest.points - origin)
+            gaps[chunk.rows[:, None] == latest.rows] = np.inf
+            found.append((latest.labels[smallest(gaps, count)], gaps.min(axis=1)))
+        said, gaps = map(np.concatenate, zip(*found, strict=True))
+        weights = np.arange(1, count + 1) ** -0.5
+        votes = (said[:, :, None] == said[:, None]) @ weights
+        against = (said != asked.labels[:, None]) @ weights / weights.sum()
+        unanimous = (said == said[:, :1]).all(axis=1)
+        return Verdict(
+            said[np.arange(len(said)), votes.argmax(axis=1)], gaps, against**2, unanimous
+        )
+
+
+class Verdict(NamedTuple):
+    """Of a vote in which the k-th nearest witness counts 1 / sqrt(k).
+
+    The `labels` [n] that won, the squared `gaps` to the nearest witness, the squared share of
+    the votes against the true label as `errors`, and whether the vote was `unanimous`.
+    """
+
+    labels: Array
+    gaps: Array
+    errors: Array
+    unanimous: Array
 
 
 class Claim(NamedTuple):
@@ -56,7 +104,7 @@ class Dispute:
         rivals = np.flatnonzero(np.bincount(then[won]) >= min(_RIVAL * won.sum(), 4))
         then_share, now_share = ((side.labels == rivals[:, None]).mean(1) for side in (old, new))
         present = (now_share >= _SELDOM * then_share) & self._is_fair
-        if not present.all() and not self._took_over(label, new.at(won)):
+        if not present.all() and not self._took_over(label, won):
             rivals = rivals[present]  # The others merely have not come lately.
         if not (theirs := np.isin(old.labels, rivals)).any():
             return None
@@ -87,38 +135,32 @@ class Dispute:
         test = ks_2samp(self.old.points, now, method="asymp")
         return not ((test.statistic > _SHIFT) & (test.pvalue < _LEVEL / now.shape[1])).any()
 
-    def _took_over(self, label: int, won: Witnesses) -> bool:
+    def _took_over(self, label: int, won: Array) -> bool:
         """Whether these lie where one other label had all, though this one came along with it."""
-        neighbours = self.old.nearest(won)[0]
-        undisputed = (neighbours == neighbours[:, :1]).all(axis=1)
-        return undisputed.mean() >= _MOST and _take_turns(self.old.labels == label)
+        return self._then.unanimous[won].mean() >= _MOST and _take_turns(self.old.labels == label)
 
-    def stale(self, bank: EpisodicBank, claims: list[Claim], enough: int) -> tuple[Array, Array]:
+    def stale(self, bank: EpisodicBank, claims: list[Claim]) -> tuple[Array, Array]:
         """The old rows of the labels in these upheld `claims`, and which of them are stale.
 
         Those lie where the stream has been since, and are either outvoted there or of a label with
-        `enough` new episodes, if those are a fair sample. So what the stream has not come back to
+        enough new episodes, if those are a fair sample. So what the stream has not come back to
         is never given up.
         """
         old, new = self.old, self.new
         involved = np.unique([label for own in claims for label in (own.label, *own.rivals)])
-        renewed = involved[(new.labels == involved[:, None]).sum(1) >= enough]
+        renewed = involved[(new.labels == involved[:, None]).sum(1) >= _ENOUGH]
         if len(renewed) and not (self._is_fair and self._same_inputs):
             renewed = renewed[:0]
         rows = np.flatnonzero(np.isin(bank["label"], involved) & bank.in_force & ~bank["pinned"])
         rows, marks = rows[rows < new.rows[0]], [np.zeros(0, dtype=bool)]
         bound = _bound(self._leans[np.isin(new.labels, involved)])
         for start in range(0, len(rows), CHUNK):
-            own = heard(bank, rows[start : start + CHUNK])
+            own = Witnesses.of(bank, rows[start : start + CHUNK])
             said = new.on(own)
             outvoted = (said.labels != own.labels) & np.isin(said.labels, involved)
             covered = said.gaps - old.on(own).gaps <= bound
             marks.append(covered & (outvoted | np.isin(own.labels, renewed)))
         return rows, np.concatenate(marks)
-
-
-def heard(bank: EpisodicBank, rows: Array) -> Witnesses:
-    return Witnesses(rows, bank.vectors(rows), bank["label"][rows])
 
 
 def _take_turns(labels: Array) -> bool:

@@ -1,66 +1,84 @@
-"""Concepts get edges."""
+"""Concepts get edges, and episodes learn how surprising they are."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from sma._utils.arrays import rank_in_group
-from sma._utils.tensors import squared_distances
+from sma._utils.arrays import rank_in_group, smallest, softmax, squared_distances
 from sma.consolidation.context import Context
+from sma.prediction.groups import FLOOR
 from sma.semantic.concepts import Concepts
-from sma.semantic.graph import CONFUSED, SIMILAR, SemanticGraph
-from sma.semantic.vicinity import searched
+from sma.semantic.graph import CONFUSED, CONFUSIONS, SIMILAR, SemanticGraph
 from sma.storage.state import Array
+
+_GROWTH = 0.25
+_HEAVIEST = 2048  # An edge's weight has 16 bits.
+_SHARPNESS = 6  # It is lower than the readout's, to tell easy episodes from very easy ones.
 
 
 @dataclass
 class Link:
-    """Join concepts to their nearest ones, and to those that their episodes are mistaken for."""
+    """Join new concepts and their neighbours to their nearest, and all as the stream grows."""
 
     def __call__(self, context: Context) -> None:
-        if len(context.changed):
-            concepts = searched(context.graph, context.changed)
-            _link_similar(context.graph, concepts, concepts.positions(context.changed))
-            _link_confused(context, concepts)
+        graph, linked = context.graph, context.graph.edges["target"][context.graph.links(SIMILAR)]
+        new = np.union1d(np.setdiff1d(context.changed, linked), context.revisit)
+        if context.requested or context.has_grown(_GROWTH):
+            _link(graph, Concepts.of(graph), graph.nodes["id"][graph.labelled_rows])
+        elif len(new):
+            _link(graph, concepts := Concepts.of(graph), new)
+            _link(graph, concepts, graph.neighbours(new, SIMILAR))
 
 
-def _link_similar(graph: SemanticGraph, concepts: Concepts, changed: Array) -> None:
-    """Renew the edges into the changed concepts, and into any that one of them now comes near."""
-    rows = graph.links(SIMILAR, concepts.ids)
-    targets = concepts.positions(graph.edges["target"][rows])
-    reach = np.zeros(len(concepts))
-    np.maximum.at(reach, targets, graph.edges["weight"][rows].astype(float))
-    reach[np.bincount(targets, minlength=len(concepts)) < graph.settings.neighbours] = np.inf
-    gaps = squared_distances(concepts.centres, concepts.centres[changed]).amin(1).cpu().numpy()
-    renewed = np.union1d(changed, np.flatnonzero(gaps < reach))
-
-    # Their present neighbours stay in the running, though the search may not have reached them.
-    ids = concepts.ids[renewed]
-    if len(unseen := np.setdiff1d(graph.neighbours(ids, SIMILAR), concepts.ids)):
-        concepts = Concepts.among(graph, np.union1d(concepts.ids, unseen))
-        renewed = concepts.positions(ids)
-    sources, places = concepts.nearest(renewed)
-    lengths = (concepts.centres[sources] - concepts.centres[renewed[places]]).square().sum(1)
-    graph.edges.remove(graph.links(SIMILAR, concepts.ids[renewed]))
-    weights = lengths.clamp_max(torch.finfo(torch.float16).max).cpu().numpy()
-    graph.connect(SIMILAR, concepts.ids[sources], concepts.ids[renewed[places]], weights)
+def _link(graph: SemanticGraph, concepts: Concepts, ids: Array) -> None:
+    """Renew the *similar* edges into the concepts with these ids."""
+    graph.edges.remove(graph.links(SIMILAR, ids))
+    for start in range(0, len(ids), 256):
+        places = concepts.ids.searchsorted(ids[start : start + 256])
+        gaps = _distances(concepts, concepts.vectors[places])
+        gaps[np.arange(len(places)), places] = np.inf
+        nearest = smallest(gaps, min(graph.settings.neighbours, len(concepts) - 1))
+        lengths = np.minimum(np.take_along_axis(gaps, nearest, axis=1).ravel(), _HEAVIEST)
+        targets = concepts.ids[places].repeat(nearest.shape[1])
+        graph.connect(SIMILAR, concepts.ids[nearest.ravel()], targets, lengths)
 
 
-def _link_confused(context: Context, concepts: Concepts) -> None:
-    """Count the new episodes that lie nearest another label's concept; keep the commonest."""
-    bank, graph = context.bank, context.graph
-    rows = bank.pending[np.isin(bank["concept"][bank.pending], concepts.ids)]
-    distances = squared_distances(concepts.project(bank.embeddings(rows)), concepts.centres)
-    taken_for = distances.argmin(1).cpu().numpy()
-    wrong = concepts.labels[taken_for] != bank["label"][rows]
+@dataclass
+class Appraise:
+    """Score the surprise of new episodes, and join their concepts to those they are mistaken for.
 
-    old = graph.links(CONFUSED, context.changed)
-    targets = np.concatenate([graph.edges["target"][old], bank["concept"][rows[wrong]]])
-    sources = np.concatenate([graph.edges["source"][old], concepts.ids[taken_for[wrong]]])
-    (targets, sources), which = np.unique([targets, sources], axis=1, return_inverse=True)
-    times = np.bincount(which, np.concatenate([graph.edges["weight"][old], np.ones(wrong.sum())]))
-    order = np.lexsort((-times, targets))
-    kept = order[rank_in_group(targets[order]) < graph.settings.confusions]
-    graph.edges.remove(old)
-    graph.connect(CONFUSED, sources[kept], targets[kept], np.minimum(times[kept], 2048))
+    With p the probability that the concepts' centres give to other labels than an episode's own,
+    its surprise is p (1 - p^8): an episode that is wholly out of place is likely mislabelled.
+    """
+
+    def __call__(self, context: Context) -> None:
+        bank, graph, rows = context.bank, context.graph, context.bank.pending
+        if not len(rows := rows[(bank["concept"][rows] > 0) & (bank["label"][rows] > 0)]):
+            return
+        concepts = Concepts.of(graph)
+        distances = _distances(concepts, bank.embeddings(rows))
+        wrong = bank["label"][rows, None] != concepts.labels
+        mistaken = np.vecdot(softmax(-_SHARPNESS * np.log(distances + FLOOR), 1), wrong).clip(0, 1)
+        bank.set(rows, surprise=np.rint(255 * mistaken * (1 - mistaken**8)))
+
+        taken_for = distances.argmin(axis=1)
+        errors = wrong[np.arange(len(rows)), taken_for]
+        homes, span = bank["concept"][rows[errors]], graph.nodes.last_id + 1
+        old, edges = graph.links(CONFUSED, homes), graph.edges
+        pairs = edges["target"][old] * span + edges["source"][old]
+        pairs = np.append(pairs, homes * span + concepts.ids[taken_for[errors]])
+        pairs, which = np.unique(pairs, return_inverse=True)
+        times = np.bincount(which, np.append(edges["weight"][old], np.ones(len(homes))))
+        order = np.argsort(-times, kind="stable")
+        kept = order[rank_in_group(pairs[order] // span) < CONFUSIONS]
+        edges.remove(old)
+        graph.connect(
+            CONFUSED, pairs[kept] % span, pairs[kept] // span, times[kept].clip(0, _HEAVIEST)
+        )
+
+
+def _distances(concepts: Concepts, points: Array) -> Array:
+    """Squared and Euclidean [m, concepts], in spreads."""
+    distances = squared_distances(points - points[0], concepts.vectors - points[0])
+    distances /= np.float32(concepts.covariance.spread or 1)
+    return distances

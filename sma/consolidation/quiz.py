@@ -1,110 +1,111 @@
-"""Training the readout on its answers to held-out questions."""
+"""Training the readout on episodes that are held out of the memory while they are asked."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
-from sma._utils.tensors import descend
-from sma.consolidation.questions import Fold
-from sma.prediction.gnn import Batch, Data
-from sma.prediction.readout import Learned, Shortlist, spread_out
+from sma._utils.arrays import rank_in_group, softmax
+from sma.episodic.bank import KEPT_BACK, EpisodicBank
+from sma.prediction.mix import Questions
+from sma.prediction.readout import shortlist, weighed
 from sma.prediction.settings import EPISODE_KINDS
 from sma.prediction.view import View
-from sma.storage.weights import training
+from sma.storage.state import Array
 
-_GATE_RIVALS = 32
-_FULL_BATCH = 256  # Fewer close calls than this move the GNN by less.
+_FOLDS = 8  # At most one in this many of the episodes is held out at a time.
+_FINE = 3  # Bits.
+_ROWS_A_WEIGHT = 3  # With so many, a residual cannot have learned any episode by heart.
+_LIKELY_RIVALS, _ANY_RIVALS = 64, 8  # For each question, drawn by the gate's odds and evenly.
 
 
-class Contest(NamedTuple):
-    """A fold's q close calls in which the right label contends, at the places `answers` [q].
+class Fold(NamedTuple):
+    """The `view` without the `questions` [q, d], whose `answers` [q] are groups.
 
-    `offsets` [q, k] are the logs of how often each contender is asked about, or -inf for none.
+    `rates` [groups] say how many questions each group could be expected to have.
     """
 
-    fold: Fold
-    listed: Shortlist
-    evidence: Tensor
-    offsets: Tensor
-    answers: Tensor
+    view: View
+    questions: Array
+    answers: Array
+    rates: Array
 
 
-@torch.no_grad()
-def train_mixes(readout: Learned, folds: list[Fold], kept: float) -> list[Contest]:
-    """Train the gate, and then the mix on the close calls that it leaves. Returns those."""
-    evidence, offsets = map(
-        torch.cat, zip(*(_likeliest(readout, own) for own in folds), strict=True)
-    )
-    readout.gate.learn(evidence, offsets, torch.zeros_like(offsets[:, 0], dtype=torch.long), kept)
-    contests = [contest for fold in folds if (contest := _contest(readout, fold))]
+def is_fine(bank: EpisodicBank, rows: Array) -> Array:
+    """A coarse code or a gist is a poor question: it lies nearer its centre than a query does."""
+    bits = bank["bits"][rows]
+    return np.asarray((bits >= min(bits.max(initial=0), _FINE)) & (bank["merged"][rows] == 0))
+
+
+def askable(view: View) -> Array:
+    """The rows that can be held out. The first of each concept stays, so that none is emptied."""
+    rows = np.flatnonzero(view.owners >= 0)
+    rows = rows[rank_in_group(view.owners[rows]) > 0]
+    return np.asarray(rows[is_fine(view.bank, rows)])
+
+
+def folds(view: View, rows: Array) -> Iterator[Fold]:
+    bank, groups = view.bank, view.groups
+    # In a sorted stream many questions are of the newest labels, which also have more and finer
+    # episodes. Unless that is allowed for, the readout learns that the newest label wins.
+    pending = view.owners[bank.pending]
+    new = np.bincount(groups.of_concept[pending[pending >= 0]], minlength=len(groups))
+    old, asked = np.maximum(groups.counts - new, 0), (bank["id"][rows] > bank.consolidated_id).sum()
+    rates = new * (asked + 1) / (new.sum() + 1) + old * (len(rows) - asked + 1) / (old.sum() + 1)
+    count = min(-(-_FOLDS * len(rows) // max(len(bank), 1)), len(rows))
+    for held in (np.sort(rows[start::count]) for start in range(count)):
+        questions, answers = bank.embeddings(held), groups.of_concept[view.owners[held]]
+        yield Fold(view.without(held, questions), questions, answers, rates)
+
+
+def quiz(view: View, most: int, random: np.random.Generator) -> list[tuple[View, Array, Questions]]:
+    """Train the gate, and then the mix on the close calls that the gate leaves. Returns those."""
+    rows, model = askable(view), view.model
+    if len(rows) < _ROWS_A_WEIGHT * view.groups.centres.size:
+        rows = rows[view.bank.lots(rows) < KEPT_BACK]  # No residual has been trained on these.
+    if not (asked := list(folds(view, random.permutation(rows)[:most]))):
+        return []
+    model.gate.learn([_gate_questions(fold, random) for fold in asked])
+    contests = [contest for fold in asked if (contest := _close_calls(fold))]
     if contests:
-        evidence = torch.cat(
-            [spread_out(own.evidence, own.listed.contending, 0) for own in contests]
-        )
-        offsets, answers = _targets(contests)
-        most = int(offsets.isfinite().any(0).nonzero().max()) + 1
-        readout.mix.learn(evidence[:, :most], offsets[:, :most], answers, kept)
+        model.mix.learn([questions for _, _, questions in contests])
     return contests
 
 
-def train_gnn(
-    view: View, readout: Learned, contests: list[Contest], steps: int, rate: float
-) -> None:
-    gnn, (offsets, answers) = view.model.gnn, _targets(contests)
-    graphs = [readout.rivals(view, own.fold.labels, own.listed, own.evidence) for own in contests]
-    graph: Data = Batch.from_data_list(graphs)
-    linear = readout.mix(torch.cat([own.evidence for own in contests]))
+def _gate_questions(fold: Fold, random: np.random.Generator) -> Questions:
+    """The right group of each question, and a sample of its rivals that favours the likely.
 
-    contending = torch.cat([own.listed.contending for own in contests])
-
-    def loss(scores: Tensor) -> Tensor:
-        return F.cross_entropy(spread_out(scores, contending) + offsets, answers)
-
-    if weights := [own for own in gnn.parameters() if own.requires_grad]:
-        optimiser = torch.optim.SGD(weights, rate * min(len(answers) / _FULL_BATCH, 1))
-        with training(gnn):
-            for _ in range(steps):
-                descend(optimiser, loss(linear + gnn(graph)), longest=1)
-
-
-def _targets(contests: list[Contest]) -> tuple[Tensor, Tensor]:
-    return torch.cat([own.offsets for own in contests]), torch.cat(
-        [own.answers for own in contests]
-    )
+    Each choice's score is offset by its chance of being drawn, so the fit is that to all rivals
+    (McFadden's correction). With only the likeliest, a right answer would stand out as the one that
+    the gate dislikes.
+    """
+    groups = fold.view.groups
+    evidence, common = groups.gate_evidence(groups.centred(fold.questions)), np.log(groups.counts)
+    logits = np.tensordot(fold.view.model.gate.weights, evidence, 1).T + common
+    chances = np.minimum(_LIKELY_RIVALS * softmax(logits, axis=1) + _ANY_RIVALS / len(groups), 1)
+    drawn = random.random(chances.shape, np.float32) < chances
+    drawn &= groups.labels != groups.labels[fold.answers, None]
+    drawn[np.arange(len(drawn)), fold.answers] = True
+    askers, chosen = drawn.nonzero()
+    offsets = common[chosen] - np.log(chances[askers, chosen])
+    right, labels = chosen == fold.answers[askers], groups.labels[chosen]
+    return Questions(evidence[:, chosen, askers].T, offsets, askers, right, labels)
 
 
-def _likeliest(readout: Learned, fold: Fold) -> tuple[Tensor, Tensor]:
-    """The graph's evidence [q, c, k] and offsets [q, c] for the right label, then its rivals."""
-    labels, tensor = fold.labels, fold.labels.concepts.tensor
-    evidence = labels.graph_evidence(labels.centred(fold.questions))[0].permute(1, 2, 0)
-    offsets = tensor(np.log(labels.counts, dtype=np.float32))
-    logits = (readout.gate(evidence) + offsets).scatter_(
-        1, tensor(fold.answers)[:, None], torch.inf
-    )
-    best = logits.topk(min(_GATE_RIVALS, len(labels))).indices
-    return evidence.take_along_dim(best[:, :, None], 1), offsets[best].masked_fill(
-        labels.siblings(fold.answers, best.cpu().numpy()), -torch.inf
-    )
-
-
-def _contest(readout: Learned, fold: Fold) -> Contest | None:
-    labels, tensor = fold.labels, fold.labels.concepts.tensor
-    queries = labels.centred(fold.questions)
-    rates = fold.rates if labels.model.kinds.intersection(EPISODE_KINDS) else labels.counts
-    offsets = tensor(np.log(rates, dtype=np.float32))
-    listed = readout.shortlist(labels, queries, offsets)
-    right = listed.contending & (listed.labels == tensor(fold.answers)[:, None])
-    rivals = listed.contending & ~labels.siblings(fold.answers, listed.labels.cpu().numpy())
-    if not (fair := right.any(1) & (rivals.sum(1) > 1)).any():
+def _close_calls(fold: Fold) -> tuple[View, Array, Questions] | None:
+    """Those between the right group and another label's. Also gives the group of each choice."""
+    view, groups = fold.view, fold.view.groups
+    contenders = shortlist(view, fold.questions)[1]
+    askers, chosen = contenders.askers, contenders.groups
+    right = chosen == fold.answers[askers]
+    rivals = contenders.labels != groups.labels[fold.answers[askers]]
+    fair = (np.bincount(askers, right) * np.bincount(askers, rivals) > 0)[askers] & (right | rivals)
+    if not fair.any():
         return None
-    listed = Shortlist(*(own[fair] for own in listed))
-    return Contest(
-        fold,
-        listed,
-        readout.evidence(labels, queries[fair], listed),
-        offsets[listed.labels].masked_fill(~rivals[fair], -torch.inf),
-        right[fair].int().argmax(1),
+    rates = fold.rates if view.model.kinds.intersection(EPISODE_KINDS) else groups.counts
+    evidence, offsets = weighed(view, contenders), np.log(rates[chosen])
+    return (
+        view,
+        chosen[fair],
+        Questions(evidence, offsets, askers, right, contenders.labels).at(fair),
     )

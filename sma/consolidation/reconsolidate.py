@@ -3,24 +3,26 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from scipy.special import bdtrc
+from scipy.special import bdtrc, chdtri, xlogy
 
+from sma._utils.arrays import smallest, squared_distances
 from sma._utils.settings import at_least, within
-from sma._utils.tensors import squared_distances
-from sma.consolidation.changes import moved, rise, strayed
 from sma.consolidation.context import Context
-from sma.consolidation.disputes import Claim, Dispute, heard
-from sma.consolidation.upkeep import cluster_of, renew_covariance, set_aside
-from sma.episodic.bank import REPLACED, EpisodicBank
-from sma.semantic.concepts import Concepts
-from sma.semantic.witnesses import Witnesses
+from sma.consolidation.disputes import Claim, Dispute, Witnesses
+from sma.consolidation.upkeep import recount, renew_covariance, set_aside
+from sma.episodic.bank import REPLACED
+from sma.semantic.concepts import Clusters, Concepts
+from sma.storage.codec import distortion
 from sma.storage.state import Array
 
-_FEWEST = 4  # Arrivals of a label that can show anything.
+_EVERY = 64  # It looks once in so many observations.
+_LONGEST = 8  # After every second window it looks twice as far back, and so on up to this factor.
+_WITNESSES, _MOST_EARLIER = 1024, 2**14  # Earlier episodes that are heard, and chosen from.
 _EACH = 32  # Old episodes that are heard for each label, however many are involved.
+_FEWEST = 4  # Arrivals of a label that can show anything.
+_LEVEL = 0.02  # Of the tests of suspicion, and that the arrivals are right more often than the old.
 _MARGIN = 1.25  # The odds by which arrivals may win disputes with nothing changed.
-_WIDE = 128  # In more columns, a label that has changed lies nearer to another's centre.
+_MOST = 0.6  # A concept that loses this part of its old episodes loses the rest too.
 _NARROW = 16  # In so few columns a label can change its shape and keep its mean.
 _REHEARD = 8  # Episodes that are drawn from those set aside, whose changes are then heard again.
 _DEVIATIONS = 2.0  # Standard deviations by which they must do better, to come back.
@@ -41,101 +43,72 @@ class Reconsolidate:
 
     Attributes:
         window: The fewest latest episodes that are set against the earlier ones.
-        longest: After every second window it looks twice as far back, after every fourth four
-            times, and so on up to this factor.
-        every: It looks once in so many observations, and when you ask for a consolidation.
-        witnesses: How many earlier episodes are heard.
         evidence: The nats that it takes to rule out a change in frequency alone.
-        level: Of the sign test that the arrivals are right more often than the old episodes.
-        enough: With this many arrivals since its change, a label needs no old episode near them.
-        most: A concept that loses this part of its old episodes loses the rest too.
-        alarms: With wide embeddings, how many false alarms in a row are looked into.
-        rest: After those, one is looked into in so many consolidations, until one is true.
     """
 
     window: int = 256
-    longest: int = 8
-    every: int = 64
-    witnesses: int = 1024
     evidence: float = 7.0
-    level: float = 0.02
-    enough: int = 24
-    most: float = 0.6
-    alarms: int = 6
-    rest: int = 8
 
     def __post_init__(self) -> None:
-        within(self, window=at_least(1), longest=at_least(1), every=at_least(1))
-        within(self, witnesses=at_least(2), evidence=at_least(0), level=(0, 1))
-        within(self, enough=at_least(1), most=(0, 1), alarms=at_least(0), rest=at_least(0))
+        within(self, window=at_least(1), evidence=at_least(0))
+
+    def due(self, context: Context) -> bool:
+        bank, batch = context.bank, context.batch
+        # A trained encoder puts inputs of a new kind among the old ones, as if those had changed.
+        if context.model.trains_encoder:
+            return False
+        if context.requested:
+            heard_whole = context.state.get("batch_end", [0])[0] == bank.last_id
+            return bool(bank["label"][bank.pending].any() and not heard_whole)
+        crossed = bank.last_id // _EVERY > (batch.start - 1) // _EVERY
+        return crossed and bool(bank["label"][bank["id"].searchsorted(batch.start) :].any())
 
     def __call__(self, context: Context) -> None:
-        """Only on request: a consolidation that falls due may be in the middle of a batch."""
-        bank = context.bank
-        heard_whole = context.state.get("batch_end", [0])[0] == bank.last_id
-        if context.requested and bank["label"][bank.pending].any() and not heard_whole:
-            self._look(context, bank.last_id + 1, 1)
-
-    def after_batch(self, context: Context, first_id: int) -> None:
-        """The batch has the episodes from this id on."""
-        before, now = first_id - 1, context.bank.last_id
-        if now - before > self.every:
+        now, size = context.bank.last_id, len(context.batch)
+        if size > _EVERY:
             context.state["batch_end"] = np.array([now], dtype=float)
-        if now // self.every > before // self.every:
-            # The highest power of two of which the count of windows has passed a multiple.
-            doublings = (now // self.window ^ before // self.window).bit_length()
-            for span in sorted({1, min(2 ** max(doublings - 1, 0), self.longest)}):
-                self._look(context, first_id, span)
+        # The highest power of two of which the count of windows has passed a multiple.
+        doublings = (now // self.window ^ (now - size) // self.window).bit_length()
+        for span in sorted({1, min(2 ** max(doublings - 1, 0), _LONGEST)}):
+            if len(context.graph.labelled_rows):
+                self._look(context, now + 1 - size, span)
 
-    @torch.no_grad()
     def _look(self, context: Context, first_id: int, span: int) -> None:
         """At the latest `span` windows, or at the batch from `first_id` if that is longer."""
         bank = context.bank
-        # A trained encoder puts inputs of a new kind among the old ones, as if those had changed.
-        if context.model.trains_encoder or not len(context.graph.labelled_rows):
-            return
         earlier, latest = self._sides(context, first_id, span)
-        # Hearing wide episodes is dear, so false alarms earn a rest. A true one ends that for good.
-        owed = max(context.state.get("owed", [0.0])[0], context.step)
-        if len(latest) and owed <= context.step + self.alarms * self.rest:
-            suspects = self._suspects(context, earlier, latest, first_id, span)
-            if len(suspects):
-                if context.graph.width > _WIDE and "reopened" not in context.state:
-                    context.state["owed"] = np.array([owed + self.rest], dtype=float)
-                self._examine(context, suspects, earlier, heard(bank, latest), first_id)
-        self._rehear(context, latest[bank.in_force[latest]])
+        if len(latest) and len(suspects := self._suspects(context, earlier, latest, span)):
+            self._examine(context, suspects, earlier, Witnesses.of(bank, latest), first_id)
+        if bank.total("aside"):
+            self._rehear(context, latest[bank["aside"][latest] == 0])
 
     def _sides(self, context: Context, first_id: int, span: int) -> tuple[Array, Array]:
-        """The earlier rows, and a sample of the latest. No large batch has rows on both sides."""
-        bank, rows = context.bank, np.flatnonzero(context.bank.in_force)
-        ids = bank["id"][rows]
+        """Samples of the earlier rows and of the latest. No large batch has rows on both sides."""
+        bank, longest = context.bank, _LONGEST * self.window
+        recent = max(min(len(bank) - 4 * longest, int(bank["id"].searchsorted(first_id))), 0)
+        rows = np.append(
+            np.arange(0, recent, recent // _MOST_EARLIER + 1), np.arange(recent, len(bank))
+        )
+        rows = rows[(bank["label"][rows] > 0) & (bank["aside"][rows] == 0)]
         cut = len(rows) - min(span * self.window, len(rows) // 2)
-        bulk_end, batch_start = ids.searchsorted([bank.bulk.stop, first_id]).tolist()
+        bulk_end, batch_start = bank["id"][rows].searchsorted([bank.bulk.stop, first_id]).tolist()
         cut = min(max(cut, bulk_end), batch_start)
         latest = rows[cut:][bank["merged"][rows[cut:]] == 0]
         # The side with more witnesses would be right more often for that reason alone.
-        if len(latest) > (most := min(self.longest * self.window, max(cut, self.window))):
+        if len(latest) > (most := min(longest, max(cut, self.window))):
             latest = np.union1d(latest[:1], context.random.choice(latest, most, replace=False))
         return rows[:cut], latest
 
-    def _suspects(
-        self, context: Context, earlier: Array, latest: Array, first_id: int, span: int
-    ) -> Array:
+    def _suspects(self, context: Context, earlier: Array, latest: Array, span: int) -> Array:
         """The labels that are worth the cost of hearing episodes: few or none in a calm stream."""
-        bank, graph, thorough = context.bank, context.graph, span >= min(4, self.longest)
+        bank, graph = context.bank, context.graph
         if graph.width > _NARROW:  # A label that has only just come has no past to contradict.
             earlier = earlier[bank["id"][earlier] <= bank.last_id - (span + 1) * self.window]
-        old, new = (np.bincount(bank["label"][own]) >= _FEWEST for own in (earlier, latest))
+        old, new = (np.bincount(bank["label"][rows]) >= _FEWEST for rows in (earlier, latest))
         suspects: Array = np.intersect1d(np.flatnonzero(old), np.flatnonzero(new))
-        if not len(suspects) or (thorough and graph.width <= _NARROW):
+        if not len(suspects) or (span >= 4 and graph.width <= _NARROW):
             return suspects
-        rows = latest[np.isin(bank["label"][latest], suspects)]
-        pending = bank["concept"][rows] == 0
-        if graph.width <= _WIDE:
-            return moved(graph, heard(bank, rows), pending)
-        unheard = bank["id"][rows] >= min(first_id, bank.last_id - self.every)
-        arrivals = heard(bank, rows if thorough else rows[pending | unheard])
-        return strayed(graph, arrivals, np.unique(bank["concept"][earlier]))
+        return _moved(context, Witnesses.of(bank, latest[np.isin(bank["label"][latest], suspects)]))
 
     def _examine(
         self, context: Context, suspects: Array, earlier: Array, new: Witnesses, first_id: int
@@ -147,16 +120,16 @@ class Reconsolidate:
         if not kept.any():
             return
         asked, backed = asked.at(kept), backed[kept]
-        old = self._old_witnesses(context, asked, earlier, max(self.witnesses, len(new.rows)))
+        old = _old_witnesses(context, asked, earlier, max(_WITNESSES, len(new.rows)))
         mistaken = old.on(asked).labels != asked.labels
         if (backed & mistaken).sum() < _FEWEST:
             return
         # A code or a gist is easier to place than the example that it was, so it earns less credit.
-        credit = (bank.shrinkage(old.rows)[:, 0] ** 2 / (1 + bank["merged"][old.rows])) ** 0.25
+        credit = (bank.shrinkage(old.rows) ** 2 / (1 + bank["merged"][old.rows])) ** 0.25
         probes = np.isin(old.labels, asked.labels)
         before = 1 - credit[probes] * (old.on(old.at(probes)).labels == old.labels[probes])
         gains, starts = {}, {}
-        long_batch = bank.last_id - first_id >= self.every  # No change lies within one.
+        long_batch = bank.last_id - first_id >= _EVERY  # No change lies within one.
         for label in np.unique(old.labels[probes]):
             rows = asked.rows[asked.labels == label]
             ratios = rise(before[old.labels[probes] == label], mistaken[asked.labels == label])
@@ -172,8 +145,8 @@ class Reconsolidate:
             if len((since := new.at(new.rows >= start)).rows) >= _FEWEST:
                 dispute = Dispute(old, since, new.labels)
                 claims = [own for own in map(dispute.claim, risen) if own and own.wins > 1]
-                if claims and _chance(claims, 1) <= self.level:
-                    self._reopen(context, dispute, claims)
+                if claims and _chance(claims, 1) <= _LEVEL:
+                    _reopen(context, dispute, claims)
                     return
         # Once old and new are mixed in the bank, no label's errors stand out from its past.
         won, lost = (
@@ -189,50 +162,7 @@ class Reconsolidate:
                 if own and _chance([own], margin * max(own.shift, 1)) <= np.exp(-self.evidence)
             ]
             if claims:
-                self._reopen(context, dispute, claims)
-
-    def _old_witnesses(
-        self, context: Context, asked: Witnesses, earlier: Array, size: int
-    ) -> Witnesses:
-        """An even sample of the labels `asked` about, and of those that they may be taken for."""
-        bank, concepts = context.bank, Concepts.of(context.graph)
-        if len(earlier) > size:
-            own = concepts.vectors[np.isin(concepts.labels, asked.labels)]
-            points = concepts.tensor(np.concatenate([asked.points, own]))
-            distances = squared_distances(points, concepts.tensor(concepts.vectors))
-            near = distances.topk(min(3, len(concepts)), largest=False).indices.cpu().numpy()
-            involved = np.union1d(asked.labels, concepts.labels[near])
-            earlier = earlier[np.isin(bank["label"][earlier], involved)]
-            most = max(size, _EACH * len(np.unique(asked.labels)))
-            earlier = np.sort(context.random.permutation(earlier)[:most])
-        return heard(bank, earlier)
-
-    def _reopen(self, context: Context, dispute: Dispute, claims: list[Claim]) -> None:
-        """The stale episodes are set aside, and their concepts become the mean of what is left."""
-        bank, graph = context.bank, context.graph
-        rows, stale = dispute.stale(bank, claims, self.enough)
-        if not stale.any():
-            return
-        keys = np.where(bank["concept"][rows] > 0, bank["concept"][rows], -bank["label"][rows])
-        homes = np.unique(keys, return_inverse=True)[1]
-        gone = rows[stale | (np.bincount(homes, stale) >= self.most * np.bincount(homes))[homes]]
-        reopened = np.setdiff1d(bank["concept"][gone], 0)
-        theirs = np.isin(graph.nodes["label"], bank["label"][gone])
-        context.model.residuals.discard(graph.nodes["id"][theirs])
-        context.assign(gone, np.array(0))
-        set_aside(context, gone, _unused_mark(bank))
-        for concept in reopened[:, None]:
-            if len(kept := bank.members(concept)):
-                rest = cluster_of(bank, kept)
-                graph.nodes.set(graph.nodes.rows(concept), count=rest.size, spread=rest.spread)
-                context.move_concepts(concept, rest.centre[None])
-            else:
-                graph.remove(concept)
-        if len(gone) > bank.in_force.sum():
-            renew_covariance(context)
-        context.state["reopened"] = context.state.get("reopened", np.zeros(1, int)) + len(reopened)
-        context.state.pop("owed", None)
-        context.log(faded=len(gone))
+                _reopen(context, dispute, claims)
 
     def _rehear(self, context: Context, latest: Array) -> None:
         """What one change has set aside comes back if the `latest` are better predicted with it."""
@@ -240,29 +170,95 @@ class Reconsolidate:
         marks = bank["aside"][bank["aside"] > REPLACED]
         if not len(marks) or len(latest) < _FEWEST:
             return
-        asked = heard(bank, np.sort(random.permutation(latest)[: self.window]))
+        asked = Witnesses.of(bank, np.sort(random.permutation(latest)[: self.window]))
         for mark in np.unique(random.choice(marks, _REHEARD)):
             rows = np.flatnonzero(bank.in_force | (bank["aside"] == mark))
-            everyone = heard(bank, np.sort(random.permutation(rows)[: 2 * self.witnesses]))
+            everyone = Witnesses.of(bank, np.sort(random.permutation(rows)[: 2 * _WITNESSES]))
             without = everyone.at(bank["aside"][everyone.rows] == 0)
             if len(without.rows) < 2:
                 continue
-            errors = everyone.errors(asked)
-            gains = without.errors(asked) - errors
+            errors = everyone.on(asked).errors
+            gains = without.on(asked).errors - errors
             better = gains.sum() > _DEVIATIONS * np.linalg.norm(gains)
             # If the latest do better still by themselves, what is in force has to go first.
-            if better and errors.sum() <= asked.errors(asked).sum():
+            if better and errors.sum() <= asked.on(asked).errors.sum():
                 returning = np.flatnonzero(bank["aside"] == mark)
                 bank.set(returning, aside=0)
                 context.log(returned=len(returning))
 
 
-def _unused_mark(bank: EpisodicBank) -> int:
-    marks = np.unique(bank["aside"])
-    return int(np.setdiff1d(REPLACED + 1 + np.arange(len(marks) + 1), marks)[0])
+def _moved(context: Context, recent: Witnesses) -> Array:
+    """The labels whose `recent` mean is not their concepts' mean: a cheap chi-squared test."""
+    graph, nodes = context.graph, context.graph.nodes
+    rows = graph.labelled_rows[np.isin(nodes["label"][graph.labelled_rows], recent.labels)]
+    concepts = Concepts.of(graph, rows)
+    names, groups = np.unique(concepts.labels, return_inverse=True)
+    if not len(names):
+        return names
+    recent = recent.at(np.isin(recent.labels, names))
+    which = names.searchsorted(recent.labels)
+    old, new = concepts.pooled(groups), Clusters.of(recent.points, which)
+    absorbed = np.bincount(which, context.bank["concept"][recent.rows] > 0)
+    variances = 1 / new.counts + (1 - 2 * absorbed / new.counts) / old.counts
+    freedom = min(graph.width, 32)  # Embeddings vary in about so many directions, however wide.
+    chance = old.spreads * variances * chdtri(freedom, _LEVEL) / freedom
+    rounding = distortion(np.array(graph.bits)) * (
+        old.spreads + np.vecdot(old.centres, old.centres)
+    )
+    return np.asarray(names[old.gaps(new) > chance + rounding])
+
+
+def _old_witnesses(context: Context, asked: Witnesses, earlier: Array, size: int) -> Witnesses:
+    """An even sample of the labels `asked` about, and of those that they may be taken for."""
+    if len(earlier) > size:
+        concepts = Concepts.of(context.graph)
+        points = np.vstack([asked.points, concepts.vectors[np.isin(concepts.labels, asked.labels)]])
+        near = concepts.labels[smallest(squared_distances(points, concepts.vectors), 3)]
+        earlier = earlier[np.isin(context.bank["label"][earlier], np.union1d(asked.labels, near))]
+        most = max(size, _EACH * len(np.unique(asked.labels)))
+        earlier = np.sort(context.random.permutation(earlier)[:most])
+    return Witnesses.of(context.bank, earlier)
+
+
+def _reopen(context: Context, dispute: Dispute, claims: list[Claim]) -> None:
+    """The stale episodes are set aside, and their concepts become the mean of what is left."""
+    bank, nodes = context.bank, context.graph.nodes
+    rows, stale = dispute.stale(bank, claims)
+    if not stale.any():
+        return
+    keys = np.where(bank["concept"][rows] > 0, bank["concept"][rows], -bank["label"][rows])
+    homes = np.unique(keys, return_inverse=True)[1]
+    gone = rows[stale | (np.bincount(homes, stale) >= _MOST * np.bincount(homes))[homes]]
+    reopened, marks = np.setdiff1d(bank["concept"][gone], 0), np.unique(bank["aside"])
+    context.model.residuals.discard(nodes["id"][np.isin(nodes["label"], bank["label"][gone])])
+    context.assign(gone, np.array(0))
+    set_aside(context, gone, np.setdiff1d(REPLACED + 1 + np.arange(len(marks) + 1), marks)[0])
+    recount(context, reopened)
+    if len(gone) > bank.in_force.sum():
+        renew_covariance(context)
+    context.state["reopened"] = context.state.get("reopened", np.zeros(1, int)) + len(reopened)
+    context.log(faded=len(gone))
 
 
 def _chance(claims: list[Claim], odds: float) -> float:
     """Of so many wins or more, if the odds of a win against a loss were only these."""
-    wins, losses = sum(own.wins for own in claims), sum(own.losses for own in claims)
+    wins, losses = sum(claim.wins for claim in claims), sum(claim.losses for claim in claims)
     return float(bdtrc(wins - 1, wins + losses, odds / (1 + odds)))
+
+
+def rise(before: Array, since: Array) -> Array:
+    """Whether a label's examples go wrong more often from some point on: a likelihood-ratio test.
+
+    `before` [m] and `since` [n] are errors from 0 to 1, the latter in order of arrival. Gives the
+    log-likelihood ratio for a change just before each of those n, or 0 where the rate falls.
+    """
+    errors, sizes = np.cumsum(since[::-1])[::-1], np.arange(len(since), 0, -1)
+    total, size = before.sum() + since.sum(), len(before) + len(since)
+    gain = _fit(errors, sizes) + _fit(total - errors, size - sizes) - _fit(total, size)
+    return np.where(errors / sizes > total / size, gain, 0)
+
+
+def _fit(errors: Array, size: Array | int) -> Array:
+    """The log-likelihood of so many errors, at the rate that explains them best."""
+    rate = np.clip(errors / np.maximum(size, 1), 0, 1)
+    return np.asarray(size * (xlogy(rate, rate) + xlogy(1 - rate, 1 - rate)))

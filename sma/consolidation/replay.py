@@ -1,26 +1,27 @@
 """Replay trains the residuals on episodes, and the readout on the stream's own errors."""
 
 from dataclasses import dataclass
-from itertools import cycle, islice
+from typing import NamedTuple
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
-from sma._utils.errors import require
+from sma._utils.arrays import softmax, squared_distances
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
-from sma.consolidation.questions import askable, folds
-from sma.consolidation.quiz import train_gnn, train_mixes
+from sma.consolidation.quiz import is_fine, quiz
+from sma.episodic.bank import KEPT_BACK
+from sma.prediction.groups import BASE_WEIGHT, FLOOR
 from sma.prediction.readout import Learned
 from sma.prediction.view import View
 from sma.semantic.graph import CONFUSED, SIMILAR
 from sma.storage.state import Array
 
-_DIVERGED = 1e4  # Logits. This gradient is bounded, so too long a step would never give NaN.
-_MOST_NUMBERS = 2**23  # In the examples of one consolidation.
-_TRAINED, _CHANGED = 2.0, 6.0  # How much more often such a label is drawn than a bystander.
+_BATCH, _PASSES, _LEARNING_RATE = 256, 3, 11.0  # Of the residuals.
+_TRAINED, _CHANGED = 2.0, 6.0  # How much more often such a group is drawn than a bystander.
+_MOST_CHANGED = 32  # Concepts whose surroundings are trained in one consolidation.
+_MOST_BYSTANDERS = 128
+_MOST_ROWS = 2**15  # Old episodes that are drawn from.
+_GROWTH = 0.4  # There is a quiz whenever the stream has grown by this part of its length.
 
 
 @dataclass
@@ -28,143 +29,137 @@ class Replay:
     """Train the residuals of the labels that the new episodes endanger, and quiz the readout.
 
     Attributes:
-        examples: How many episodes are drawn to train the residuals.
         steps: Of gradient descent on the residuals.
-        learning_rate: Of those steps.
-        batch_size: Of one step.
-        dreams: Whether noise stands in for what coding and merging took from an episode.
-        focused: Without it, as many labels are trained, but chosen at random.
         questions: The most episodes that are held out and put to the readout in one quiz.
-        growth: There is a quiz whenever the stream has grown by this part of its length, and
-            when a user asks for a consolidation.
-        longest_rest: There is also one every so many consolidations.
-        kept: The part of its weight that one quiz still has after the next.
-        gnn_steps: Of gradient descent on the GNN, in one quiz.
+        gnn_steps: Of gradient descent on a GNN, in one quiz.
         gnn_learning_rate: Of those steps.
     """
 
-    examples: int = 1536
-    steps: int = 24
-    learning_rate: float = 7.0
-    batch_size: int = 256
-    dreams: bool = True
-    focused: bool = True
+    steps: int = 8
     questions: int = 1024
-    growth: float = 0.25
-    longest_rest: int = 64
-    kept: float = 0.5
     gnn_steps: int = 8
     gnn_learning_rate: float = 0.05
 
     def __post_init__(self) -> None:
-        within(self, examples=at_least(1), steps=at_least(0), learning_rate=at_least(0))
-        within(self, batch_size=at_least(1), questions=at_least(0), growth=at_least(1e-9))
-        within(self, longest_rest=at_least(1), kept=(0, 1))
+        within(self, steps=at_least(0), questions=at_least(0))
         within(self, gnn_steps=at_least(0), gnn_learning_rate=at_least(0))
 
     def __call__(self, context: Context) -> None:
-        model, readout = context.model, context.model.readout
-        if not isinstance(readout, Learned) or not len(context.changed) or not len(context.bank):
+        model = context.model
+        if not isinstance(model.readout, Learned) or not len(context.changed):
             return
         if not np.ptp((view := context.view()).concepts.labels):
             return
-        questions, kept_back = askable(view)
         # An encoder that is trained does the residuals' work, and would outdate them at once.
         if self.steps and "residual" in model.kinds and not model.trains_encoder:
-            self._train_residuals(context, view, kept_back)
-        if self._quiz_is_due(context, readout) and (
-            asked := [*folds(context, view, questions, self.questions)]
-        ):
-            contests = train_mixes(readout, asked, self.kept)
-            if contests and model.settings.gnn:
-                train_gnn(view, readout, contests, self.gnn_steps, self.gnn_learning_rate)
+            self._train_residuals(context, view)
+        if context.has_grown(_GROWTH) or context.requested:
+            contests = quiz(view, self.questions, context.random)
+            if contests and model.gnn is not None and model.settings.gnn:
+                from sma.prediction.gnn import train_gnn
 
-    def _quiz_is_due(self, context: Context, readout: Learned) -> bool:
-        # Between quizzes, a sorted stream's residuals drift towards its newest label.
-        scheduled = context.has_grown(self.growth) or not context.step % self.longest_rest
-        return scheduled or context.requested or not readout.gate.trained
+                train_gnn(contests, self.gnn_steps, self.gnn_learning_rate)
 
-    @torch.no_grad()
-    def _train_residuals(self, context: Context, view: View, kept_back: Array) -> None:
+    def _train_residuals(self, context: Context, view: View) -> None:
         """Logistic regression on top of the centres. Its gradient is written out, for speed."""
-        labels, tensor = view.labels, view.concepts.tensor
-        shares, trained = self._involved(context, view)
-        rows, chances = _pool(context, view, shares, kept_back)
-        if not len(rows):
+        bank, table, random = context.bank, context.model.residuals, context.random
+        shares = _shares(context, view)
+        rows, groups = _pool(context, view, shares > 0)
+        involved, answers = np.unique(groups, return_inverse=True)
+        weights = table.of(view.groups.first_ids[involved])
+
+        def losses(chosen: Array, trial: bool) -> Array:
+            tried, new = weights.copy(), bank["id"][rows] > bank.consolidated_id
+            if trial and new.any():
+                batch = _examples(view, bank.embeddings(rows[new]), involved, answers[new])
+                batch.step(
+                    tried, _LEARNING_RATE / np.bincount(answers[new], None, len(tried)).clip(1)
+                )
+            own = answers[rows.searchsorted(chosen)]
+            chances = _examples(view, bank.embeddings(chosen), involved, own).chances(tried)
+            return np.asarray(-np.log(chances[own, np.arange(len(own))]))
+
+        masses = 1.0 + bank["merged"][rows]
+        chances = masses * (shares[involved] / np.bincount(answers, masses))[answers]
+        chances = chances * context.replay_weights(rows, losses)
+        if not chances.any():
             return
-        count = min(self.examples, 16 * len(rows), max(_MOST_NUMBERS // context.model.width, 16))
-        drawn = context.random.choice(rows, count, p=chances)
-        totals = np.bincount(labels.of_concept[view.owners[rows]], chances, len(labels))
-        involved = np.flatnonzero(totals)
-        points = self._examples(view, drawn)
-        # Logit adjustment: how often a label is drawn must not be learned as how common it is.
-        often = tensor(totals[involved].astype(np.float32))
-        fixed = labels.base_logits(points, involved) + often.log()
-        answers = np.searchsorted(involved, labels.of_concept[view.owners[drawn]])
-        fixed.masked_fill_(labels.siblings(involved[answers], involved), -torch.inf)
-        targets = F.one_hot(tensor(answers), len(involved)).float()
-        # Each label learns at the same pace, however many of a batch's examples are its own.
-        rates = (
-            self.learning_rate * tensor(trained[involved]) / (self.batch_size * often).clamp_min(1)
-        )
-        table, names = context.model.residuals, labels.first_ids[involved]
-        residuals = tensor(table.of(names))
-        parts = (
-            own.split(self.batch_size)
-            for own in (labels.balanced(labels.residual_inputs(points)), fixed, targets)
-        )
-        for step, (inputs, offsets, right) in enumerate(
-            islice(cycle(zip(*parts, strict=True)), self.steps)
-        ):
-            errors = (right - torch.addmm(offsets, inputs, residuals.T).softmax(1)).mul_(rates)
-            residuals.addmm_(errors.T, inputs, alpha=1 - step / self.steps)
-        require(residuals.abs().max() < _DIVERGED, "Replay diverged: lower its learning rate.")
-        own = trained[involved]
-        table.put(names[own], residuals.cpu().numpy()[own], context.graph.bits)
-
-    def _involved(self, context: Context, view: View) -> tuple[Array, Array]:
-        """How often to draw each label, and whether it is trained. Both are [labels]."""
-        graph, concepts, changed = context.graph, view.concepts, context.changed
-        endangered = np.union1d(changed, graph.neighbours(changed, SIMILAR, CONFUSED))
-        if not self.focused:
-            others = context.random.permutation(np.setdiff1d(concepts.ids, changed))
-            endangered = np.union1d(changed, others[: len(endangered) - len(changed)])
-        # Their own neighbours take part untrained, so that no residual encroaches on them.
-        marks = [
-            np.bincount(view.labels.of_concept, np.isin(concepts.ids, ids)) > 0
-            for ids in (
-                np.union1d(endangered, graph.neighbours(endangered, SIMILAR)),
-                endangered,
-                changed,
-            )
-        ]
-        return marks[0] + _TRAINED * marks[1] + _CHANGED * marks[2], marks[1]
-
-    def _examples(self, view: View, rows: Array) -> Tensor:
-        """The episodes [n, d], as `Labels.centred` gives them."""
-        bank, concepts, homes = view.bank, view.concepts, view.owners[rows]
-        points = view.labels.centred(
-            concepts.vectors[homes] + bank.deviations(rows, concepts.vectors, homes)
-        )
-        if not self.dreams:
-            return points
-        lost = 1 - bank.shrinkage(rows) / np.sqrt(1 + bank["merged"][rows, None], dtype=np.float32)
-        return points.addcmul_(
-            concepts.covariance.sample(len(rows)), concepts.tensor(np.sqrt(lost))
-        )
+        chances /= chances.sum()
+        count = min(-(-self.steps // _PASSES) * _BATCH, 16 * len(rows))
+        drawn, often = random.choice(len(rows), count, p=chances), np.bincount(answers, chances)
+        batches = []
+        for own in np.split(drawn, range(_BATCH, count, _BATCH)):
+            batches.append(_examples(view, _dreamt(context, rows[own]), involved, answers[own]))
+            # How often a group is drawn must not be learned as how common it is.
+            batches[-1].offsets[:] += np.log(often + 1e-30, dtype=np.float32)[:, None]
+        # Each group learns at the same pace, however many of a batch's examples are its own.
+        trained = (shares[involved] > 1) & (often > 0)
+        rates = _LEARNING_RATE * trained / np.maximum(_BATCH * often, 1)
+        for step in range(self.steps):
+            batches[step % len(batches)].step(weights, rates * (1 - step / self.steps))
+        table.put(view.groups.first_ids[involved[trained]], weights[trained], context.graph.bits)
 
 
-def _pool(context: Context, view: View, shares: Array, kept_back: Array) -> tuple[Array, Array]:
-    """The rows that may be drawn, and their chances: by the labels' `shares` and the sampler."""
-    labels = np.append(view.labels.of_concept, -1)[view.owners]
-    usable = np.append(shares > 0, False)[labels]
-    usable[kept_back] = False
-    rows = np.flatnonzero(usable)
-    weights, labels = 1.0 + context.bank["merged"][rows], labels[rows]
-    chances = (
-        context.replay_weights(rows)
-        * weights
-        * shares[labels]
-        / np.bincount(labels, weights)[labels]
-    )
-    return rows[chances > 0], chances[chances > 0] / chances.sum()
+class _Examples(NamedTuple):
+    """`inputs` [n, d + 1], the `offsets` [groups, n] to their logits, and their `answers` [n]."""
+
+    inputs: Array
+    offsets: Array
+    answers: Array
+
+    def chances(self, weights: Array) -> Array:
+        return softmax(weights @ self.inputs.T + self.offsets, axis=0)
+
+    def step(self, weights: Array, rates: Array) -> None:
+        """Move the `weights` [groups, d + 1] down the gradient of the cross-entropy."""
+        errors, moving = self.chances(weights), np.flatnonzero(rates)
+        errors[self.answers, np.arange(len(self.answers))] -= 1
+        weights[moving] -= errors[moving] * rates[moving, None].astype(np.float32) @ self.inputs
+
+
+def _examples(view: View, embeddings: Array, involved: Array, answers: Array) -> _Examples:
+    """The offsets are the logits that the centres give."""
+    groups, labels = view.groups, view.groups.labels[involved]
+    inputs = groups.residual_inputs(np.vstack([embeddings, groups.centres[involved]]))
+    inputs, centres = np.split(inputs, [len(embeddings)])
+    distances = squared_distances(centres, inputs) * (groups.length**2 / groups.metric.spread)
+    offsets = np.log(distances + FLOOR) * (-BASE_WEIGHT * view.model.sharpness)
+    offsets[(labels[:, None] == labels[answers]) & (involved[:, None] != involved[answers])] = -1e4
+    return _Examples(inputs, offsets, answers)
+
+
+def _shares(context: Context, view: View) -> Array:
+    """How often to draw each group: those that changed, their neighbours, and bystanders.
+
+    The bystanders are the neighbours' neighbours, on which no residual must encroach.
+    """
+    graph, changed, shares = context.graph, context.changed, np.zeros(len(view.groups))
+    if len(shares) > 4 * _MOST_CHANGED:
+        changed = context.random.permutation(changed)[:_MOST_CHANGED]
+    endangered = np.union1d(changed, graph.neighbours(changed, SIMILAR, CONFUSED))
+    bystanders = np.setdiff1d(graph.neighbours(endangered, SIMILAR), endangered)
+    if len(bystanders) > _MOST_BYSTANDERS:
+        bystanders = context.random.choice(bystanders, _MOST_BYSTANDERS, replace=False)
+    for ids, share in ((bystanders, 0), (endangered, _TRAINED), (changed, _TRAINED + _CHANGED)):
+        shares[view.groups.of_concept[view.positions(ids)]] = 1 + share
+    return shares
+
+
+def _pool(context: Context, view: View, involved: Array) -> tuple[Array, Array]:
+    """The rows of the `involved` [groups] that are not kept back for quizzes, and their groups."""
+    bank = context.bank
+    stride = len(bank) // _MOST_ROWS + 1
+    rows = np.arange(context.random.integers(stride), len(bank) - len(bank.pending), stride)
+    rows = np.append(rows, bank.pending)
+    groups = np.append(view.groups.of_concept, -1)[view.positions(bank["concept"][rows])]
+    usable = np.flatnonzero(np.append(involved, False)[groups])
+    usable = usable[~is_fine(bank, rows[usable]) | (bank.lots(rows[usable]) >= KEPT_BACK)]
+    return rows[usable], groups[usable]
+
+
+def _dreamt(context: Context, rows: Array) -> Array:
+    """The episodes [n, d], with noise for what coding and merging took from each."""
+    bank = context.bank
+    lost = 1 - bank.shrinkage(rows) / np.sqrt(1 + bank["merged"][rows], dtype=np.float32)
+    noise = context.graph.covariance.sample(len(rows), context.random)
+    return np.asarray(bank.embeddings(rows) + noise * np.sqrt(lost)[:, None])

@@ -3,23 +3,25 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from scipy import sparse
-from torch import Tensor
 
-from sma._utils.arrays import group_means, rank_in_group
-from sma._utils.settings import at_least, within
-from sma._utils.tensors import squared_distances
+from sma._utils.arrays import group_sums, rank_in_group, smallest, squared_distances
+from sma._utils.settings import within
 from sma.consolidation.context import Context
 from sma.prediction.view import View
+from sma.semantic.concepts import Clusters
 from sma.semantic.graph import INFERRED
 from sma.semantic.knowledge import inferred_labels
 from sma.storage.state import Array
 
-_CELLS = 2**24  # Episodes times labels in one graph.
-_SEEDS = 32  # Of a label's own episodes, in the graph.
-_SUMMED = 256  # Of a label's inferred episodes, in their mean.
+_GROWTH = 0.4  # Labels flow whenever the stream has grown by this part of its length.
+_MOST, _CELLS = 2**15, 2**24  # The latest episodes in the graph, and those times the labels.
+_SEEDS, _SUMMED = 32, 96  # Of a label's own episodes in the graph, and inferred ones in a mean.
+_NEIGHBOURS = 10
+_CELL, _NEAR_CELLS = 96, 12  # Points in a cell, and the cells in which their neighbours are sought.
+_HINT = 0.1  # What the centres tell an episode over a whole flow, against a given label's 1.
+_BALANCE = 0.75  # What a label spreads in all goes as the episodes that it attracts, to this power.
+_ROUNDS = 3  # Between flows, how often the new episodes and the centres are fitted to each other.
 
 
 @dataclass
@@ -31,92 +33,90 @@ class Spread:
     their `label` of 0: what is inferred is in the column `inferred`.
 
     Attributes:
-        neighbours: Of an episode, in the graph.
         reach: The part of what an episode receives that it passes on.
-        steps: Of the flow.
-        hint: What the centres tell an episode, against the 1 of a given label.
-        balance: What a label spreads in all is in proportion to the episodes that its centre
-            attracts, to this power.
-        most: The most unlabelled episodes in the graph: the latest.
-        growth: Labels flow whenever the stream has grown by this part, and when you consolidate.
-        rounds: In between, how often the new episodes and the centres are fitted to each other.
     """
 
-    neighbours: int = 10
     reach: float = 0.9
-    steps: int = 20
-    hint: float = 0.01
-    balance: float = 0.75
-    most: int = 32768
-    growth: float = 0.25
-    rounds: int = 3
 
     def __post_init__(self) -> None:
-        within(self, neighbours=at_least(1), reach=(0, 1), steps=at_least(1), hint=at_least(0))
-        within(self, balance=(0, 1), most=at_least(1), growth=at_least(1e-9), rounds=at_least(0))
+        within(self, reach=(0, 0.999))
 
-    @torch.no_grad()
     def __call__(self, context: Context) -> None:
         bank, model = context.bank, context.model
         # An encoder that is trained would outdate the inferred means at once.
         if bank["label"].all() or model.trains_encoder or not model.keeps_episodes:
             return
-        view, rows = context.view(), np.flatnonzero(bank["label"] == 0)
+        view, rows = context.view(), bank.pending[bank["label"][bank.pending] == 0]
         if not 0 < 2 * len(view.concepts) <= context.graph.capacity:
-            mark(context, rows, np.array(0))
-        elif context.requested or context.has_grown(self.growth):
-            rows = rows[-min(self.most, _CELLS // len(view.concepts) + 1) :]
-            mark(context, rows, self._flow(view, rows))
-        elif len(rows := rows[bank["id"][rows] > bank.consolidated_id]):
-            points = bank.full_length(rows)
-            for _ in range(self.rounds if view.labels.practice.min() < 1 else min(self.rounds, 1)):
+            remark(context, np.flatnonzero(bank["inferred"]), np.array(0))
+        elif context.requested or context.has_grown(_GROWTH):
+            rows = np.flatnonzero(bank["label"] == 0)[
+                -min(_MOST, _CELLS // len(view.concepts) + 1) :
+            ]
+            remark(context, rows, self._flow(view, rows))
+        elif len(rows):
+            points = bank.unbiased(rows)[0]
+            for _ in range(_ROUNDS if view.groups.practice.min() < 1 else 1):
                 view = context.view()
-                nearest = view.centres.chances(view.labels.centred(points)).argmax(1)
-                mark(context, rows, view.concepts.labels[nearest.cpu().numpy()])
+                labels = view.concepts.labels[view.centres.chances(points).argmax(axis=0)]
+                remark(context, rows, labels)
 
     def _flow(self, view: View, rows: Array) -> Array:
         """The labels of the unlabelled `rows`."""
-        bank, labels = view.bank, view.labels
+        bank, groups = view.bank, view.groups
         names, columns = np.unique(view.concepts.labels, return_inverse=True)
         seeds = np.flatnonzero(view.owners >= 0)[::-1]
         seeds = seeds[rank_in_group(bank["label"][seeds]) < _SEEDS]
-        points = labels.centred(bank.full_length(np.concatenate([rows, seeds])))
-        chances = view.centres.chances(points[: len(rows)]).cpu().numpy()
-        chances = chances @ sparse.eye_array(len(names), dtype="f4", format="csr")[columns]
+        points = bank.unbiased(np.concatenate([rows, seeds]))[0]
+        chances = group_sums(view.centres.chances(points[: len(rows)]), columns).T
 
         # Each label sends as much, from its own episodes or, failing those, from its centre.
-        own = names.searchsorted(bank["label"][seeds])
-        counts = np.bincount(own, minlength=len(names))
+        given = names.searchsorted(bank["label"][seeds])
+        counts = np.bincount(given, minlength=len(names))
         start = np.zeros((len(points), len(names)), np.float32)
-        start[len(rows) + np.arange(len(seeds)), own] = 1 / counts[own]
-        start[: len(rows)] = chances * np.where(counts > 0, self.hint, 1 / chances.sum(0).clip(1))
-        points = labels.metric.whiten(points)
+        start[len(rows) + np.arange(len(seeds)), given] = 1 / counts[given]
+        hint = _HINT * (1 - self.reach)
+        start[: len(rows)] = chances * np.where(counts > 0, hint, 1 / chances.sum(axis=0).clip(1))
+        points = groups.metric.whiten(groups.centred(points))
         if not view.model.pools_concepts:  # In wide spaces, a short vector is near every other.
-            points = F.normalize(points)
-        graph, flowed = _neighbourhood(points, self.neighbours) * self.reach, start
-        for _ in range(self.steps):
+            points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
+        graph, flowed = _neighbourhood(points) * np.float32(self.reach), start
+        for _ in range(round(2 / (1 - self.reach))):
             flowed = graph @ flowed + start
         # Or a label whose example happens to be well connected would flood the others.
         flowed = flowed[: len(rows)]
-        flowed *= chances.sum(0) ** self.balance / flowed.sum(0).clip(1e-30)
-        return np.asarray(names[flowed.argmax(1)])
+        flowed *= chances.sum(axis=0) ** _BALANCE / flowed.sum(axis=0).clip(1e-30)
+        return np.asarray(names[flowed.argmax(axis=1)])
 
 
-def _neighbourhood(points: Tensor, count: int) -> sparse.csr_array:
-    """The symmetric, normalised graph [n, n] that joins each of the `points` to its nearest."""
-    size, count = len(points), min(count + 1, len(points))
-    nearest = [
-        squared_distances(chunk, points).topk(count, largest=False, sorted=False).indices
-        for chunk in points.split(512)
-    ]
-    ends = np.repeat(np.arange(size), count), torch.cat(nearest).flatten().cpu().numpy()
-    graph = sparse.csr_array(((ends[0] != ends[1]).astype(np.float32), ends), (size, size))
+def _neighbourhood(points: Array) -> sparse.csr_array:
+    """The symmetric, normalised graph [n, n] that joins each of the `points` to its nearest.
+
+    The points fall into cells, and each looks only in those near its own, so the cost is linear.
+    """
+    centres, sources, targets = points[::_CELL], [], []
+    for _ in range(2):
+        cells = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
+        centres = Clusters.of(points, cells).centres
+    members = np.split(cells.argsort(kind="stable"), np.bincount(cells).cumsum()[:-1])
+    for own, near in zip(
+        members, smallest(squared_distances(centres, centres), _NEAR_CELLS), strict=True
+    ):
+        others = np.concatenate([members[cell] for cell in near])
+        for part in np.array_split(own, len(own) // (4 * _CELL) + 1):
+            nearest = others[
+                smallest(squared_distances(points[part], points[others]), _NEIGHBOURS + 1)
+            ]
+            sources.append(part.repeat(nearest.shape[1]))
+            targets.append(nearest.ravel())
+    ends = np.concatenate(sources), np.concatenate(targets)
+    graph = sparse.csr_array(((ends[0] != ends[1]).astype(np.float32), ends), (len(points),) * 2)
     graph += graph.T
-    scale = sparse.diags_array(graph.sum(1).clip(1) ** -0.5)
+    scale = sparse.diags_array(graph.sum(axis=1).clip(1) ** -0.5)
     return scale @ graph @ scale
 
 
-def mark(context: Context, rows: Array, labels: Array) -> None:
+def remark(context: Context, rows: Array, labels: Array) -> None:
     """Infer these `labels`, or 0 for none, for some `rows`, and renew the means that they touch."""
     bank, graph, nodes = context.bank, context.graph, context.graph.nodes
     inferred = inferred_labels(graph, bank["inferred"])
@@ -124,24 +124,19 @@ def mark(context: Context, rows: Array, labels: Array) -> None:
     inferred[rows] = labels
     members = np.flatnonzero(np.isin(inferred, touched))[::-1]
     names, owners, counts = np.unique(inferred[members], return_inverse=True, return_counts=True)
-
-    existing = np.flatnonzero((nodes["kind"] == INFERRED) & np.isin(nodes["label"], touched))
-    first = rank_in_group(nodes["label"][existing]) == 0
-    graph.remove(nodes["id"][existing[~(first & np.isin(nodes["label"][existing], names))]])
-    fresh = np.setdiff1d(names, nodes["label"][nodes["kind"] == INFERRED])
+    homes = np.zeros(touched.max(initial=0) + 1, int)  # By label, the id of its inferred node.
+    old = np.flatnonzero((nodes["kind"] == INFERRED) & np.isin(nodes["label"], touched))
+    homes[nodes["label"][old]] = nodes["id"][old]
+    graph.remove(np.setdiff1d(nodes["id"][old], homes[names]))
+    fresh = names[homes[names] == 0]
+    homes[fresh] = nodes.last_id + 1 + np.arange(len(fresh))
     nodes.append(len(fresh), kind=INFERRED, label=fresh)
-    homes = np.flatnonzero((nodes["kind"] == INFERRED) & np.isin(nodes["label"], names))
-    homes = homes[np.argsort(nodes["label"][homes])]
-    marks = np.zeros(len(bank), int)
-    marks[members] = nodes["id"][homes][owners]
-    moved = np.union1d(rows, members)
-    moved = moved[marks[moved] != bank["inferred"][moved]]
-    bank.set(moved, inferred=marks[moved])
-    if len(names):
-        summed = rank_in_group(owners) < _SUMMED
-        points = bank.full_length(members[summed])
-        nodes.write(homes, group_means(points, owners[summed]), graph.bits)
-        nodes.set(homes, count=counts)
+    moved = np.union1d(rows, members[bank["inferred"][members] != homes[inferred[members]]])
+    bank.set(moved, inferred=homes[inferred[moved]])
+    summed = rank_in_group(owners) < _SUMMED
+    means = Clusters.of(bank.unbiased(members[summed])[0], owners[summed]).centres
+    nodes.write(nodes.rows(homes[names]), means, graph.bits)
+    nodes.set(nodes.rows(homes[names]), count=counts)
 
 
 def drop_groundless(context: Context) -> None:

@@ -1,15 +1,52 @@
-"""Taking episodes out of their concepts, and summing up those that remain."""
+"""Keeping concepts true to their episodes, as those join, leave or change their units."""
+
+from dataclasses import replace
 
 import numpy as np
-import torch
 
+from sma._utils.arrays import squared_distances
 from sma.consolidation.context import Context
-from sma.episodic.bank import EpisodicBank
-from sma.semantic.clusters import Cluster
-from sma.semantic.covariance import Covariance
+from sma.encoders.units import Units
+from sma.semantic.concepts import Clusters, Concepts
 from sma.storage.state import Array
+from sma.storage.table import CHUNK
 
 CROWD = 2000  # In a covariance of fewer examples than this, a single one may show.
+
+
+def write_concepts(context: Context, ids: Array, clusters: Clusters) -> None:
+    context.move_concepts(ids, clusters.centres)
+    nodes = context.graph.nodes
+    nodes.set(nodes.rows(ids), count=clusters.counts, spread=clusters.spreads)
+
+
+def remove_concepts(context: Context, ids: Array) -> None:
+    context.graph.remove(ids)
+    context.model.residuals.discard(ids)
+
+
+def join(context: Context, first: int, second: int) -> None:
+    """The concept in the row `second` of the nodes becomes part of that in the row `first`."""
+    kept, gone = (Concepts.of(context.graph, np.array([row])) for row in (first, second))
+    write_concepts(context, kept.ids, kept.clusters.joined(gone.clusters))
+    context.assign(context.bank.members(gone.ids), kept.ids)
+    remove_concepts(context, gone.ids)
+
+
+def fit_capacity(context: Context) -> None:
+    """While the graph is too full, join the concepts of one label that add least scatter (Ward)."""
+    graph, nodes = context.graph, context.graph.nodes
+    while len(rows := graph.concept_rows) > graph.capacity:
+        pairs, labels = [], nodes["label"][rows]
+        for label in np.flatnonzero(np.bincount(labels) > 1):
+            alike = rows[labels == label]
+            centres, doubts = nodes.vectors(alike), 1 / nodes["count"][alike]
+            costs = squared_distances(centres, centres) / (doubts[:, None] + doubts)
+            np.fill_diagonal(costs, np.inf)
+            pairs.append((costs.min(), *np.sort(alike[[*divmod(costs.argmin(), len(alike))]])))
+        if not pairs:
+            return
+        join(context, *min(pairs)[1:])
 
 
 def set_aside(context: Context, rows: Array, mark: int) -> None:
@@ -21,53 +58,76 @@ def set_aside(context: Context, rows: Array, mark: int) -> None:
 
 def leave_concepts(context: Context, rows: Array) -> None:
     """Each concept becomes the mean of its other examples, and goes if it has none."""
-    bank, nodes = context.bank, context.graph.nodes
-    rows = rows[bank["concept"][rows] > 0]
-    homes = bank["concept"][rows]
-    touched = np.unique(homes)
-    leaving = [cluster_of(bank, rows[homes == concept]) for concept in touched]
-    context.assign(rows, np.array(0))
-    for concept, cluster in zip(touched, leaving, strict=True):
-        _subtract(context, concept, cluster)
-    emptied = touched[nodes["count"][nodes.rows(touched)] == 0]
-    context.graph.remove(emptied)
-    context.model.residuals.discard(emptied)
-
-
-def _subtract(context: Context, concept: int, leaving: Cluster) -> None:
-    bank, nodes, ids = context.bank, context.graph.nodes, np.array([concept])
-    row, kept = nodes.rows(ids), bank.members(ids)
-    held = len(kept) + int(bank["merged"][kept].sum())
-    size = max(int(nodes["count"][row[0]]) - leaving.size, held)
-    if not size:
-        nodes.set(row, count=0)
+    bank, graph = context.bank, context.graph
+    if not len(rows := rows[bank["concept"][rows] > 0]):
         return
-    if held and (held == size or leaving.size > size):
-        # Subtracting most of a mean would magnify the error of the codes.
-        rest = cluster_of(bank, kept)
-        nodes.set(row, spread=rest.spread)
-        centre = rest.centre
-    else:
-        (centre,) = nodes.vectors(row)
-        centre += (centre - leaving.centre) * leaving.size / size
-    nodes.set(row, count=size)
-    context.move_concepts(ids, centre[None])
+    ids, leaving = _summed(context, rows)
+    context.assign(rows, np.array(0))
+    old = Concepts.of(graph, graph.nodes.rows(ids))
+    held = np.bincount(bank["concept"], 1 + bank["merged"], ids[-1] + 1)[ids].astype(int)
+    counts = np.maximum(old.counts - leaving.counts, held)
+    # Subtracting most of a mean would magnify the error of the codes.
+    afresh = (counts == held) | ((held > 0) & (leaving.counts > counts))
+    shares = (leaving.counts / np.maximum(counts, 1)).astype(np.float32)[:, None]
+    rest = Clusters(old.vectors + shares * (old.vectors - leaving.centres), counts, old.spreads)
+    write_concepts(context, ids[~afresh], rest.at(~afresh))
+    recount(context, ids[afresh])
+    graph.nodes.set(graph.nodes.rows(ids[counts > 0]), count=counts[counts > 0])
 
 
-def cluster_of(bank: EpisodicBank, rows: Array) -> Cluster:
-    """In which a gist counts for all of its members."""
-    points, weights = bank.embeddings(rows), 1 + bank["merged"][rows]
-    centre = np.average(points, 0, weights).astype(np.float32)
-    spread = float(np.average(np.square(points - centre).sum(1), 0, weights))
-    return Cluster(centre, int(weights.sum()), spread)
+def recount(context: Context, ids: Array) -> None:
+    """These concepts become the mean of the episodes that they still have, or go."""
+    kept = ids[:0]
+    if len(rows := context.bank.members(ids)):
+        kept, clusters = _summed(context, rows)
+        write_concepts(context, kept, clusters)
+    remove_concepts(context, np.setdiff1d(ids, kept))
+
+
+def _summed(context: Context, rows: Array) -> tuple[Array, Clusters]:
+    """The ids of these episodes' concepts, and the episodes in each. A gist counts for all."""
+    bank = context.bank
+    ids, groups = np.unique(bank["concept"][rows], return_inverse=True)
+    return ids, Clusters.of(bank.embeddings(rows), groups, 1 + bank["merged"][rows])
 
 
 def renew_covariance(context: Context) -> None:
     bank, graph = context.bank, context.graph
     rows = np.flatnonzero((bank["concept"] > 0) & (bank["label"] > 0))[-2 * CROWD :]
-    ids, owners = np.unique(bank["concept"][rows], return_inverse=True)
-    graph.covariance = Covariance(torch.zeros_like(graph.covariance.factor))
-    if len(rows):
-        deviations = bank.deviations(rows, graph.nodes.vectors(graph.nodes.rows(ids)), owners)
-        scatter = torch.as_tensor(deviations, device=context.model.device)
-        graph.covariance = graph.covariance.updated(scatter, len(rows) - len(ids))
+    homes = graph.nodes.rows(bank["concept"][rows])
+    deviations = bank.embeddings(rows) - graph.nodes.vectors(homes)
+    graph.covariance = graph.covariance.emptied().updated(deviations, len(rows) - len(set(homes)))
+
+
+def rescale(context: Context, units: Units) -> None:
+    """Move all that the memory holds into other units."""
+    bank, graph, nodes, old = context.bank, context.graph, context.graph.nodes, context.model.units
+    centres, everyone = nodes.vectors(), np.arange(len(nodes))
+    anchors = np.vstack([centres, np.zeros(graph.width, np.float32)])
+    homes = np.where(bank["concept"] > 0, nodes.rows(bank["concept"]), -1)
+    nodes.write(everyone, units(old.inverse(centres)), nodes["bits"])
+    for rows in np.split(np.arange(len(bank)), range(CHUNK, len(bank), CHUNK)):
+        vectors = bank.codec.decode(bank.code(rows))
+        vectors += 0 if bank.anchors is None else anchors[homes[rows]]
+        bank.write(rows, units(old.inverse(vectors)), bank["bits"][rows])
+    bank.forget_index()
+    context.model.units, bank.searched_as = units, units.offsets
+
+    if (covariance := graph.covariance).freedom:
+        # Far scores grow only as a logarithm, so the ratio of the scales could be vastly too much.
+        steps = np.sqrt(covariance.spread * covariance.diagonal).clip(1e-3)
+        low, high = (units(old.inverse(anchors + sign * steps)) for sign in (-1, 1))
+        gains = (high - low).mean(axis=0) / (2 * steps)
+        growth = max(float(covariance.diagonal @ np.square(gains)), 1e-30)
+        nodes.set(everyone, spread=growth * nodes["spread"])
+        factor, spread = covariance.factor * gains / growth**0.5, growth * covariance.spread
+        scaled = replace(covariance, factor=factor, spread=spread)
+        graph.covariance = covariance.emptied().joined(scaled)
+
+
+def held_inputs(context: Context) -> Array:
+    """Some of the episodes and centres, in the units in which they were given."""
+    tables = context.bank, context.graph.nodes
+    scores = np.vstack([own.vectors(slice(None, None, len(own) // CHUNK + 1)) for own in tables])
+    scores[np.abs(scores) < 0.03] = 0  # A code's error must not hide that a column is sparse.
+    return context.model.units.inverse(scores)

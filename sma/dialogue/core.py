@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
-from sma.consolidation.context import NO_IDS
 from sma.dialogue.models.model import DialogueModel
 from sma.dialogue.privacy.marking import (
     Thread,
@@ -30,10 +28,11 @@ from sma.dialogue.state.searchable import Searchable
 from sma.dialogue.state.view import View
 from sma.dialogue.text.messages import Message
 from sma.dialogue.text.shapes import USER
-from sma.memory.core import Core
+from sma.memory.engine import Engine
 from sma.storage.labels import Label
 from sma.storage.state import Array, State
 from sma.storage.texts import text_bytes
+from sma.storage.weights import Weights
 
 _CONTEXT = 6  # Messages before a new one whose marks may pass to it, if they are sent again.
 _COLUMN_BYTES = 26  # Beyond those of any episode.
@@ -51,7 +50,7 @@ class Admitted(NamedTuple):
     refusals: Counter[str]
 
 
-class DialogueCore(Core[DialogueModel]):
+class DialogueCore(Engine[DialogueModel]):
     """A `common` one has no narratives, so that no text in it has more than one author."""
 
     def __init__(
@@ -63,7 +62,7 @@ class DialogueCore(Core[DialogueModel]):
         common: bool = False,
     ) -> None:
         own = settings or DialogueSettings()
-        super().__init__(model, width, budget, own, 0, torch.device("cpu"))
+        super().__init__(model, Weights(), width, budget, own)
         for table, columns in ((self.bank, TURN_COLUMNS), (self.graph.nodes, NODE_COLUMNS)):
             for name, kind in columns.items():
                 table.declare(name, kind)
@@ -72,9 +71,9 @@ class DialogueCore(Core[DialogueModel]):
         self.common, self._thread = common, Thread()
         self._scope, self._last_context = Scope(), LastContext()  # Of the messages being added.
 
-    def context(self, revisit: Array = NO_IDS) -> DialogueContext:
+    def context(self, **fields: Any) -> DialogueContext:
         return DialogueContext(
-            **vars(super().context(revisit)),
+            **vars(super().context(**fields)),
             index=self.index,
             speakers=self.vocabulary,
             common=self.common,
@@ -86,7 +85,7 @@ class DialogueCore(Core[DialogueModel]):
         """The one in use, if any. An edit is judged with its settings."""
         return next((rule for rule in self.rules.values() if isinstance(rule, kind)), None)
 
-    def view(
+    def visible(
         self,
         scope: Scope | None = None,
         as_of: float = np.inf,
@@ -96,11 +95,15 @@ class DialogueCore(Core[DialogueModel]):
         return View(*own, scope or Scope(), as_of, where)
 
     def searchable(self, view: View | None = None) -> Searchable:
-        return Searchable(view or self.view(), self.index, self.model)
+        return Searchable(view or self.visible(), self.index, self.model)
 
     @property
     def episode_bytes(self) -> int:
         return super().episode_bytes + _COLUMN_BYTES
+
+    def _headroom(self) -> int:
+        """It consolidates after every call, so there is no period to make room for."""
+        return self.budget // 100
 
     @property
     def speakers(self) -> list[str]:

@@ -1,23 +1,15 @@
 """The settings of a conversation memory."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, ClassVar
-
-import yaml
+from typing import ClassVar
 
 from sma._utils.names import Plugin
-from sma._utils.plugins import Offered, Registry
-from sma._utils.settings import fill
+from sma._utils.plugins import Registry
 from sma.dialogue.rules import RULES
 from sma.dialogue.rules.forgetting import SIGNALS
 from sma.forgetting.settings import ForgettingSettings
 from sma.memory.settings import CoreSettings
-from sma.memory.stored_settings import with_plugins
 from sma.semantic.graph import GraphSettings
-
-_FORMAT_1 = Path(__file__).with_name("format1.yaml")
 
 
 @dataclass
@@ -54,13 +46,5 @@ class DialogueSettings(CoreSettings):
     )
     # `share` allows for a residual beside each vector, which no node has here. So it is half of the
     # share that the rule `prune` keeps to.
-    graph: GraphSettings = field(
-        default_factory=lambda: GraphSettings(share=0.275, covariance_share=0.03, covariance_rank=0)
-    )
+    graph: GraphSettings = field(default_factory=lambda: GraphSettings(share=0.275))
     forgetting: DialogueForgetting = field(default_factory=DialogueForgetting)
-
-
-def stored_settings(description: Mapping[str, Any], offered: Offered) -> DialogueSettings:
-    """Those in a memory's description, with its plug-ins as the caller has named them."""
-    stored = description.get("settings") or yaml.safe_load(_FORMAT_1.read_bytes())
-    return fill(DialogueSettings, with_plugins(stored, DialogueSettings, offered))

@@ -11,7 +11,6 @@ from sma._utils.plugins import Offered
 from sma.encoders.frozen import ENCODERS
 from sma.encoders.intake import Intake
 from sma.encoders.layout import Layout, Records
-from sma.storage.old_encoders import encoder_description
 
 # Their order is part of the file format: it decides the episodes' ids.
 KINDS = {"text": "texts", "image": "images", "numbers": "numbers"}
@@ -116,7 +115,6 @@ class Intakes:
         self, description: Mapping[str, Any], shape: Shape | None, offered: Offered
     ) -> "Intakes":
         """As described. The encoders that are named here must be the file's, kind for kind."""
-        description = encoder_description(description, 3)
         stored, others = description["encoder"], description.get("encoders", {})
         layout = stored["layout"] and Layout.restored(stored["layout"])
         kind, own = stored.get("takes") or _taken(stored["name"], layout, shape), self.first

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sma._utils.errors import require
 from sma.encoders.networks import NETWORKS, image_shape, layer_sizes
-from sma.storage.weights import EightBit
+from sma.storage.modules import EightBit
 
 
 def none(argument: str) -> nn.Module:

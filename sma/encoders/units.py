@@ -12,6 +12,7 @@ _SIZE = 0.8  # The mean of |z| for a standard normal z.
 _DENSE = 0.4  # A column in which fewer values than this differ from the centre is sparse.
 _TOLERANCE = 1.4  # The factor by which a scale may be off before all that is stored is rescaled.
 _SAMPLE = 2**22  # The most numbers of a batch that are looked at.
+_FEW = 16  # Rows, after which the first centres have given way.
 _FARTHEST = 60.0  # A greater score could overflow on its way back.
 
 
@@ -47,8 +48,9 @@ class Units:
         with np.errstate(over="ignore"):
             scores = _linear(inputs, self.centres.astype(inputs.dtype), self.scales)
         flat = scores.reshape(-1)
-        beyond = flat[far := np.flatnonzero(np.abs(flat) > _KNEE)].clip(-1e30, 1e30)
-        flat[far] = np.copysign(_KNEE + np.log1p(np.abs(beyond) - _KNEE), beyond)
+        if len(far := (np.abs(flat) > _KNEE).nonzero()[0]):
+            beyond = np.minimum(np.abs(flat[far]), 1e30) - _KNEE
+            flat[far] = np.copysign(_KNEE + np.log1p(beyond), flat[far])
         return flat.astype(np.float32, copy=False).reshape(inputs.shape)
 
     def offsets(self, scores: Array) -> Array:
@@ -72,14 +74,16 @@ class Units:
         units = self
         if not self.count:
             units = replace(self, centres=np.quantile(sample, 0.5, 0, method="lower").astype(float))
-        if (flat := units.scales == 0).any():
+        flat = units.scales == 0
+        if np.count_nonzero((np.abs(sample - units.centres) > 1e-30) & flat):
             gaps = np.abs(sample - units.centres)
             usual = np.median(gaps, axis=0)
             gaps = np.where(usual > 0, usual, gaps.mean(axis=0)).astype(np.float32)
             units = replace(units, scales=np.where(flat & (gaps > 1e-30), gaps, units.scales))
         counted = _counting(units, sample, rows)
         # The first centres are one row's own values, which should not be kept for long.
-        if self.count < 16 or _is_off(counted, _TOLERANCE):
+        looks = counted.count // _FEW > self.count // _FEW  # A row alone moves the moments little.
+        if self.count < _FEW or (looks and _is_off(counted, _TOLERANCE)):
             units = _recentred(units, counted, sample)
             for _ in range(100):
                 if not _is_off(counted := _counting(units, sample, rows), 1.05, centres=False):
@@ -88,9 +92,8 @@ class Units:
         return counted
 
     def maps_as(self, other: "Units") -> bool:
-        return np.array_equal(self.centres, other.centres) and np.array_equal(
-            self.scales, other.scales
-        )
+        pairs = (self.centres, other.centres), (self.scales, other.scales)
+        return all(ours is theirs or np.array_equal(ours, theirs) for ours, theirs in pairs)
 
     @property
     def nbytes(self) -> int:
@@ -109,20 +112,25 @@ class Units:
 
 
 def _linear(inputs: Array, centres: Array, scales: Array) -> Array:
-    return np.asarray((inputs - centres) / np.where(scales > 0, scales, np.inf))
+    scores: Array = inputs - centres
+    scores /= np.where(scales > 0, scales, np.inf)
+    return scores
 
 
 def _counting(units: Units, sample: Array, rows: int) -> Units:
-    scores = _linear(sample, units.centres, units.scales).clip(-_CLIP, _CLIP)
-    own = np.stack([part.mean(axis=0) for part in (scores, np.abs(scores), scores != 0)])
-    moments = units.moments + (own - units.moments) * (rows / (units.count + rows))
-    return replace(units, moments=moments.astype(np.float32), count=units.count + rows)
+    scores = np.maximum(np.minimum(_linear(sample, units.centres, units.scales), _CLIP), -_CLIP)
+    sums, share = (
+        np.add.reduce([scores, np.abs(scores), scores != 0], 1),
+        rows / (units.count + rows),
+    )
+    moments = (1 - share) * units.moments + share / len(sample) * sums
+    return Units(units.centres, units.scales, moments.astype(np.float32), units.count + rows)
 
 
 def _misfit(units: Units) -> Array:
     """The factor [d] by which each scale is too small."""
     _, size, varied = units.moments
-    usual = _SIZE * np.clip(varied / _DENSE, 1e-30, 1)
+    usual = _SIZE * np.minimum(varied / _DENSE + 1e-30, 1)
     return np.where(size > 0, np.maximum(size / usual, 1e-3), 1)
 
 
@@ -148,7 +156,9 @@ def _moved(units: Units, centres: Array, scales: Array) -> Units:
     """The moments are exact for a new scale, and for a new centre if the values are equal."""
     mean, size, varied = units.moments.astype(float)
     shifted = mean - _linear(centres, units.centres, units.scales)
-    size = np.sqrt(np.maximum(size**2 - mean**2, 0) + shifted**2)
+    # Values that all lie on one side of the centre have size = |mean| too, however they vary.
+    varying = np.maximum(size**2 - mean**2, (size / 2) ** 2 * (units.count >= _FEW))
+    size = np.where(shifted == mean, size, np.sqrt(varying + shifted**2))
     gains = _linear(units.scales, np.zeros(1), scales)
     moments = np.stack([shifted * gains, size * gains, varied]).clip(-_CLIP, _CLIP)
     return Units(centres, scales.astype(np.float32), moments.astype(np.float32), units.count)

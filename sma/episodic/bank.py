@@ -3,22 +3,19 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from sma._utils.arrays import fixed_chance
-from sma.episodic.index import Index
-from sma.episodic.search import Search
+from sma.episodic.index import Index, new_index
 from sma.storage.codec import Codec, distortion
 from sma.storage.images import ImageTable
 from sma.storage.state import Array, State
-from sma.storage.table import ALL_ROWS
+from sma.storage.table import ALL_ROWS, CHUNK, Cursor
 from sma.storage.texts import TextTable
 from sma.storage.vectors import VectorTable
 
 KEPT_BACK = 0.25  # The part of the episodes, by their lots, that is kept back to test the readout.
-# In the column `aside`. Each higher mark is for what one change of meaning has ousted.
-REPLACED = 1
+REPLACED = 1  # In the column `aside`. Each higher mark is for what one change of meaning ousted.
 
 _SMALL_BATCH, _LARGE_BATCH = 64, 256
 
@@ -36,7 +33,8 @@ class EpisodicBank(TextTable):
     prediction, and is the first to go when the budget needs room.
 
     Given `anchors`, the graph's nodes, a vector is stored as its difference from its concept: that
-    is shorter than the vector, so the same bits lose less.
+    is shorter than the vector, so the same bits lose less. Given `embed`, the bank stores inputs,
+    and embeds them when they are read.
     """
 
     def __init__(
@@ -44,103 +42,96 @@ class EpisodicBank(TextTable):
         codec: Codec,
         anchors: VectorTable | None = None,
         embed: Callable[[Array], Array] | None = None,
-        device: torch.device | None = None,
+        device: str = "cpu",
     ) -> None:
-        counts = dict.fromkeys(("uses", "surprise", "inferred"), np.int32)
-        super().__init__(codec, label=int, concept=int, merged=int, pinned=bool, **counts)
+        counts = dict.fromkeys(("uses", "surprise", "inferred", "aside"), np.int32)
+        flags = dict.fromkeys(("pinned", "corrected"), bool)
+        super().__init__(codec, label=int, concept=int, merged=int, **counts, **flags)
         self.declare("fingerprint", int)
-        self.declare("corrected", bool)
-        self.declare("aside", np.int32)
-        self.anchors, self._embed = anchors, embed
-        self._device = device or torch.device("cpu")
+        self.anchors, self._embed, self._device = anchors, embed, device
+        self.holds_embeddings = embed is None
         self.consolidated_id = 0
         self.bulk = range(0)  # The ids of the latest large batch, whose order means nothing.
         self.searched_as: Callable[[Array], Array] = np.asarray  # Where distances are measured.
-        self.forget_index()
+        self._index: Index | None = None
+        self._indexed, self._anchors_at = Cursor("_written"), 0
 
     @property
     def pending(self) -> Array:
         """The rows of the episodes that no consolidation has seen."""
-        return np.arange(np.searchsorted(self["id"], self.consolidated_id, "right"), len(self))
+        return np.arange(self["id"].searchsorted(self.consolidated_id, "right"), len(self))
 
     @property
     def in_force(self) -> Array:
         """Which episodes [n] have a label, and are not set aside."""
         return np.asarray((self["label"] > 0) & (self["aside"] == 0))
 
+    @property
+    def loose(self) -> Array:
+        """The rows of the episodes that are in force, and have no concept yet."""
+        rows = (self["concept"] == 0).nonzero()[0]
+        return np.asarray(rows[(self["label"][rows] > 0) & (self["aside"][rows] == 0)])
+
     def note_batch(self, first_id: int) -> None:
         """The episodes from this id on came as one batch."""
         ids = range(first_id, self.last_id + 1)
-        if len(ids) > _SMALL_BATCH and len(ids) >= min(_LARGE_BATCH, self.last_id / 2):
-            self.bulk = ids
+        is_large = len(ids) > _SMALL_BATCH and len(ids) >= min(_LARGE_BATCH, self.last_id / 2)
+        if is_large and self["label"][self["id"].searchsorted(first_id) :].any():
+            self.bulk, self.version = ids, self.version + 1
 
     def members(self, concept_ids: Array) -> Array:
         """The rows of the episodes of these concepts, oldest first."""
-        if not len(concept_ids):
-            return np.zeros(0, dtype=np.int64)
-        wanted = np.zeros(concept_ids.max() + 2, dtype=bool)
+        wanted = np.zeros(concept_ids.max(initial=0) + 2, dtype=bool)
         wanted[concept_ids] = True
         return np.flatnonzero(wanted.take(self["concept"], mode="clip"))
-
-    def vectors(self, rows: Array | slice = slice(None)) -> Array:
-        """What is left of the stored vectors: embeddings, or inputs if the encoder is trained."""
-        vectors = super().vectors(rows)
-        vectors += self.anchor_vectors(rows)
-        return vectors
-
-    def embeddings(self, rows: Array | slice = slice(None)) -> Array:
-        return self._embed(self.vectors(rows)) if self._embed else self.vectors(rows)
-
-    @property
-    def holds_embeddings(self) -> bool:
-        """Rather than inputs, whose mean would be no input at all."""
-        return self._embed is None
-
-    def shrinkage(self, rows: Array) -> Array:
-        """The factor [n, 1] by which an embedding coded whole comes back shorter, on average."""
-        lost = distortion(self["bits"][rows]) * (self._embed is None)
-        return np.asarray(1 - lost[:, None], dtype=np.float32)
-
-    def full_length(self, rows: Array) -> Array:
-        """Embeddings that are right on average, and so noisier than a coarse code's own."""
-        anchors = self.anchor_vectors(rows)
-        return np.asarray(anchors + (self.embeddings(rows) - anchors) / self.shrinkage(rows))
-
-    def deviations(
-        self, rows: Array, centres: Array, owners: Array, bits: Array | None = None
-    ) -> Array:
-        """How the episodes differ from `centres[owners]`, the centres of their concepts.
-
-        They may be read with fewer `bits` than they have.
-        """
-        code = self.code(rows, bits)
-        if self._embed:
-            return np.asarray(self._embed(self.codec.decode(code)) - centres[owners])
-        deviations = self.codec.decode(code)
-        whole = np.flatnonzero((self["concept"][rows] == 0) | (self.anchors is None))
-        deviations[whole] -= (1 - distortion(code.bits[whole, None])) * centres[owners[whole]]
-        return deviations
 
     def lots(self, rows: Array) -> Array:
         """A fixed draw from 0 to 1 for each episode. Those with the lowest test the readout."""
         return fixed_chance(self["id"][rows], seed=-3)
 
-    def edition(self, rows: Array, bits: Array) -> tuple[object, ...]:
-        """It changes whenever these episodes may have, as they are read with so many `bits`."""
-        others = np.stack([self["merged"][rows], self["concept"][rows]])
-        return self._search, *(own.tobytes() for own in (*self.code(rows, bits), others))
+    def add(self, vectors: Array, bits: ArrayLike, **columns: ArrayLike) -> Array:
+        ids = super().add(vectors, bits, **columns)
+        if self.anchors is not None and "concept" in columns:
+            self.write(self.rows(ids), vectors, bits)
+        return ids
 
     def write(self, rows: Array, vectors: Array, bits: ArrayLike) -> None:
         super().write(rows, vectors - self.anchor_vectors(rows), bits)
+
+    def vectors(self, rows: Array | slice = ALL_ROWS) -> Array:
+        """What is left of the stored vectors: embeddings, or inputs if the encoder is trained."""
+        vectors = super().vectors(rows)
+        vectors += self.anchor_vectors(rows)
+        return vectors
+
+    def embeddings(self, rows: Array | slice = ALL_ROWS) -> Array:
+        return self._embed(self.vectors(rows)) if self._embed else self.vectors(rows)
+
+    def shrinkage(self, rows: Array) -> Array:
+        """The factor [n] by which a code gives back a shorter vector, on average."""
+        return np.asarray(1 - distortion(self["bits"][rows]) * self.holds_embeddings)
+
+    def unbiased(self, rows: Array, bits: Array | None = None) -> tuple[Array, Array]:
+        """Embeddings [n, d] that are right on average, and the squared error [n] of each.
+
+        They may be read with fewer `bits` than they have.
+        """
+        if not self.holds_embeddings:
+            return self.embeddings(rows), np.zeros(len(rows), np.float32)
+        code = self.code(rows, bits)
+        lost, points = distortion(code.bits), self.codec.decode(code)
+        points /= 1 - lost[:, None]
+        errors = lost * np.vecdot(points, points)
+        points += self.anchor_vectors(rows)
+        return points, errors
 
     def anchor_vectors(self, rows: Array | slice) -> Array | np.float32:
         concepts = self["concept"][rows]
         if self.anchors is None or not concepts.any():
             return np.float32(0)
-        ids, which = np.unique(concepts, return_inverse=True)
-        vectors = self.anchors.vectors(self.anchors.rows(ids))
-        vectors[ids == 0] = 0
-        return vectors[which]
+        vectors = self.anchors.vectors(self.anchors.rows(concepts))
+        vectors[concepts == 0] = 0
+        return vectors
 
     def search(self, queries: Array, k: int) -> tuple[Array, Array]:
         """Rows and squared distances [n, min(k, len(self))] of the nearest episodes."""
@@ -152,11 +143,31 @@ class EpisodicBank(TextTable):
 
     @property
     def index(self) -> Index:
-        return self._search.index(self, lambda rows: self.searched_as(self.embeddings(rows)))
+        """It is built at the first search, and again whenever it no longer suits the bank."""
+        index, self._index = self._index, None  # None if this is interrupted.
+        if index is not None:
+            rows, gone = self._indexed.changes_in(self)
+            if self.anchors is not None and self.anchors.written_at > self._anchors_at:
+                moved = self.anchors["id"][self.anchors.written_since(self._anchors_at)]
+                rows = np.union1d(rows, self.members(moved))
+        if index is None or not index.suits(len(self), len(rows)):
+            index = None  # So that the old one is freed first.
+            index, rows = new_index(len(self), self._searched, self._device), np.arange(len(self))
+        else:
+            ids = self["id"][rows]
+            index.remove(np.concatenate([gone, ids[ids <= self._indexed.keys[-1]]]))
+        for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)) if len(rows) else ():
+            index.add(self["id"][chunk], self._searched(chunk))
+        self._indexed.move_to(self)
+        self._index, self._anchors_at = index, self.anchors.written_at if self.anchors else 0
+        return index
+
+    def _searched(self, rows: Array) -> Array:
+        return self.searched_as(self.embeddings(rows))
 
     def forget_index(self) -> None:
         """Have the next search index every episode afresh, as it must once the encoder changes."""
-        self._search = Search(self.anchors, self._device)
+        self._index = None
 
     @property
     def nbytes(self) -> int:
@@ -164,6 +175,12 @@ class EpisodicBank(TextTable):
 
     def state(self, rows: slice = ALL_ROWS) -> State:
         state = super().state(rows) | {"consolidated_id": np.array([self.consolidated_id])}
+        # An empty array says at no cost how the codes are to be read.
+        for name, holds in (
+            ("anchored", self.anchors is not None),
+            ("entropy_coded", isinstance(self, ImageTable)),
+        ):
+            state |= {name: np.zeros(0, np.uint8)} if holds else {}
         if self.bulk:
             state["bulk"] = np.array([self.bulk.start, self.bulk.stop])
         return state

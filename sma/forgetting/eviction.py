@@ -1,56 +1,26 @@
-"""Making room: weighing the episodes, and taking bits in the order that a policy gives."""
+"""Making room: episodes fade in the order that a policy gives, then merge into gists, or go."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from sma._utils.errors import require
-from sma._utils.names import short_name
+from sma._utils.arrays import group_order
 from sma.episodic.bank import EpisodicBank
-from sma.forgetting.gists import merge
-from sma.forgetting.policies import spared
+from sma.forgetting.policies import PENDING_BITS, spared
 from sma.forgetting.settings import ForgettingSettings
-from sma.forgetting.signals import SIGNALS
-from sma.semantic.graph import SemanticGraph
+from sma.semantic.concepts import Clusters
 from sma.storage.codec import MAX_BITS
 from sma.storage.state import Array
 
-
-class Importance:
-    """The weighted sum of the signals. One with a parameter called `graph` is given that too."""
-
-    def __init__(self, settings: ForgettingSettings) -> None:
-        built = SIGNALS.build_all(list(settings.signals), settings.signal_settings)
-        self._least = settings.least_importance
-        self._signals = [
-            (name, weight, signal := built[short_name(name)], _sees_graph(signal))
-            for name, weight in settings.signals.items()
-            if weight
-        ]
-
-    def __call__(self, bank: EpisodicBank, graph: SemanticGraph) -> Array:
-        total = np.full(len(bank), self._least)
-        for name, weight, signal, sees_graph in self._signals:
-            values = np.asarray(signal(bank, graph=graph) if sees_graph else signal(bank))
-            valid = values.shape == total.shape and ((values >= 0) & (values <= 1)).all()
-            require(valid, f"The signal {name} must give each episode a value from 0 to 1.")
-            total += weight * values
-        return total
+_LARGEST = 512  # Rows that are compared with each other at once.
+_SHED = 0.12  # A concept that must merge rows loses at least this part, so that it seldom has to.
 
 
-def _sees_graph(signal: Callable[..., Any]) -> bool:
-    return "graph" in inspect.signature(signal).parameters
-
-
-def drop_aside(bank: EpisodicBank, nbytes: int) -> int:
-    """Free up to `nbytes` of the episodes that are set aside, oldest first. Returns how many."""
+def drop_aside(bank: EpisodicBank, nbytes: int) -> None:
+    """Free up to `nbytes` of the episodes that are set aside, oldest first."""
     rows = np.flatnonzero((bank["aside"] > 0) & ~bank["pinned"])
     sizes = bank["bits"][rows] * bank.plane_bytes + bank.row_bytes + bank["text_bytes"][rows]
-    rows = rows[np.cumsum(sizes) - sizes < nbytes]
-    bank.remove(rows)
-    return len(rows)
+    bank.remove(rows[np.cumsum(sizes) - sizes < nbytes])
 
 
 def forget(
@@ -59,48 +29,155 @@ def forget(
     priorities: Array,
     importance: Array,
     settings: ForgettingSettings,
-) -> int:
-    """Free `nbytes`, or all that may be freed, and return by how many rows the bank has shrunk.
+) -> None:
+    """Free `nbytes`, or all that may be freed.
 
     Bits go in rising order of their `priorities`, [episodes] or [episodes, 8]. In the second case,
     labelled episodes merge into gists rather than lose their last bit, for as long as they can.
     """
-    size, allowed = len(bank), bank.nbytes - nbytes
-    left = _bits_left(bank, nbytes, priorities, settings)
+    allowed = bank.nbytes - nbytes
+    left = _bits_left(bank, nbytes, priorities, settings.fewest_bits)
     if settings.gists and priorities.ndim == 2 and bank.holds_embeddings:
-        free = (bank["label"] > 0) & (bank["concept"] > 0) & ~bank["pinned"]
-        free &= (bank["id"] <= bank.consolidated_id) & ~spared(bank, settings)
+        free = _may_merge(bank) & ~spared(bank, settings)
         if count := int((free & (left < np.minimum(bank["bits"], settings.fewest_bits))).sum()):
             # Before any fading, since gists of finely coded episodes are much the better.
             ids = bank["id"].copy()
-            merge(bank, np.flatnonzero(free), count, importance, settings)
-            priorities = priorities[np.searchsorted(ids, bank["id"])]
-            left = _bits_left(bank, bank.nbytes - allowed, priorities, settings)
+            merge(bank, np.flatnonzero(free), count, importance, _SHED)
+            priorities = priorities[ids.searchsorted(bank["id"])]
+            left = _bits_left(bank, bank.nbytes - allowed, priorities, settings.fewest_bits)
     evicted = (left < settings.fewest_bits) & (left < bank["bits"])
     bank.coarsen(left)
     bank.remove(evicted)
-    return size - len(bank)
 
 
-def _bits_left(
-    bank: EpisodicBank, nbytes: int, priorities: Array, settings: ForgettingSettings
-) -> Array:
+def _may_merge(bank: EpisodicBank) -> Array:
+    settled = (bank["concept"] > 0) & (bank["id"] <= bank.consolidated_id)
+    return np.asarray(settled & (bank["label"] > 0) & ~bank["pinned"] & ~bank["corrected"])
+
+
+def _bits_left(bank: EpisodicBank, nbytes: int, priorities: Array, fewest: int) -> Array:
     """Whatever the priorities, pinned episodes lose nothing, and pending ones are never evicted."""
-    protected = np.where(bank["pinned"], MAX_BITS, 0)
-    protected[bank.pending] = np.maximum(
-        protected[bank.pending], max(settings.pending_bits, settings.fewest_bits)
-    )
+    protected = np.zeros(len(bank), np.int32)
+    protected[bank.pending], protected[bank["pinned"]] = max(PENDING_BITS, fewest), MAX_BITS
     losable = np.maximum(bank["bits"] - protected, 0)
     rows = np.repeat(np.arange(len(bank)), losable)
     bits = bank["bits"][rows] - 1 - (np.arange(len(rows)) - (np.cumsum(losable) - losable)[rows])
-    # A bit can only go after those that refine it.
-    own = priorities[rows] if priorities.ndim == 1 else _falling(priorities)[rows, bits]
-    rest = (bits == 0) * (bank.row_bytes + bank["text_bytes"][rows])
-    savings = bank.plane_sizes[rows, bits] + rest
-    order = np.argsort(own, kind="stable")
-    lost = order[: np.searchsorted(np.cumsum(savings[order]), nbytes) + (nbytes > 0)]
+    if priorities.ndim == 1:
+        order = np.argsort(priorities[rows], kind="stable")
+    else:  # A bit can only go after those that refine it.
+        order = np.argsort(np.minimum.accumulate(priorities, axis=1)[rows, bits], kind="stable")
+    savings = bank.plane_sizes[rows, bits] + (bits == 0) * (
+        bank.row_bytes + bank["text_bytes"][rows]
+    )
+    lost = order[: np.cumsum(savings[order]).searchsorted(nbytes) + (nbytes > 0)]
     return np.asarray(bank["bits"] - np.bincount(rows[lost], minlength=len(bank)))
 
 
-def _falling(priorities: Array) -> Array:
-    return np.minimum.accumulate(priorities, axis=1)
+def crowds(bank: EpisodicBank, total: int | None, each: int | None) -> Iterator[tuple[Array, int]]:
+    """Under a budget of rows: those of each label with over `each`, then all, with the excess."""
+    for label in np.flatnonzero(np.bincount(bank["label"]) > each) if each else ():
+        rows = np.flatnonzero(bank["label"] == label)
+        yield rows, len(rows) - (each or 0)
+    if total and len(bank) > total:
+        yield np.arange(len(bank)), len(bank) - total
+
+
+def thin(
+    bank: EpisodicBank,
+    limits: tuple[int | None, int | None],
+    priorities: Array,
+    importance: Array,
+    settings: ForgettingSettings,
+) -> None:
+    """Keep to a budget of rows: drop what is set aside, merge, and evict what cannot merge."""
+    ids, priorities = bank["id"].copy(), priorities.reshape(len(bank), -1)[:, 0]
+    for rows, excess in crowds(bank, *limits):
+        bank.remove(rows[(bank["aside"][rows] > 0) & ~bank["pinned"][rows]][:excess])
+    for rows, excess in crowds(bank, *limits) if settings.gists and bank.holds_embeddings else ():
+        asked = bank.lots(rows) < settings.spared * len(bank) / bank.last_id
+        if len(free := rows[_may_merge(bank)[rows] & ~(asked & (bank["merged"][rows] == 0))]):
+            merge(bank, free, excess, importance[ids.searchsorted(bank["id"])], shed=0)
+    for rows, excess in crowds(bank, *limits):
+        rows = rows[~bank["pinned"][rows]]
+        bank.remove(rows[np.argsort(priorities[ids.searchsorted(bank["id"][rows])])[:excess]])
+
+
+def merge(bank: EpisodicBank, rows: Array, count: int, importance: Array, shed: float) -> None:
+    """Merge `rows` until at least `count` of them have gone, or one is left in each concept.
+
+    An episode's mass is its weight times one plus its importance. The concepts that shed rows are
+    those that have most for the root of their mass. Each sheds at least the part `shed`.
+    """
+    rows = rows[group_order(bank["concept"][rows])]
+    masses = (1 + bank["merged"][rows]) * (1 + importance[rows])
+    _, homes, sizes = np.unique(bank["concept"][rows], return_inverse=True, return_counts=True)
+    targets = _targets(sizes, np.bincount(homes, masses) ** 0.5, count, shed)
+    if not (shedding := targets < sizes).any():
+        return
+    rows, masses = rows[shedding[homes]], masses[shedding[homes]]
+    # A code gives back a shorter vector. At its true length, it weighs as a finer one does.
+    points = bank.codec.decode(bank.code(rows)) / np.sqrt(bank.shrinkage(rows))[:, None]
+    heirs, concepts = (
+        np.arange(len(rows)),
+        np.split(np.arange(len(rows)), sizes[shedding].cumsum()[:-1]),
+    )
+    for members, target in zip(concepts, targets[shedding], strict=True):
+        pieces = np.array_split(members, -(-len(members) // _LARGEST))
+        for piece in pieces:
+            heirs[piece] = piece[ward(points[piece], masses[piece], max(target // len(pieces), 1))]
+
+    # Each gist is written over its oldest member.
+    merging = np.flatnonzero(np.bincount(heirs)[heirs] > 1)
+    rows, (gists, which) = rows[merging], np.unique(rows[heirs[merging]], return_inverse=True)
+    means, counts, _ = Clusters.of(points[merging], which, 1 + bank["merged"][rows])
+    bits, uses = np.zeros((2, len(gists)), int)
+    np.maximum.at(bits, which, bank["bits"][rows])
+    np.maximum.at(uses, which, bank["uses"][rows])
+    bank.write(gists, bank.anchor_vectors(gists) + means, bits)
+    bank.set(gists, merged=counts - 1, uses=uses)
+    bank.set_texts(gists, [""] * len(gists))
+    bank.remove(np.setdiff1d(rows, gists))
+
+
+def _targets(sizes: Array, claims: Array, count: int, shed: float) -> Array:
+    """How many rows each concept keeps: those over some level for their claims fall below it."""
+    low, high = 0.0, float((sizes / claims).max())
+    targets = np.ones_like(sizes)
+    for _ in range(20):
+        level = (low + high) / 2
+        lowered = np.maximum((1 - shed) * level * claims, 1).astype(int)
+        tried = np.where(sizes > level * claims, lowered, sizes)
+        if (sizes - tried).sum() >= count:
+            low, targets = level, tried
+        else:
+            high = level
+    return targets
+
+
+def ward(points: Array, masses: Array, keep: int) -> Array:
+    """Ward's clustering into `keep` groups. Gives each point the number of its group's first.
+
+    Merging two groups costs m1 m2 / (m1 + m2) times their squared distance. In each round, the
+    cheapest of the pairs that are each other's best are merged.
+    """
+    points = points - points.mean(axis=0)
+    gram, masses = points @ points.T, masses.astype(np.float32)
+    groups, live = np.arange(len(points)), np.arange(len(points))
+    while len(live) > keep:
+        lengths, own = gram.diagonal(), np.arange(len(live))
+        costs = (lengths[:, None] + lengths - (gram + gram.T)) / (1 / masses[:, None] + 1 / masses)
+        np.fill_diagonal(costs, np.inf)
+        best = costs.argmin(axis=1)
+        first = np.flatnonzero((best[best] == own) & (best > own))
+        most = min(len(live) - keep, max(len(live) // 4, 1))
+        first = first[np.argsort(costs[first, best[first]], kind="stable")[:most]]
+        second = best[first]
+        shares = masses[second] / (masses[first] + masses[second])
+        gram[first] += shares[:, None] * (gram[second] - gram[first])
+        gram[:, first] += shares * (gram[:, second] - gram[:, first])
+        masses[first] += masses[second]
+        heirs = np.arange(len(points))
+        heirs[live[second]] = live[first]
+        left = np.delete(own, second)
+        groups, live, masses, gram = heirs[groups], live[left], masses[left], gram[left][:, left]
+    return groups

@@ -14,11 +14,14 @@ from sma.forgetting.settings import ForgettingSettings
 from sma.storage.codec import MAX_BITS
 from sma.storage.state import Array
 
+PENDING_BITS = 4  # The precision that an episode keeps until a consolidation has seen it.
+
+_FADE = 8.0  # The logarithm of how much less each further bit of an episode is worth.
 _GUESSED = 2.5  # Bits by which an episode whose label is only inferred fades ahead of the others.
 
 
 class ByImportance:
-    """Bits go in rising order of log(importance) + chance g - fade k, for an episode's k-th bit.
+    """Bits go in rising order of log(importance) + chance g - 8 k, for an episode's k-th bit.
 
     g is Gumbel noise, fixed for each episode so that the odds do not compound from one eviction to
     the next.
@@ -31,26 +34,20 @@ class ByImportance:
         settings = self._settings
         noise = -np.log(-np.log(fixed_chance(context.bank["id"], self._seed)))
         worth = np.log(importance) + settings.chance * noise
-        worth -= _GUESSED * settings.fade * (context.bank["inferred"] > 0)
+        worth -= _GUESSED * _FADE * (context.bank["inferred"] > 0)
         places = np.maximum(np.arange(MAX_BITS), settings.fewest_bits - 1)
-        priorities: Array = worth[:, None] - settings.fade * places
-        priorities[spared(context.bank, settings), : settings.pending_bits] += (
-            MAX_BITS * settings.fade
-        )
+        priorities: Array = worth[:, None] - _FADE * places
+        priorities[spared(context.bank, settings), :PENDING_BITS] += MAX_BITS * _FADE
         return priorities
 
 
 def spared(bank: EpisodicBank, settings: ForgettingSettings) -> Array:
     """Which episodes [n] stay finely coded: corrections, and a sample to quiz the readout."""
-    rows = np.flatnonzero(
-        (bank["label"] > 0) & (bank["merged"] == 0) & (bank["bits"] >= settings.pending_bits)
-    )
-    count = (
-        settings.spared * bank.nbytes / (settings.pending_bits * bank.plane_bytes + bank.row_bytes)
-    )
-    marked = np.zeros(len(bank), dtype=bool)
-    marked[rows] = bank.lots(rows) < min(count / bank.last_id, KEPT_BACK) * bank.holds_embeddings
-    return marked | bank["corrected"]
+    fine = (bank["label"] > 0) & (bank["merged"] == 0) & (bank["bits"] >= PENDING_BITS)
+    count = settings.spared * bank.nbytes / (PENDING_BITS * bank.plane_bytes + bank.row_bytes)
+    share = min(count / bank.last_id, KEPT_BACK) * bank.holds_embeddings
+    fine[fine] = bank.lots(np.flatnonzero(fine)) < share
+    return np.asarray(fine | bank["corrected"])
 
 
 EVICTIONS = Registry("eviction", {"importance": ByImportance}, ("forgetting", "seed"))

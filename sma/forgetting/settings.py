@@ -19,17 +19,11 @@ class ForgettingSettings:
         signals: Each signal's weight in an episode's importance. Those left out keep theirs, but
             `{}` turns all off.
         signal_settings: Under a signal's name, its own settings.
-        least_importance: The importance of an episode that no signal speaks for.
         chance: With 0 the most important episodes are kept, and with 1 a sample in proportion.
-        fade: The logarithm of how much less each further bit of an episode is worth.
         fewest_bits: An episode is evicted rather than kept more coarsely than this.
-        pending_bits: The precision that an episode keeps until a consolidation has seen it.
         gists: Whether labelled episodes merge into gists before any is evicted.
-        gist_share: A concept keeps rows in proportion to its examples to this power.
-        shed: A concept that must merge rows loses at least this part, so that it seldom has to.
-        spared: The part of the bank's bytes for a sample of episodes that keep `pending_bits` and
+        spared: The part of the bank's bytes for a sample of episodes that stay finely coded and
             never merge, to serve as questions for the readout.
-        headroom: The part of the budget that is freed beyond need, so as to evict in batches.
     """
 
     signals: dict[str, float] = field(
@@ -37,20 +31,12 @@ class ForgettingSettings:
     )
     signal_settings: dict[str, Any] = field(default_factory=dict)
     chance: float = 0.25
-    fade: float = 8.0
     fewest_bits: int = 1
-    pending_bits: int = 4
-    least_importance: float = 1e-3
     gists: bool = True
-    gist_share: float = 0.5
-    shed: float = 0.12
     spared: float = 0.08
-    headroom: float = 0.01
 
     def __post_init__(self) -> None:
-        within(self, chance=at_least(0), fade=at_least(0.01), least_importance=at_least(1e-12))
-        within(self, fewest_bits=(1, MAX_BITS), pending_bits=(1, MAX_BITS), headroom=(0, 0.5))
-        within(self, gist_share=(0, 1), shed=(0, 0.9), spared=(0, 0.5))
+        within(self, chance=at_least(0), fewest_bits=(1, MAX_BITS), spared=(0, 0.5))
         weights = {name: weight for name, weight in self.signals.items() if name != ALL_OFF}
         for name, weight in weights.items():
             require(0 <= weight < np.inf, f"The weight of {name} must be at least 0, not {weight}.")

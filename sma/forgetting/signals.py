@@ -1,10 +1,17 @@
 """Importance signals. Each gives every episode in the bank a value from 0 to 1."""
 
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from sma._utils.arrays import fixed_chance, rank_in_group
+from sma._utils.errors import require
+from sma._utils.names import short_name
 from sma._utils.plugins import Registry
 from sma.episodic.bank import EpisodicBank
+from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
 
 
@@ -34,3 +41,21 @@ def recency(bank: EpisodicBank) -> Array:
 
 
 SIGNALS = Registry("signal", {own.__name__: own for own in (surprise, rarity, use, recency)})
+
+
+class Importance:
+    """The weighted sum of the signals. One with a parameter called `graph` is given that too."""
+
+    def __init__(self, weights: Mapping[str, float], settings: Mapping[str, Any]) -> None:
+        built = SIGNALS.build_all(list(weights), settings)
+        self._signals = [(name, w, built[short_name(name)]) for name, w in weights.items() if w]
+
+    def __call__(self, bank: EpisodicBank, graph: SemanticGraph) -> Array:
+        total = np.full(len(bank), 1e-3)  # For an episode that no signal speaks for.
+        for name, weight, signal in self._signals:
+            sees_graph = "graph" in inspect.signature(signal).parameters
+            values = np.asarray(signal(bank, graph=graph) if sees_graph else signal(bank))
+            valid = values.shape == total.shape and ((values >= 0) & (values <= 1)).all()
+            require(valid, f"The signal {name} must give each episode a value from 0 to 1.")
+            total += weight * values
+        return total

@@ -98,10 +98,10 @@ class SMAClassifier(Classifier):
 def _held_examples(memory: SyntheticMemory) -> tuple[Array, Array]:
     """The inputs [n, d] and labels [n] of the episodes that are in force."""
     (kind,) = memory._kinds  # noqa: SLF001
-    bank, units = kind.core.bank, kind.core.model.units
+    bank, units = kind.engine.bank, kind.engine.model.units
     rows = np.flatnonzero(bank.in_force)
     inputs = units.inverse(bank.vectors(rows))
     if len(units) and len(rows):  # A sparse column must still be seen to be one.
         zeros = np.abs(inputs) < _CODING_ERROR * units.scales
         inputs[zeros & (zeros.mean(axis=0) >= 0.5)] = 0
-    return inputs, kind.core.vocabulary.decode(bank["label"][rows] - 1)
+    return inputs, kind.engine.vocabulary.decode(bank["label"][rows] - 1)

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma.learners.baseline import Baseline
-from sma.storage.state import State, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import State
 
 _CHUNK = 4096
 _NAME_BYTES = 16  # Left for each label's name, since features cannot be given back.

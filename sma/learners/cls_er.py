@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from sma._utils.settings import at_least, within
 from sma.learners.buffer import Reservoir
 from sma.learners.replay import Replay, ReplaySettings
-from sma.storage.state import State, module_state, nest, part, restore_module, round_to_half
+from sma.storage.modules import module_state, restore_module, round_to_half
+from sma.storage.state import State, nest, part
 
 
 @dataclass

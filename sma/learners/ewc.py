@@ -9,7 +9,8 @@ from torch.nn.utils import parameters_to_vector
 from sma._utils.settings import at_least, within
 from sma.learners.fisher import diagonal_fisher
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.storage.state import State, nest, part, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import State, nest, part
 
 
 @dataclass

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from sma._utils.settings import at_least, within
 from sma.learners.analytic import Moments, ridge_root
-from sma.storage.state import State, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import State
 
 
 @dataclass

@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.storage.state import Array, State, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import Array, State
 
 
 class Finetune(NetworkLearner):

@@ -13,7 +13,8 @@ from sma._utils.settings import at_least, within
 from sma.learners.baseline import Baseline
 from sma.learners.buffer import Reservoir
 from sma.storage.labels import Label
-from sma.storage.state import Array, State, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import Array, State
 
 
 @dataclass

@@ -13,7 +13,8 @@ from sma._utils.tensors import descend
 from sma.encoders.layers import build_network, distort
 from sma.encoders.networks import check_network
 from sma.learners.baseline import Baseline
-from sma.storage.state import State, module_state, restore_module, round_to_half
+from sma.storage.modules import module_state, restore_module, round_to_half
+from sma.storage.state import State
 
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,

@@ -18,7 +18,8 @@ from sma.learners.klda import KLDA
 from sma.learners.peers import Boosting
 from sma.learners.sma import SMA
 from sma.storage.labels import Label
-from sma.storage.state import Array, State, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import Array, State
 
 _HELD_OUT = 0.15
 _LEARNERS: dict[str, type[Learner]] = {

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from sma._utils.settings import at_least, within
 from sma.learners.baseline import Baseline
-from sma.storage.state import Array, State, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import Array, State
 
 
 @dataclass

@@ -12,7 +12,8 @@ from sma._utils.settings import at_least, within
 from sma.learners.buffer import best_first
 from sma.learners.network import NetworkLearner, NetworkSettings
 from sma.learners.quantiser import ProductQuantiser
-from sma.storage.state import State, nest, part, state_bytes, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import State, nest, part, state_bytes
 from sma.storage.table import Table
 
 

@@ -1,6 +1,5 @@
 """A user's replay sampler, as the baseline `replay` asks it."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sma._utils.arrays import as_floats
-from sma._utils.errors import SMAError, require
+from sma._utils.errors import require
 from sma._utils.names import short_name
-from sma.consolidation.sampling import SAMPLERS
+from sma.consolidation.context import logged_number
+from sma.consolidation.sampling import SAMPLERS, checked_weights
 from sma.learners.buffer import Reservoir
-from sma.storage.state import Array, Log, State, nest, part, to_array
+from sma.storage.modules import to_array
+from sma.storage.state import Array, Log, State, nest, part
 
 
 @dataclass
@@ -105,11 +105,7 @@ class ReplayContext:
             **values: One number for each name, as in `log(loss=0.3)`.
         """
         for name, value in values.items():
-            try:
-                number = float(as_floats(value).item())
-            except (TypeError, ValueError) as error:
-                raise SMAError(f"context.log takes one number for {name}.") from error
-            self._log(name, number if math.isfinite(number) else None)
+            self._log(name, logged_number(name, value))
 
 
 class Sampling:
@@ -127,9 +123,7 @@ class Sampling:
         context = ReplayContext(
             Bank(buffer), random, self._state, self._step, buffer, trial, self._note
         )
-        weights = as_floats(self._sampler(context, rows.copy()))
-        valid = weights.shape == rows.shape and np.isfinite(weights).all() and (weights >= 0).all()
-        require(valid, "The sampler must give each of the rows a finite weight of 0 or more.")
+        weights = checked_weights(self._sampler(context, rows.copy()), rows)
         for name, array in context.state.items():
             numbers = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
             require(numbers, f"context.state[{name!r}] must be a NumPy array of numbers.")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import nn
 
 from sma._utils.errors import SMAError
 from sma.learners.base import Learner, Setup
@@ -22,7 +21,7 @@ class SMA(Learner):
 
     Settings = MemorySettings
     feeding = "batches"
-    version = 8
+    version = 9
 
     def __init__(self, setup: Setup, settings: MemorySettings) -> None:
         super().__init__(setup, settings)
@@ -68,7 +67,7 @@ class SMA(Learner):
     def themes(self) -> list[list[Label]]:
         return self.memory.themes()
 
-    def backbone(self) -> nn.Module:
+    def backbone(self) -> Any:
         return self.memory.network
 
     def save_memory(self, path: Path, label_names: Sequence[str]) -> None:

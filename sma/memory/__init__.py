@@ -1,1 +1,1 @@
-"""The memory that users hold, and the core that schedules its consolidation and forgetting."""
+"""The memory that users hold, and the engine that schedules its consolidation and forgetting."""

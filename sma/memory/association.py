@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sma.episodic.bank import REPLACED, EpisodicBank
-from sma.memory.kinds import Kind
+from sma.memory.backend import Kind
 from sma.prediction.view import View
 from sma.storage.state import Array
 from sma.storage.table import CHUNK
@@ -22,15 +22,15 @@ def nearest(source: Kind, target: Kind, vectors: Array, k: int) -> list[tuple[Ar
 
     Between two spaces, the distance is the probability that the two labels differ.
     """
-    core, found = target.core, []
-    if core is source.core or source.intake.shares_space(target.intake):
-        return _search(core.bank, core.model.embed(vectors), k)
-    if not (k := min(k, int((core.bank["aside"] == 0).sum()))) or not len(core.view.concepts):
+    engine, found = target.engine, []
+    if engine is source.engine or source.intake.shares_space(target.intake):
+        return _search(engine.bank, engine.model.embed(vectors), k)
+    if not (k := min(k, int((engine.bank["aside"] == 0).sum()))) or not len(engine.view.concepts):
         return [(np.zeros(0, np.int64), np.zeros(0))] * len(vectors)
-    if core.view not in _INDEXED or _INDEXED[core.view][1].shape[1] != len(core.vocabulary):
-        _INDEXED[core.view] = _indexed(core.view, len(core.vocabulary))
-    rows, labels = _INDEXED[core.view]
-    for query in chain.from_iterable(source.probabilities(vectors, core.vocabulary)):
+    if engine.view not in _INDEXED or _INDEXED[engine.view][1].shape[1] != len(engine.vocabulary):
+        _INDEXED[engine.view] = _indexed(engine.view, len(engine.vocabulary))
+    rows, labels = _INDEXED[engine.view]
+    for query in chain.from_iterable(source.probabilities(vectors, engine.vocabulary)):
         same = labels @ query
         best = np.flatnonzero((same >= np.partition(same, -k)[-k]) & (same > 0))
         best = best[np.argsort(-same[best], kind="stable")[:k]]
@@ -63,7 +63,7 @@ def _indexed(view: View, known: int) -> tuple[Array, Any]:
     for rows in np.split(np.arange(len(bank)), range(CHUNK, len(bank), CHUNK)):
         points, given = bank.embeddings(rows), view.owners[rows] >= 0
         deviations = points[given] - concepts.vectors[view.owners[rows[given]]]
-        distances[rows[given]] = concepts.whiten(deviations).square().sum(1).cpu().numpy()
+        distances[rows[given]] = np.square(concepts.metric.whiten(deviations)).sum(axis=1)
         chances = np.zeros((len(rows), known), np.float32)
         chances[given, bank["label"][rows[given]] - 1] = 1
         chances[~given] = view.label_probabilities(points[~given], known)

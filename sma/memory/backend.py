@@ -1,30 +1,67 @@
-"""All that a memory of labels holds in this process: a core for each kind of input."""
+"""All that a memory of labels holds: an engine for each kind of input.
 
-from collections.abc import Callable, Iterator, Mapping
+The kinds share the budget. The first one's vocabulary has every label, and another's only its own.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sma._utils.arrays import checked_labels
 from sma._utils.datasets import unpacked
-from sma._utils.errors import SMAError, require
+from sma._utils.errors import DoesNotFit, SMAError, require
 from sma._utils.plugins import Offered
-from sma._utils.settings import fill
-from sma._utils.tensors import choose_device, learning_device
-from sma.data.own.frames import read_frame
 from sma.encoders.intake import Intake
 from sma.encoders.kinds import KINDS, Intakes, kind_of
 from sma.encoders.networks import are_pictures
-from sma.memory import kinds
-from sma.memory.classifier import ClassifierCore
-from sma.memory.kinds import Kind
+from sma.memory.classifier import Classifier, new_classifier, standardised
+from sma.memory.reteaching import reteach
 from sma.memory.settings import MemorySettings
-from sma.memory.stored_settings import upgraded, with_plugins
-from sma.storage.labels import Label
+from sma.storage.labels import Label, Vocabulary
+from sma.storage.migrations import FORMAT
 from sma.storage.state import Array, State, nest, part
 from sma.storage.table import ALL_ROWS, ID_SPAN
 from sma.storage.texts import text_bytes
+
+_QUERY_CHUNK = 16384
+
+
+class Kind(NamedTuple):
+    """Users see its engine's ids raised by `base`. It has no `name` if it takes any input."""
+
+    name: str | None
+    intake: Intake
+    engine: Classifier
+    base: int
+
+    @classmethod
+    def of(cls, later: str | None, intake: Intake, engine: Classifier) -> "Kind":
+        """The `later` kind of that name, or else a memory's first."""
+        if later:
+            return cls(later, intake, engine, (1 + list(KINDS).index(later)) * ID_SPAN)
+        return cls(Intakes(intake).first_kind(engine.shape), intake, engine, 0)
+
+    @property
+    def ids(self) -> Array:
+        return self.base + self.engine.bank["id"]
+
+    def local(self, ids: Array) -> Array:
+        """Those of the memory's `ids` that are this kind's, as its engine knows them."""
+        return np.asarray(ids[ids // ID_SPAN == self.base // ID_SPAN] - self.base)
+
+    def probabilities(self, vectors: Array, names: Vocabulary | None = None) -> Iterator[Array]:
+        """Of some queries at a time, over the `names` or else over its own labels."""
+        engine, known = self.engine, self.engine.vocabulary
+        for start in range(0, max(len(vectors), 1), _QUERY_CHUNK):
+            queries = engine.model.embed(vectors[start : start + _QUERY_CHUNK])
+            chances = engine.view.label_probabilities(queries, len(known))
+            if names is not None and names is not known:
+                columns = known.extended(names.labels).numbers(names.labels)
+                chances = np.pad(chances, ((0, 0), (0, 1)))[:, np.minimum(columns, len(known))]
+            yield chances
 
 
 class Batch(NamedTuple):
@@ -34,48 +71,26 @@ class Batch(NamedTuple):
     intake: Intake
     vectors: Array
     texts: list[str] | None
-
-
-# How many of the bytes that a batch adds to a core can never be forgotten.
-Lasting = Callable[[ClassifierCore, Batch], int]
+    labels: list[Label]
 
 
 @dataclass(eq=False)
 class Backend:
-    """All that makes one memory. It has no `core` until the first batch shows an input's shape.
-
-    `core` and `intake` are those of its first kind of input, and `later` has the others' cores.
-    """
+    """It has no `kinds` until a batch shows an input's shape. They are in order of their ids."""
 
     budget: int | None
     seed: int
     settings: MemorySettings
     intakes: Intakes
-    core: ClassifierCore | None = None
-    later: dict[str, ClassifierCore] = field(default_factory=dict)
+    kinds: list[Kind] = field(default_factory=list)
 
     @property
     def intake(self) -> Intake:
         return self.intakes.first
 
-    @property
-    def shape(self) -> tuple[int, ...] | None:
-        return self.core.shape if self.core else None
-
-    @property
-    def kinds(self) -> list[Kind]:
-        """Every kind that has a core, the first first."""
-        if self.core is None:
-            return []
-        return [Kind(self.intakes.first_kind(self.shape), self.intake, self.core)] + [
-            Kind(name, self.intakes.others[name], self.later[name], number * ID_SPAN)
-            for number, name in enumerate(KINDS, 1)
-            if name in self.later
-        ]
-
-    def current(self) -> ClassifierCore | None:
-        """The first core, once all that was written so far has been read."""
-        return self.core
+    def current(self) -> list[Kind]:
+        """The kinds, once all that was written so far has been read."""
+        return self.kinds
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -86,161 +101,231 @@ class Backend:
         finally:
             self.share()
 
-    def share(self) -> None:
-        if self.core and self.later:
-            for core in self.later.values():
-                self.core.vocabulary = self.core.vocabulary.extended(core.vocabulary.labels)
-            if self.budget is not None:
-                cores = [kind.core for kind in self.kinds]
-                kinds.share(self.budget, cores, list(map(kinds.least_bytes, cores)))
+    def observe(
+        self, inputs: Any, labels: Any, pinned: bool = False, earlier: int = 0, last: bool = True
+    ) -> Array:
+        """Learn a batch, or a part of one, of which so many rows came `earlier`."""
+        with self.teaching(inputs, labels) as batch:
+            _, _, vectors, texts, labels = batch
+            if not len(vectors):
+                return np.zeros(0, np.int64)
+            kind, protected = self.learner(batch), 0
+            engine, columns = kind.engine, {}
+            if pinned:
+                protected = len(vectors) * engine.episode_bytes + sum(map(text_bytes, texts or []))
+            self.admit(kind, batch, protected)
 
-    def place(self, kind: str | None) -> tuple[str | None, Intake]:
+            first_id = max(engine.bank.last_id - earlier, 0) + 1
+            numbers = (
+                engine.vocabulary.numbers(labels) + 1 if labels else np.zeros(len(vectors), int)
+            )
+            if labels and self.settings.reteach and engine.bank.holds_embeddings:
+                columns = reteach(engine, vectors, numbers, texts, pinned, first_id)
+            scores = standardised(engine, vectors)
+            ids = kind.base + engine.observe(scores, numbers, texts, pinned, None, **columns)
+            if last:
+                engine.end_batch(first_id)
+            else:
+                engine.fit_budget()
+            self.note_origin(ids, inputs)
+        return ids
+
+    @contextmanager
+    def teaching(self, inputs: Any, labels: Any) -> Iterator[Batch]:
+        """A change, unless the batch is empty. Bad input is refused before it begins."""
+        self.current()
+        before, batch = self.intakes, self.encode(inputs, True, labels)
+        if not len(batch.vectors):
+            yield batch
+            return
+        with self.changing():
+            # Another program may have settled an encoder meanwhile.
+            same = self.intakes is before or self.intakes == before
+            yield batch if same else self.encode(inputs, True, labels)
+
+    def query(self, inputs: Any) -> tuple[Array, Kind | None]:
+        """Vectors, and the kind that answers them. In a shared space, the first stands in."""
+        self.current()
+        batch = self.encode(inputs, learning=False)
+        return batch.vectors, self._held(batch.later) or self._held(None)
+
+    def _held(self, later: str | None) -> Kind | None:
+        if later is None:
+            return self.kinds[0] if self.kinds else None
+        return next((kind for kind in self.kinds[1:] if kind.name == later), None)
+
+    def place(self, name: str | None) -> tuple[str | None, Intake]:
         """Where inputs of this kind go: the name of a later kind or None, and the intake."""
-        if (other := self.intakes.other(kind, self.shape)) is None:
+        first = self._held(None)
+        other = self.intakes.other(name, first.engine.shape if first else None)
+        if other is None:
             return None, self.intake
-        return kind if _is_taught(self.core) else None, other
+        return name if first and _is_taught(first.engine) else None, other
 
     def encode(self, inputs: Any, learning: bool, labels: Any = None) -> Batch:
         """It changes nothing. For `learning`, the intake is what it would then become."""
         inputs = unpacked(inputs)[0]
         if hasattr(inputs, "columns"):
-            inputs = read_frame(inputs, [self.place(kind)[1] for kind in ("numbers", "text")])
-        later, intake = self.place(given := kind_of(inputs))
-        if given and not later and (intake.takes or self.later):
-            taken = [intake.takes or self.intakes.first_kind(self.shape), *self.intakes.others]
-            known = " and ".join(own for kind, own in KINDS.items() if kind in taken)
+            from sma.data.own.frames import read_frame
+
+            inputs = read_frame(inputs, [self.place(name)[1] for name in ("numbers", "text")])
+        given = kind_of(inputs)
+        later, intake = self.place(given)
+        held = self._held(later)
+        if given and not later and (intake.takes or self.kinds[1:]):
+            taken = [intake.takes or self.kinds[0].name, *self.intakes.others]
+            known = " and ".join(plural for name, plural in KINDS.items() if name in taken)
             require(given in taken, f"This memory takes {known}, not {KINDS[given]}.")
-        core = self.later.get(later) if later else self.core
-        if later and not core:
+        if later and not held:
             if intake.shares_space(self.intake):
                 intake = replace(intake, probe=self.intake.probe)
             elif not learning:
                 lacks = f"This memory has learned no {KINDS[later]}"
                 raise SMAError(f"{lacks}: teach it some, with their labels.")
         intake = intake.settled(inputs, labels) if learning else intake
-        vectors, texts = intake(inputs, core.shape if core else None)
+        vectors, texts = intake(inputs, held.engine.shape if held else None)
         intake = intake.probed(inputs) if learning and len(vectors) else intake
-        return Batch(later, intake, vectors, texts)
+        labels = [] if labels is None else checked_labels(labels, len(vectors))
+        return Batch(later, intake, vectors, texts, labels)
 
-    def kind_for(self, batch: Batch) -> Kind | None:
-        """The kind that answers these queries. In a shared space, the first stands in for one."""
-        found = self.kinds
-        return next((kind for kind in found[1:] if kind.name == batch.later), [*found, None][0])
+    def learner(self, batch: Batch) -> Kind:
+        """The kind as it must be to learn this batch. It is not the memory's until `admit`."""
+        later, intake, vectors, _, _ = batch
+        held = self._held(later)
+        if held and _is_taught(held.engine):  # One that was reserved has seen no input.
+            return held if intake is held.intake else Kind.of(later, intake, held.engine)
+        return self.new_kind(later, intake, vectors.shape[1:], are_pictures(vectors))
 
-    def admit(self, batch: Batch, labels: list[Label], lasting: Lasting) -> Kind:
-        """The batch's kind, made if need be, with these labels and room to learn it.
+    def admit(self, kind: Kind, batch: Batch, protected: int) -> None:
+        """Take in the kind and the batch's labels, or else refuse them and change nothing.
 
-        Call it while `changing`. If it refuses, nothing has changed.
+        `protected` are the bytes that the batch adds and that can never be forgotten.
         """
-        later, intake, vectors, texts = batch
-        core = self.later.get(later) if later else self.core
-        if core is None or not _is_taught(core):  # One that was reserved has seen no input.
-            core = self.new_core(vectors.shape[1:], intake, are_pictures(vectors), bool(later))
-        lengths = [text_bytes(text) for text in texts or []]
-        protected = lasting(core, batch)
-        first, others = (self.core, self.later | {later: core}) if later else (core, self.later)
-        cores = [own for own in (first, *map(others.get, KINDS)) if own]
-        names = [own.vocabulary.extended(labels if own in (first, core) else []) for own in cores]
-        needs = [
-            (len(own), own.nbytes + protected * (each is core))
-            for each, own in zip(cores, names, strict=True)
+        kinds = _including(self.kinds, kind)
+        names = [
+            each.engine.vocabulary.extended(batch.labels if each.base in (0, kind.base) else [])
+            for each in kinds
         ]
-        core.require_room(*((0, 0) if others else needs[0]), max(lengths, default=0))
-        if others and self.budget is not None:
-            floors = [own.least_bytes(*need) for own, need in zip(cores, needs, strict=True)]
-            kinds.share(self.budget, cores, floors)
+        unchanged = self.kinds == [kind] and names[0] is kind.engine.vocabulary
+        if unchanged and not protected and not batch.texts:
+            return
+        longest = max(map(text_bytes, batch.texts or []), default=0)
+        if len(kinds) == 1:
+            kind.engine.require_room(len(names[0]), names[0].nbytes + protected, longest)
+        else:
+            kind.engine.require_room(0, 0, longest)
+            self._divide(kinds, names, [protected * (each is kind) for each in kinds])
+        for each, vocabulary in zip(kinds, names, strict=True):
+            each.engine.vocabulary = vocabulary
+        self.put(kind)
 
-        for own, vocabulary in zip(cores, names, strict=True):
-            own.vocabulary = vocabulary
-        self.core, self.later = first, others
-        if later:
-            self.intakes = self.intakes.with_other(later, intake)
-        elif intake is not self.intake:
-            self.intakes = self.intakes.led_by(intake)
-        return next(kind for kind in self.kinds if kind.core is core)
+    def put(self, kind: Kind) -> None:
+        if kind.name and kind.base:
+            self.intakes = self.intakes.with_other(kind.name, kind.intake)
+        elif kind.intake is not self.intake:
+            self.intakes = self.intakes.led_by(kind.intake)
+        self.kinds = _including(self.kinds, kind)
 
-    def note_origin(self, ids: Array, inputs: Any) -> None:
-        """Called within the change that made episodes of these `inputs`."""
+    def share(self) -> None:
+        if len(kinds := self.kinds) > 1:
+            labels = [label for kind in kinds for label in kind.engine.vocabulary.labels]
+            kinds[0].engine.vocabulary = kinds[0].engine.vocabulary.extended(labels)
+            self._divide(kinds, [kind.engine.vocabulary for kind in kinds], [0] * len(kinds))
 
-    def count_uses(self, ids: Array) -> None:
-        self.share()
-        for kind in self.kinds:
-            kind.core.count_uses(kind.own(ids))
-        self.share()
+    def _divide(self, kinds: list[Kind], names: list[Vocabulary], protected: list[int]) -> None:
+        """Each may hold its floor and an equal part of the rest, or else all that the others leave.
 
-    def state(self) -> State:
-        self.current()
-        return self._state(ALL_ROWS)
+        So one that is over its part makes way as another grows, and no byte is set aside unused.
+        """
+        if (budget := self.budget) is None:
+            return
+        needs = zip(kinds, names, protected, strict=True)
+        floors = [kind.engine.least_bytes(len(n), n.nbytes + more) for kind, n, more in needs]
+        if sum(floors) > budget:
+            raise DoesNotFit(
+                f"A budget of {budget:,} bytes is too small: SMA needs {sum(floors):,} for the "
+                f"models, labels and any pinned episodes of {len(kinds)} kinds of input."
+            )
+        equal = (budget - sum(floors)) // len(kinds)
+        for kind, floor in zip(kinds, floors, strict=True):
+            left = budget - sum(other.engine.nbytes for other in kinds if other is not kind)
+            kind.engine.resize(max(floor + equal, left))
 
-    def _state(self, rows: slice) -> State:
-        if not (found := self.kinds):
-            return {}
-        state = found[0].core.state(rows)
-        if self.later or self.intake.takes:  # An empty array names the first kind at no cost.
-            state[f"kinds.{found[0].name}"] = np.zeros(0, np.uint8)
-        return state | nest(**{f"kinds.{kind.name}": kind.core.state(rows) for kind in found[1:]})
-
-    def new_core(
+    def new_kind(
         self,
+        later: str | None,
+        intake: Intake,
         shape: tuple[int, ...],
-        intake: Intake | None = None,
         pictures: bool = True,
-        later: bool = False,
-    ) -> ClassifierCore:
-        intake, settings = intake or self.intake, self.settings
+        state: State | None = None,
+    ) -> Kind:
+        settings = self.settings
         if settings.network == "auto" and not pictures and len(shape) > 1:
             settings = replace(settings, network="none")
         if later and len(shape) == 1:  # The network was chosen for another kind.
             settings = replace(settings, network="none", network_settings={})
         if intake.layout and intake.layout.is_mixed:  # Standardising would undo its weights.
             settings = replace(settings, standardise=False)
-        device = learning_device(choose_device(intake.device))
-        return ClassifierCore(shape, self.budget, settings, self.seed, device)
+        engine = new_classifier(shape, self.budget, settings, self.seed, intake.device, state)
+        return Kind.of(later, intake, engine)
+
+    def note_origin(self, ids: Array, inputs: Any) -> None:
+        """Called within the change that made episodes of these `inputs`."""
+
+    def count_uses(self, ids: Array) -> None:
+        with Backend.changing(self):
+            for kind in self.kinds:
+                kind.engine.count_uses(kind.local(ids))
+
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        if not self.kinds:
+            return {}
+        first, *others = self.kinds
+        state = first.engine.state(rows)
+        if others or self.intake.takes:  # An empty array names the first kind at no cost.
+            state[f"kinds.{first.name}"] = np.zeros(0, np.uint8)
+        return state | nest(**{f"kinds.{kind.name}": kind.engine.state(rows) for kind in others})
 
     def restore(self, state: State) -> None:
-        intakes, later = self.intakes, {}
-        if first := next((name for name in KINDS if f"kinds.{name}" in state), None):
-            was = intakes.first_kind(shape_of(state))
-            if was != first:
-                require(not self.intake.fingerprint, f"This memory did not start with {first}.")
-                intake = intakes.other(first, None) or replace(self.intake, takes=first)
-                intakes = intakes.led_by(intake)
+        intakes, shape = self.intakes, shape_of(state)
+        first = next((name for name in KINDS if f"kinds.{name}" in state), None)
+        if first and first != intakes.first_kind(shape):
+            require(not self.intake.fingerprint, f"This memory did not start with {first}.")
+            intakes = intakes.led_by(
+                intakes.other(first, None) or replace(self.intake, takes=first)
+            )
+        kinds = [self._restored(None, intakes.first, state)] if state else []
         for name in KINDS:
-            if own := part(state, f"kinds.{name}"):
-                if (other := intakes.other(name, shape_of(state))) is None:
+            if arrays := part(state, f"kinds.{name}"):
+                if (intake := intakes.other(name, shape)) is None:
                     raise SMAError(f"This memory has no encoder for {KINDS[name]}.")
-                intakes = intakes.with_other(name, other)
-                later[name] = self._restored(own, other, later=True)
-        core = self._restored(state, intakes.first, later=False) if state else None
-        self.intakes, self.core, self.later = intakes, core, later
+                intakes = intakes.with_other(name, intake)
+                kinds.append(self._restored(name, intake, arrays))
+        self.intakes, self.kinds = intakes, kinds
 
-    def _restored(self, state: State, intake: Intake, later: bool) -> ClassifierCore:
+    def _restored(self, later: str | None, intake: Intake, state: State) -> Kind:
         trained = bool(part(state, "model.network"))
-        core = self.new_core(tuple(state["shape"].tolist()), intake, trained, later)
-        core.restore(state)
-        return core
+        return self.new_kind(later, intake, tuple(state["shape"].tolist()), trained, state)
 
     def description(self) -> dict[str, Any]:
         """With the state, all that it takes to make this memory again."""
         described = {"budget": self.budget, "seed": self.seed, "settings": asdict(self.settings)}
-        return described | self.intakes.describe()
+        return described | self.intakes.describe() | {"format": FORMAT}
 
     def load(self, description: Mapping[str, Any], state: State, offered: Offered) -> None:
         self.intakes = self.intakes.restored(description, shape_of(state), offered)
-        self.settings = stored_settings(description, offered)
+        self.settings = MemorySettings.stored(description["settings"], offered)
         self.restore(state)
 
 
-def _is_taught(core: ClassifierCore | None) -> bool:
-    return core is not None and bool(
-        core.bank.last_id or core.graph.nodes.last_id or len(core.vocabulary)
-    )
+def _including(kinds: Sequence[Kind], kind: Kind) -> list[Kind]:
+    others = [other for other in kinds if other.base != kind.base]
+    return sorted([*others, kind], key=lambda each: each.base)
+
+
+def _is_taught(engine: Classifier) -> bool:
+    return bool(engine.bank.last_id or engine.graph.nodes.last_id or len(engine.vocabulary))
 
 
 def shape_of(state: State) -> tuple[int, ...] | None:
     return tuple(state["shape"].tolist()) if state else None
-
-
-def stored_settings(description: Mapping[str, Any], offered: Offered) -> MemorySettings:
-    settings = with_plugins(upgraded(description["settings"]), MemorySettings, offered)
-    return fill(MemorySettings, settings)

@@ -1,217 +1,135 @@
-"""The core of a memory of labels: the shared one, with the parts that classify."""
+"""Putting together the engine of a memory of labels."""
 
 import math
-import warnings
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import torch
 
-from sma._utils.arrays import seeded
+from sma._utils.arrays import is_module, seeded
 from sma._utils.errors import require
-from sma.consolidation.context import NO_IDS
-from sma.consolidation.reconsolidate import Reconsolidate
+from sma._utils.names import short_name
+from sma.consolidation.abstract import Abstract
 from sma.consolidation.sampling import SAMPLERS
-from sma.encoders.layers import build_network
-from sma.encoders.networks import chosen_network
+from sma.consolidation.upkeep import rescale
+from sma.encoders.networks import chosen_network, image_shape
 from sma.encoders.units import Units
 from sma.episodic.bank import EpisodicBank, ImageBank
-from sma.forgetting.exemplars import crowds, thin
-from sma.memory.core import Core
-from sma.memory.rescaling import rescale
+from sma.memory.engine import Engine
 from sma.memory.settings import MemorySettings
-from sma.prediction.gnn import build_gnn
 from sma.prediction.model import Model
-from sma.prediction.readout import READOUTS, Learned
+from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
 from sma.prediction.settings import EPISODE_KINDS
-from sma.prediction.view import View
 from sma.storage.codec import MAX_BITS, ExactCodec, codec_for
-from sma.storage.state import Array, State, module_state, nest, part
+from sma.storage.labels import Label
+from sma.storage.state import Array, State
+from sma.storage.table import ALL_ROWS
 
-# A budget with room for this many episodes at 8 bits is not tight. What stored codes mean depends
-# on this, so a change needs a new file format.
-_AMPLE = 2**16
+Classifier = Engine[Model]
+
+_AMPLE = 2**16  # A budget with room for this many episodes at 8 bits is not tight.
+_COVARIANCE_RANK = 128
 _ROW_BITS, _NARROWEST_BITS = 96, 6
 _UNITS_SHARE = 0.05  # Of the budget: the most that standardising the columns may take.
 
 
-class ClassifierCore(Core[Model]):
-    """A memory of inputs of one `shape`."""
+def new_classifier(
+    shape: tuple[int, ...],
+    budget: int | None,
+    settings: MemorySettings,
+    seed: int = 0,
+    device: str = "cpu",
+    state: State | None = None,
+) -> Classifier:
+    """For inputs of one `shape`: a blank one, or the one that had this `state`."""
+    model = _new_model(shape, budget, settings, seed, device)
+    if len(model.units):
+        # A narrow vector's bits cost less than the rest of its row, so it merges before it blurs.
+        forgetting, fewest = settings.forgetting, min(_ROW_BITS // model.width, _NARROWEST_BITS)
+        fewest = max(min(fewest, settings.bits), forgetting.fewest_bits)
+        settings = replace(settings, forgetting=replace(forgetting, fewest_bits=fewest))
+    engine = Engine(model, model, model.width, budget, settings, seed, _COVARIANCE_RANK)
+    engine.shape, engine.limits = shape, (settings.exemplars, settings.label_exemplars)
 
-    settings: MemorySettings
-
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        budget: int | None,
-        settings: MemorySettings,
-        seed: int,
-        device: torch.device,
-    ) -> None:
-        with seeded(seed):
-            model = _build_model(shape, budget, settings, device)
-        units = Units.blank(model.width)
-        affordable = budget is None or units.nbytes <= _UNITS_SHARE * budget
-        if settings.standardise and affordable and len(shape) == 1 and not model.trains_encoder:
-            model.units = units
-            settings = _with_floor(settings, model.width)
-        if not settings.keep_episodes:
-            model.kinds, model.keeps_episodes = model.kinds.difference(EPISODE_KINDS), False
-        super().__init__(
-            model,
-            model.width,
-            budget,
-            settings,
-            seed,
-            device,
-            model.parts,
-            {"residuals": model.residuals},
-            model.units.nbytes,
-        )
-        self.shape, nodes = shape, self.graph.nodes
-        self._limits = settings.exemplars, settings.label_exemplars
-        if any(self._limits):
-            require(
-                budget is None and settings.bits == MAX_BITS,
-                "Exemplars are stored uncompressed: give budget=None, and leave bits alone.",
-            )
-            embed = model.embed if model.trains_encoder else None
-            self.bank = EpisodicBank(ExactCodec(math.prod(shape)), embed=embed, device=device)
-        elif model.trains_encoder:
-            codec = codec_for(shape)
-            coded = len(shape) > 1 and self.graph.allowance < _AMPLE * codec.width
-            kind = ImageBank if coded and settings.entropy_coded else EpisodicBank
-            self.bank = kind(codec, embed=model.embed, device=device)
+    graph, embed = engine.graph, model.embed if model.trains_encoder else None
+    if any(engine.limits):
+        exact = budget is None and settings.bits == MAX_BITS
+        require(exact, "Exemplars are stored uncompressed: give budget=None, and leave bits alone.")
+        engine.bank = EpisodicBank(ExactCodec(math.prod(shape)), None, embed, device)
+    elif model.trains_encoder:
+        tight = graph.allowance < _AMPLE * math.prod(shape)
+        coded = settings.entropy_coded and len(shape) > 1 and tight
+        coded = "bank.entropy_coded" in state if state else coded
+        kind = ImageBank if coded else EpisodicBank
+        engine.bank = kind(codec_for(shape), None, embed, device)
+    else:
         # An anchor that moves has its episodes coded again, which only a tight budget repays.
-        elif settings.anchored and self.graph.allowance < _tight(model.width, settings):
-            self.bank = EpisodicBank(nodes.codec, nodes, device=device)
-        elif len(model.units) == len(self.graph.covariance.factor) > 0:
-            nodes.exact = int(settings.graph.share * self.graph.allowance) // (2 * model.width)
-        self.states["repeats"] = {}
-        self._view: View | None = None
-        self._awaits_training = model.trains_encoder and "represent" not in settings.all_rules
-
-    @property
-    def view(self) -> View:
-        self._view = self._view or View(self.bank, self.graph, self.model)
-        return self._view
-
-    def _outdate(self) -> None:
-        self._view = None
-
-    def observe(
-        self,
-        inputs: Array,
-        labels: Array,
-        texts: Sequence[str] | None,
-        pinned: bool,
-        notes: Sequence[str] | None = None,
-        **columns: Array,
-    ) -> Array:
-        return super().observe(self.standardised(inputs), labels, texts, pinned, notes, **columns)
-
-    def end_batch(self, first_id: int) -> None:
-        """The episodes from this id on were one batch, which can be judged only as a whole."""
-        if not self.bank["label"][self.bank["id"].searchsorted(first_id) :].any():
-            return
-        self._outdate()
-        self.bank.note_batch(first_id)
-        if isinstance(rule := self.rules.get("reconsolidate"), Reconsolidate):
-            with self._calling("rules.reconsolidate", len(self.rules), first_id) as context:
-                rule.after_batch(context, first_id)
-        self.fit_budget()
-
-    def _overflows(self) -> bool:
-        return super()._overflows() or any(crowds(self.bank, *self._limits))
-
-    def fit_budget(self) -> None:
-        if not any(crowds(self.bank, *self._limits)):
-            super().fit_budget()
-        elif len(self.bank.pending):
-            self.consolidate()
-        else:
-            self._outdate()
-            importance = self._importance(self.bank, self.graph)
-            priorities = self._priorities(importance).reshape(len(self.bank), -1)[:, 0]
-            self.evictions += thin(
-                self.bank, *self._limits, priorities, importance, self.settings.forgetting
-            )
-
-    def standardised(self, inputs: Array) -> Array:
-        """In the memory's units, which first adapt to them."""
-        if not (units := self.model.units.updated(inputs)).maps_as(self.model.units):
-            rescale(self.context(), units)
-        self.model.units = units
-        return units(inputs)
-
-    def _own_state(self) -> State:
-        return super()._own_state() | nest(units=self.model.units.state())
-
-    def restore(self, state: State) -> None:
-        # Format 1 has a GNN that had another job, and no readout: those two start afresh.
-        if isinstance(self.model.readout, Learned) and not part(state, "model.readout"):
-            fresh = nest(model=self.weights.state())
-            state = {name: own for name, own in state.items() if not name.startswith("model.gnn.")}
-            state = fresh | state
-        super().restore(state)
-        self.model.units = Units.restored(part(state, "units"))
-        self.bank.searched_as = self.model.units.offsets
-
-    def consolidate(self, revisit: Array = NO_IDS) -> None:
-        """Any rule may train the network, so only its weights tell whether one has."""
-        if not self.model.trains_encoder:
-            super().consolidate(revisit)
-            return
-        labelled = self.bank["label"][self.bank.pending].any()
-        before = module_state(self.model.network)
-        super().consolidate(revisit)
-        after = module_state(self.model.network)
-        if not all(np.array_equal(before[name], after[name]) for name in before):
-            self._awaits_training = False
-            self.bank.forget_index()
-        elif self._awaits_training and labelled:
-            self._awaits_training = False
-            warnings.warn(
-                f"No rule has trained the network {self.settings.network}, since `rules` leaves "
-                "out represent. To keep the default rules, give your own as extra_rules.",
-                stacklevel=2,
-            )
+        # Standardised vectors are already centred, and so gain less from one.
+        ample = _AMPLE // 4 * model.width if settings.standardise else _AMPLE * max(model.width, 64)
+        anchored = "bank.anchored" in state if state else graph.allowance < ample
+        anchors = graph.nodes if anchored else None
+        engine.bank = EpisodicBank(graph.nodes.codec, anchors, None, device)
+        if not anchored and len(model.units) == len(graph.covariance.factor) > 0:
+            graph.nodes.exact = int(settings.graph.share * graph.allowance) // (2 * model.width)
+    if state:
+        engine.restore(state)
+        engine.bank.searched_as = model.units.offsets
+    return engine
 
 
-def _with_floor(settings: MemorySettings, width: int) -> MemorySettings:
-    """A narrow vector's bits cost less than the rest of its row, so it merges before it blurs."""
-    fewest = min(_ROW_BITS // width, _NARROWEST_BITS, settings.bits)
-    if fewest <= settings.forgetting.fewest_bits:
-        return settings
-    return replace(settings, forgetting=replace(settings.forgetting, fewest_bits=fewest))
-
-
-def _tight(width: int, settings: MemorySettings) -> int:
-    """Standardised vectors are already centred, and so gain less from an anchor."""
-    return _AMPLE // 4 * width if settings.standardise else _AMPLE * max(width, 64)
-
-
-def _build_model(
-    shape: tuple[int, ...], budget: int | None, settings: MemorySettings, device: torch.device
+def _new_model(
+    shape: tuple[int, ...], budget: int | None, settings: MemorySettings, seed: int, device: str
 ) -> Model:
+    parts: dict[str, Any] = {}
     trainable = settings.keep_episodes and {"represent", "refresh"} <= set(settings.all_rules)
-    name = chosen_network(settings.network, budget, trainable)
-    network, width = build_network(name, shape, settings.network_settings)
-    parts = {
-        "network": network,
-        "gnn": build_gnn(settings.gnn, settings.gnn_settings),
-        "readout": READOUTS.build_callable(
-            settings.readout.name,
-            settings.readout_settings,
-            width=width,
-            sharpness=settings.readout.sharpness_at(width),
-        ),
-        "sampler": SAMPLERS.build_callable(settings.sampler, settings.sampler_settings),
-    }
-    for own in parts.values():
-        if isinstance(own, torch.nn.Module):
-            own.to(device).eval()
-    return Model(
-        parts, shape, width, settings.readout, device, settings.novelty, settings.gnn_edges
-    )
+    network, width = chosen_network(settings.network, budget, trainable), math.prod(shape)
+    if network != "none" and (network != "auto" or image_shape(shape)):
+        from sma.encoders.layers import build_network
+
+        with seeded(seed):
+            parts["network"], width = build_network(network, shape, settings.network_settings)
+    if settings.gnn:
+        from sma.prediction.gnn import build_gnn
+
+        with seeded(seed, 1):
+            parts["gnn"] = build_gnn(GNNS, settings.gnn, settings.gnn_settings)
+    extra = {short_name(name): name for name in settings.extra_evidence}
+    model = Model(shape, width, settings.readout, list(extra))
+    with seeded(seed, 2):
+        given = {"width": width, "sharpness": model.sharpness}
+        name, chosen = settings.readout.name, settings.readout_settings
+        parts["readout"] = READOUTS.build_callable(name, chosen, **given)
+        parts["sampler"] = SAMPLERS.build_callable(settings.sampler, settings.sampler_settings)
+        for short, name in extra.items():
+            chosen = settings.evidence_settings.get(short, {})
+            parts[f"evidence.{short}"] = EVIDENCE.build_callable(name, chosen, width=width)
+    for name, part in parts.items():
+        if is_module(part):
+            from sma._utils.tensors import choose_device, learning_device
+
+            model.device = str(learning_device(choose_device(device)))
+            part.to(model.device).eval()
+        model.put(name, part)
+
+    model.kinds -= set() if settings.keep_episodes else set(EPISODE_KINDS)
+    model.keeps_episodes, model.edge_kinds = settings.keep_episodes, settings.gnn_edges
+    model.novelty = settings.rule_settings.get("abstract", {}).get("novelty", Abstract.novelty)
+    units = Units.blank(width)
+    affordable = budget is None or units.nbytes <= _UNITS_SHARE * budget
+    if settings.standardise and affordable and len(shape) == 1 and not model.trains_encoder:
+        model.units = units
+    return model
+
+
+def standardised(engine: Classifier, inputs: Array) -> Array:
+    """In the memory's units, which first adapt to them."""
+    if not (units := engine.model.units.updated(inputs)).maps_as(engine.model.units):
+        rescale(engine.context(), units)
+    engine.model.units = units
+    return units(inputs)
+
+
+def used_labels(engine: Classifier, rows: Array | slice = ALL_ROWS) -> set[Label]:
+    """Those of any node, or of an episode in `rows`."""
+    uses = np.bincount(np.concatenate([engine.bank["label"][rows], engine.graph.nodes["label"]]))
+    return {engine.vocabulary.labels[number] for number in np.flatnonzero(uses[1:])}

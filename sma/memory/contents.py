@@ -1,70 +1,114 @@
-"""What a memory holds, as plain data of a bounded size, for the explorer's page.
+"""What a memory holds, as plain data: its graph, and what the explorer's page shows.
 
 A label is known by its number in the memory's vocabulary, with 0 for none.
 """
 
+import base64
+import io
 import json
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from sma._utils.arrays import rank_in_group
 from sma._utils.errors import printable
-from sma.memory import kinds
-from sma.memory.backend import Backend
-from sma.memory.footprint import bytes_by_label, bytes_by_part, row_bytes
-from sma.memory.kinds import Kind
-from sma.memory.thumbnails import thumbnails
+from sma.encoders.kinds import kind_of
+from sma.memory.backend import Backend, Kind
+from sma.memory.classifier import Classifier
+from sma.memory.descriptions import descriptions_of, parents_of
+from sma.memory.inspection import label_counts, themes
+from sma.semantic.graph import CONFUSED, INFERRED, LABEL, PARENT, SIMILAR
 from sma.semantic.knowledge import inferred_labels
-from sma.storage.codec import ExactCodec
+from sma.storage.codec import MAX_BITS, ExactCodec
 from sma.storage.mirror import Provenance
 from sma.storage.state import Array
+from sma.storage.vectors import VectorTable
 
 MOST_LABELS, MOST_CONCEPTS, MOST_EDGES = 3000, 10_000, 100_000
 MOST_EPISODE_BYTES = 8_000_000
 _LONGEST_NAME, _LONGEST_TEXT = 200, 1000
+_THUMBNAIL_SIDE, _AT_ONCE = 48, 64
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# An array of the state belongs to the first part with whose key its name starts.
+_PARTS = {
+    "bank.planes": "Episodes' vectors",
+    "bank.texts": "Episodes' texts",
+    "bank.": "Episodes' ids and counts",
+    "graph.nodes.": "Concepts and descriptions",
+    "graph.edges.": "Edges",
+    "graph.covariance.": "Shared covariance",
+    "model.residuals.": "Residuals",
+    "model.network.": "Trainable encoder",
+    "model.units.": "Units",
+    "model.": "Readout and GNN",
+    "labels.": "Labels' names",
+    "": "Rules' state and counters",
+}
 
 Record = dict[str, Any]
 
 
+def as_networkx(kinds: Sequence[Kind]) -> Any:
+    """Theme, label and concept nodes, with `member`, `similar`, `confused` and `parent` edges.
+
+    With several kinds of input, a concept says in `input` of which it is.
+    """
+    import networkx as nx
+
+    graph, everyone = nx.MultiDiGraph(), kinds[0].engine.vocabulary.labels if kinds else []
+    names = {label: f"label {number}" for number, label in enumerate(everyone, 1)}
+    for label, name in names.items():
+        graph.add_node(name, kind="label", label=_NOT_XML.sub("\ufffd", str(label)))
+    for theme, labels in enumerate(themes(kinds)):
+        graph.add_node(f"theme {theme}", kind="theme")
+        for label in labels:
+            graph.nodes[names[label]]["theme"] = theme
+            graph.add_edge(names[label], f"theme {theme}", kind="member")
+    for label, text in descriptions_of(kinds).items():
+        graph.nodes[names[label]]["description"] = _NOT_XML.sub("\ufffd", text)
+    for label, parent in parents_of(kinds).items():
+        graph.add_edge(names[label], names[parent], key="parent", kind="parent")
+    for concept in _concepts(kinds):
+        name, role = f"concept {concept['id']}", "inferred" if concept["inferred"] else "concept"
+        graph.add_node(name, kind=role, examples=concept["seen"])
+        if len(kinds) > 1:
+            graph.nodes[name]["input"] = concept["input"]
+        if concept["label"]:
+            graph.add_edge(name, f"label {concept['label']}", kind="member")
+    for source, target, role, weight in _links(kinds):
+        graph.add_edge(f"concept {source}", f"concept {target}", kind=role, weight=weight)
+    return graph
+
+
 def contents(backend: Backend, sources: Mapping[int, Provenance]) -> tuple[Record, Any]:
-    """With the graph of the labels that it lists. Its `totals` also count what it leaves out."""
-    found = backend.kinds
-    graph = kinds.graph(found)
-    everyone = _labels(found, graph)
-    by_size = sorted(everyone[1:], key=lambda label: -label["seen"])
-    labels = sorted([everyone[0], *by_size[:MOST_LABELS]], key=lambda label: label["id"])
-    listed = [label["id"] for label in labels]
-    concepts = _concepts(found, graph)
-    links = [edge for edge in graph.edges(data=True) if edge[2]["kind"] not in ("member", "parent")]
-    totals = {"labels": len(by_size), "concepts": len(concepts), "edges": len(links)}
+    """Of a bounded size, with the graph of its labels. Its `totals` count what it omits too."""
+    kinds, graph = backend.kinds, as_networkx(backend.kinds)
+    everyone, links = _labels(kinds, graph), list(_links(kinds))
+    concepts = sorted(_concepts(kinds), key=lambda concept: -concept["seen"])
+    totals = {"labels": len(everyone) - 1, "concepts": len(concepts), "edges": len(links)}
     totals |= {key: sum(label[key] for label in everyone) for key in ("episodes", "gists")}
     totals["inferred"] = sum(concept["inferred"] for concept in concepts)
 
+    by_size = sorted(range(1, len(everyone)), key=lambda number: -everyone[number]["seen"])
+    listed = sorted([0, *by_size[:MOST_LABELS]])
+    graph.remove_nodes_from(f"label {number}" for number in by_size[MOST_LABELS:])
     owners = np.array([concept["label"] for concept in concepts], int)
     turns = np.argsort(rank_in_group(owners), kind="stable")
     concepts = [concepts[n] for n in turns[np.isin(owners[turns], listed)][:MOST_CONCEPTS]]
-    ids = {f"concept {concept['id']}": concept["id"] for concept in concepts}
-    edges = [
-        [ids[a], ids[b], own["kind"], int(own["weight"]) if own["kind"] == "confused" else 0]
-        for a, b, own in links
-        if a in ids and b in ids
-    ]
-    graph.remove_nodes_from(f"label {label['id']}" for label in by_size[MOST_LABELS:])
+    ids = {concept["id"] for concept in concepts}
+    links = [link for link in links if ids.issuperset(link[:2])][:MOST_EDGES]
     return {
         "budget": backend.budget,
-        "used": sum(kind.core.nbytes for kind in found),
-        "kinds": [
-            {"name": own.name, "encoder": shown(own.intake.name), "parts": bytes_by_part(own.core)}
-            for own in found
-        ],
+        "used": sum(kind.engine.nbytes for kind in kinds),
+        "kinds": list(map(_footprint, kinds)),
         "totals": totals,
-        "labels": labels,
+        "labels": [everyone[number] for number in listed],
         "concepts": concepts,
-        "edges": edges[:MOST_EDGES],
-        "episodes": _episodes(found, listed, sources),
+        "edges": [[a, b, role, int(n) if role == "confused" else 0] for a, b, role, n in links],
+        "episodes": _episodes(kinds, listed, sources),
     }, graph
 
 
@@ -75,74 +119,115 @@ def shown(text: object, longest: int = _LONGEST_NAME) -> str:
     return printable(whole[:longest]) + more
 
 
-def _numbers(found: Sequence[Kind], kind: Kind) -> Array:
+def _numbers(kinds: Sequence[Kind], kind: Kind) -> Array:
     """The memory's number for each of one kind's."""
-    return np.append(0, found[0].core.vocabulary.numbers(kind.core.vocabulary.labels) + 1)
+    return np.append(0, kinds[0].engine.vocabulary.numbers(kind.engine.vocabulary.labels) + 1)
 
 
-def _labels(found: Sequence[Kind], graph: Any) -> list[Record]:
-    counts = [{"label": "", "seen": 0}, *kinds.label_counts(found)]
-    sums = np.zeros((len(counts), 5), np.int64)
-    for kind in found:
-        numbers, bank = _numbers(found, kind), kind.core.bank
-        held = [np.bincount(bank["label"], w, len(numbers)) for w in (None, bank["merged"] > 0)]
-        sums[numbers] += np.column_stack([*held, bytes_by_label(kind.core)]).astype(np.int64)
-    parents = {a: _number(b) for a, b, kind in graph.edges(data="kind") if kind == "parent"}
-    labels = []
-    for number, (episodes, gists, *taken) in enumerate(sums.tolist()):
-        node = graph.nodes.get(f"label {number}", {})
-        labels.append(
-            {
-                "id": number,
-                "name": shown(counts[number]["label"]),
-                "theme": node.get("theme"),
-                "description": shown(node.get("description", ""), _LONGEST_TEXT),
-                "parent": parents.get(f"label {number}"),
-                "seen": counts[number]["seen"],
-                "episodes": episodes,
-                "gists": gists,
-                "bytes": taken,
-            }
-        )
-    return labels
+def _records(columns: Mapping[str, Array], rows: Iterable[int]) -> Iterator[Record]:
+    return ({key: column[row].item() for key, column in columns.items()} for row in rows)
 
 
-def _concepts(found: Sequence[Kind], graph: Any) -> list[Record]:
-    """Largest first. One that is `inferred` is the mean of unlabelled episodes."""
-    held: Counter[int] = Counter()
-    for _, _, core, base in found:
-        for ids in (core.bank["concept"], core.bank["inferred"]):
-            held.update((base + ids[ids > 0].astype(np.int64)).tolist())
-    owners = {a: b for a, b, kind in graph.edges(data="kind") if kind == "member"}
-    concepts = [
-        {
-            "id": _number(node),
-            "label": _number(owners.get(node, "label 0")),
-            "inferred": own["kind"] == "inferred",
-            "input": own.get("input"),
-            "seen": own["examples"],
-            "episodes": held[_number(node)],
+def _concepts(kinds: Sequence[Kind]) -> Iterator[Record]:
+    """One that is `inferred` is the mean of unlabelled episodes."""
+    for kind in kinds:
+        bank, nodes = kind.engine.bank, kind.engine.graph.nodes
+        held = np.bincount(np.append(bank["concept"], bank["inferred"]), None, nodes.last_id + 1)
+        columns = {
+            "id": nodes["id"] + kind.base,
+            "label": _numbers(kinds, kind)[nodes["label"]],
+            "inferred": nodes["kind"] == INFERRED,
+            "seen": nodes["count"],
+            "episodes": held[nodes["id"]],
         }
-        for node, own in graph.nodes.items()
-        if "examples" in own
+        for concept in _records(columns, np.flatnonzero(nodes["kind"] != LABEL)):
+            yield concept | {"input": kind.name if len(kinds) > 1 else None}
+
+
+def _links(kinds: Sequence[Kind]) -> Iterator[tuple[int, int, str, float]]:
+    """The source, target, kind and weight of each edge between concepts."""
+    names = {SIMILAR: "similar", CONFUSED: "confused"}
+    for _, _, engine, base in kinds:
+        columns = (
+            engine.graph.edges[key].tolist() for key in ("source", "target", "kind", "weight")
+        )
+        for source, target, kind, weight in zip(*columns, strict=True):
+            if kind != PARENT:
+                yield base + source, base + target, names.get(kind, str(kind)), weight
+
+
+def _labels(kinds: Sequence[Kind], graph: Any) -> list[Record]:
+    labels = [{"label": "", "seen": 0}, *label_counts(kinds)]
+    numbers = {label["label"]: number for number, label in enumerate(labels)}
+    parents = {numbers[child]: numbers[parent] for child, parent in parents_of(kinds).items()}
+    sums = np.zeros((len(labels), 5), np.int64)
+    for kind in kinds:
+        sums[_numbers(kinds, kind)] += _sums_by_label(kind.engine)
+    return [
+        {
+            "id": number,
+            "name": shown(labels[number]["label"]),
+            "theme": (node := graph.nodes.get(f"label {number}", {})).get("theme"),
+            "description": shown(node.get("description", ""), _LONGEST_TEXT),
+            "parent": parents.get(number),
+            "seen": labels[number]["seen"],
+            "episodes": episodes,
+            "gists": gists,
+            "bytes": taken,
+        }
+        for number, (episodes, gists, *taken) in enumerate(sums.tolist())
     ]
-    return sorted(concepts, key=lambda concept: -concept["seen"])
 
 
-def _number(node: str) -> int:
-    return int(node.split()[1])
+def _sums_by_label(engine: Classifier) -> Array:
+    """[1 + labels, 5]: episodes, gists, and the bytes of their rows, their texts and the graph.
+
+    An edge counts for the label that it leads into.
+    """
+    bank, nodes, edges = engine.bank, engine.graph.nodes, engine.graph.edges
+    residuals, size = engine.model.residuals, len(engine.vocabulary) + 1
+    owners = np.zeros(nodes.last_id + 1, int)
+    owners[nodes["id"]] = nodes["label"]
+    graph = np.zeros(size) + np.bincount(owners[edges["target"]], None, size) * edges.row_bytes
+    graph += np.bincount(nodes["label"], _row_bytes(nodes) + nodes["text_bytes"], size)
+    graph += np.bincount(owners[residuals["concept"]], _row_bytes(residuals), size)
+    weights = None, bank["merged"] > 0, _row_bytes(bank), bank["text_bytes"]
+    sums = [np.bincount(bank["label"], each, size) for each in weights]
+    return np.column_stack([*sums, graph]).astype(np.int64)
+
+
+def _row_bytes(table: VectorTable) -> Array:
+    """What each row takes without its text."""
+    held = np.arange(MAX_BITS) < table["bits"][:, None]
+    return np.asarray(table.row_bytes + table.plane_sizes.sum(axis=1, where=held))
+
+
+def _footprint(kind: Kind) -> Record:
+    """Its `parts` sum to its engine's `nbytes`."""
+    parts = dict.fromkeys(_PARTS.values(), 0)
+    for name, array in kind.engine.state().items():
+        parts[next(part for key, part in _PARTS.items() if name.startswith(key))] += array.nbytes
+    return {"name": kind.name, "encoder": shown(kind.intake.name), "parts": parts}
 
 
 def _episodes(
-    found: Sequence[Kind], listed: list[int], sources: Mapping[int, Provenance]
+    kinds: Sequence[Kind], listed: list[int], sources: Mapping[int, Provenance]
 ) -> list[Record]:
     """As many as fit, by id. Every label has its first turn before any has its second."""
-    queues = [_queue(kind, _numbers(found, kind), listed) for kind in found]
-    turns = sorted((turn, n) for n, (own, _) in enumerate(queues) for turn in own.tolist())
-    records = [_records(found, kind, own[1]) for kind, own in zip(found, queues, strict=True)]
+    turns, queues = [], []
+    for place, kind in enumerate(kinds):
+        # Within a label, its concepts, pinned episodes and gists take turns, newest first.
+        bank, numbers = kind.engine.bank, _numbers(kinds, kind)
+        rows = np.flatnonzero(np.isin(numbers[bank["label"]], listed))[::-1]
+        sorts = [bank[name][rows] for name in ("label", "concept", "inferred", "pinned")]
+        sort = np.unique([*sorts, bank["merged"][rows] > 0], axis=1, return_inverse=True)[1]
+        rows = rows[np.argsort(rank_in_group(sort), kind="stable")]
+        ranks = rank_in_group(bank["label"][rows])
+        turns += [(rank, place) for rank in ranks.tolist()]
+        queues.append(_episode_records(kind, numbers, rows[np.argsort(ranks, kind="stable")]))
     episodes, room = [], MOST_EPISODE_BYTES
-    for _, n in turns:
-        episode = next(records[n])
+    for _, place in sorted(turns):
+        episode = next(queues[place])
         episode["source"] = shown(sources.get(episode["id"], [None])[0] or "")
         episode = {key: value for key, value in episode.items() if value}
         room -= len(json.dumps(episode, ensure_ascii=False).replace("<", r"\u003c").encode())
@@ -152,38 +237,45 @@ def _episodes(
     return sorted(episodes, key=lambda episode: episode["id"])
 
 
-def _queue(kind: Kind, numbers: Array, listed: list[int]) -> tuple[Array, Array]:
-    """Turns and rows. A label's concepts, pinned episodes and gists take turns, newest first."""
-    bank = kind.core.bank
-    rows = np.flatnonzero(np.isin(numbers[bank["label"]], listed))[::-1]
-    sorts = [bank[name][rows] for name in ("label", "concept", "inferred", "pinned")]
-    sort = np.unique([*sorts, bank["merged"][rows] > 0], axis=1, return_inverse=True)[1]
-    rows = rows[np.argsort(rank_in_group(sort), kind="stable")]
-    order = np.argsort(turns := rank_in_group(bank["label"][rows]), kind="stable")
-    return turns[order], rows[order]
-
-
-def _records(found: Sequence[Kind], kind: Kind, rows: Array) -> Iterator[Record]:
-    bank, numbers = kind.core.bank, _numbers(found, kind)
-    guesses = numbers[inferred_labels(kind.core.graph, bank["inferred"])]
-    nodes = np.where(guesses, bank["inferred"], 0)
+def _episode_records(kind: Kind, numbers: Array, rows: Array) -> Iterator[Record]:
+    bank, images = kind.engine.bank, _thumbnails(kind.engine, rows)
+    guesses = numbers[inferred_labels(kind.engine.graph, bank["inferred"])]
     columns = {
-        "id": bank["id"] + kind.base,
+        "id": kind.ids,
         "label": numbers[bank["label"]],
         "concept": np.where(bank["concept"], bank["concept"] + kind.base, 0),
         "guess": guesses,
-        "guessed_by": np.where(nodes, nodes.astype(np.int64) + kind.base, 0),
+        "guessed_by": np.where(guesses, bank["inferred"].astype(np.int64) + kind.base, 0),
         "gist": np.where(bank["merged"], bank["merged"] + 1, 0),
         "bits": bank["bits"] * (4 if isinstance(bank.codec, ExactCodec) else 1),
-        "bytes": row_bytes(bank) + bank["text_bytes"],
+        "bytes": _row_bytes(bank) + bank["text_bytes"],
         "uses": bank["uses"],
         "pinned": bank["pinned"],
         "aside": bank["aside"] > 0,
         "pending": bank["id"] > bank.consolidated_id,
     }
-    for row, image in zip(rows, thumbnails(kind.core, rows), strict=True):
-        text = shown(bank.text(row) or "", _LONGEST_TEXT)
-        yield {key: own[row].item() for key, own in columns.items()} | {
-            "text": text,
-            "image": image,
-        }
+    for row, record, image in zip(rows, _records(columns, rows), images, strict=True):
+        yield record | {"text": shown(bank.text(row) or "", _LONGEST_TEXT), "image": image}
+
+
+def _thumbnails(engine: Classifier, rows: Array) -> Iterator[str | None]:
+    """For each row, a PNG in Base64 of what its code has left, or None if that is no image."""
+    from PIL import Image
+
+    shape, bank = engine.shape, engine.bank
+    small = len(shape) == 2 and min(shape) >= 8
+    if not len(rows) or not (small or kind_of(np.empty((0, *shape))) == "image"):
+        yield from repeat(None, len(rows))
+        return
+    low, high = np.quantile(bank.vectors(rows[:_AT_ONCE]), [0.001, 0.999])
+    if low > -0.7 and high < 1.7:  # They ran from 0 to 1, and a coarse code overshoots.
+        low, high = 0, 1
+    for start in range(0, len(rows), _AT_ONCE):
+        shares = (bank.vectors(rows[start : start + _AT_ONCE]) - low) / max(high - low, 1e-9)
+        for pixels in np.rint(255 * shares.clip(0, 1)).astype(np.uint8).reshape(-1, *shape):
+            if len(shape) == 3 and shape[0] in (1, 3):
+                pixels = pixels[0] if shape[0] == 1 else pixels.transpose(1, 2, 0)
+            image, file = Image.fromarray(pixels), io.BytesIO()
+            image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+            image.save(file, "PNG")
+            yield base64.b64encode(file.getvalue()).decode()

@@ -1,26 +1,27 @@
 """Looking inside a memory: why it predicts what it does, and what its graph has found."""
 
-import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
-from sma._utils.arrays import group_means
-from sma.episodic.index import new_index
-from sma.memory.classifier import ClassifierCore
+from sma._utils.arrays import smallest, squared_distances
+from sma.episodic.bank import REPLACED
+from sma.memory.backend import Backend, Kind
+from sma.memory.classifier import used_labels
 from sma.memory.descriptions import descriptions_of, parents_of
-from sma.prediction.readout import Learned
-from sma.prediction.reasons import reasons
-from sma.semantic.graph import CONFUSED, INFERRED, LABEL, PARENT
+from sma.prediction.readout import Learned, reasons
+from sma.prediction.view import View
+from sma.semantic.graph import SIMILAR
 from sma.semantic.knowledge import inferred_labels
-from sma.storage.labels import Label
+from sma.storage.labels import Label, Vocabulary
 from sma.storage.state import Array, nest
 
 _THEME_NEIGHBOURS = 8
 _UNLIKELY = 0.001
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -81,139 +82,159 @@ class Evidence:
         return max(self.reasons, key=lambda kind: sign * self.reasons[kind]) if sign else None
 
 
-def episodes_at(core: ClassifierCore, rows: Array, distances: Array) -> list[Episode]:
-    bank, names = core.bank, [None, *core.vocabulary.labels]
-    guesses = inferred_labels(core.graph, bank["inferred"][rows])
-    return [
-        Episode(
-            int(bank["id"][row]),
-            names[bank["label"][row]],
-            bank.text(row),
-            distance,
-            1 + int(bank["merged"][row]),
-            names[guess],
-            bool(bank["aside"][row]),
-        )
-        for row, distance, guess in zip(rows, distances.tolist(), guesses, strict=True)
-    ]
-
-
-def explanations(core: ClassifierCore, embeddings: Array, k: int) -> list[list[Evidence]]:
-    chances, readout = core.view.concept_probabilities(embeddings).cpu().numpy(), core.model.readout
-    given = (
-        reasons(readout, core.view, embeddings, chances)
-        if isinstance(readout, Learned)
-        else [{}] * len(chances)
-    )
-    return [_evidence(core, *own, k) for own in zip(embeddings, chances, given, strict=True)]
-
-
-def _evidence(
-    core: ClassifierCore, embedding: Array, chances: Array, why: dict[int, dict[str, float]], k: int
-) -> list[Evidence]:
-    """The `k` likeliest concepts, given the probabilities `chances` of all."""
-    view, concepts, names = core.view, core.view.concepts, core.vocabulary.labels
-    measured = core.bank.searched_as
-    found: list[Evidence] = []
-    for position in np.argsort(-chances, kind="stable")[:k]:
-        if found and chances[position] < _UNLIKELY:
-            break
-        rows, label = view.episodes_of(position), concepts.labels[position]
-        distances = np.square(measured(core.bank.embeddings(rows)) - measured(embedding[None])).sum(
-            axis=1
-        )
-        nearest = distances.argsort()[:k]
-        linked = dict.fromkeys(concepts.labels[view.edges[0][view.edges[1] == position]])
-        node = int(concepts.ids[position])
-        found.append(
-            Evidence(
-                names[label - 1],
-                float(chances[position]),
-                node if node <= core.graph.nodes.last_id else None,
-                int(concepts.counts[position]),
-                [names[other - 1] for other in linked if other != label],
-                episodes_at(core, rows[nearest], distances[nearest]),
-                why.get(position, {}),
-            )
-        )
+def episodes_at(kind: Kind, rows: Array, distances: Array) -> list[Episode]:
+    bank, names = kind.engine.bank, [None, *kind.engine.vocabulary.labels]
+    guesses = inferred_labels(kind.engine.graph, bank["inferred"][rows])
+    found = []
+    for row, distance, guess in zip(rows, distances.tolist(), guesses, strict=True):
+        number, label, text = kind.base + int(bank["id"][row]), bank["label"][row], bank.text(row)
+        count, aside = 1 + int(bank["merged"][row]), bool(bank["aside"][row])
+        found.append(Episode(number, names[label], text, distance, count, names[guess], aside))
     return found
 
 
-def sizes(core: ClassifierCore | None) -> dict[str, int]:
-    names = "episodes", "nodes", "edges", "evictions", "consolidations"
-    if core is None:
-        return dict.fromkeys(names, 0)
-    held = len(core.bank), len(core.graph.nodes), len(core.graph.edges)
-    counts = dict(zip(names, (*held, core.evictions, core.consolidations), strict=True))
-    if aside := int(np.count_nonzero(core.bank["aside"])):
-        counts["set_aside"] = aside
-    kept = ((name.removeprefix("rules."), array) for name, array in nest(**core.states).items())
-    return counts | {name: a.item() for name, a in kept if a.size == 1 and a.dtype.kind in "iu"}
+def explanations(kinds: Sequence[Kind], kind: Kind, inputs: Array, k: int) -> list[list[Evidence]]:
+    """The `k` likeliest concepts of one kind, with what any kind was told of their labels."""
+    engine, view, names = kind.engine, kind.engine.view, [None, *kind.engine.vocabulary.labels]
+    concepts, bank, graph = view.concepts, engine.bank, engine.graph
+    texts, parents = descriptions_of(kinds), parents_of(kinds)
+
+    def evidence(position: int, query: Array, chances: Array, why: dict[str, float]) -> Evidence:
+        rows, node = view.episodes_of(position), concepts.ids[[position]]
+        gaps = bank.searched_as(bank.embeddings(rows)) - bank.searched_as(query[None])
+        nearest = (distances := np.vecdot(gaps, gaps)).argsort()[:k]
+        sources = view.positions(graph.edges["source"][graph.links(SIMILAR, node)])
+        line: list[Any] = [names[concepts.labels[position]]]
+        linked: Any = dict.fromkeys(names[number] for number in concepts.labels[sources])
+        while line[-1] in parents and parents[line[-1]] not in line:
+            line.append(parents[line[-1]])
+        return Evidence(
+            label=line[0],
+            probability=float(chances[position]),
+            node=kind.base + int(node[0]) if node <= graph.nodes.last_id else None,
+            examples=int(concepts.counts[position]),
+            neighbours=[other for other in linked if other != line[0]],
+            episodes=episodes_at(kind, rows[nearest], distances[nearest]),
+            reasons=why,
+            description=texts.get(line[0]),
+            parents=line[1:],
+        )
+
+    embeddings, found = engine.model.embed(inputs), []
+    everyone = view.concept_probabilities(embeddings)
+    for query, chances in zip(embeddings, everyone, strict=True):
+        order = np.argsort(-chances, kind="stable")
+        shown = [order[0], *order[1:k][chances[order[1:k]] >= _UNLIKELY]]
+        leads = _leads(view, query, chances, order, shown)
+        found.append([evidence(each, query, chances, leads.get(each, {})) for each in shown])
+    return found
 
 
-def label_counts(core: ClassifierCore) -> list[dict[str, Any]]:
-    """For each label: the examples in force, the episodes kept and set aside, and its concepts."""
-    bank, nodes, size = core.bank, core.graph.nodes, len(core.vocabulary) + 1
-    loose = np.bincount(bank["label"][bank.in_force & (bank["concept"] == 0)], minlength=size)
-    labels, examples = (nodes[name][core.graph.concept_rows] for name in ("label", "count"))
-    counts = {
-        "seen": loose + np.bincount(labels, examples, size),
-        "episodes": np.bincount(bank["label"], minlength=size),
-        "set_aside": np.bincount(bank["label"][bank["aside"] > 0], minlength=size),
-        "concepts": np.bincount(labels, minlength=size),
-    }
-    return [
-        {"label": label} | {name: int(own[number]) for name, own in counts.items()}
-        for number, label in enumerate(core.vocabulary.labels, 1)
+def _leads(
+    view: View, query: Array, chances: Array, order: Array, shown: list[int]
+) -> dict[int, dict[str, float]]:
+    """The logits that each kind of evidence gave a concept over the likeliest of another label."""
+    if not isinstance(view.model.readout, Learned):
+        return {}
+    (logits, heard), found = reasons(view, query[None]), {}
+    labels, groups = view.concepts.labels, view.groups.of_concept
+    for concept in shown:
+        rival = order[(labels[order] != labels[concept]).argmax()]
+        ours, theirs = groups[concept], groups[rival]
+        if view.groups.practice[[ours, theirs]].min() < 1:
+            # The lead is split as the label's centre is made up.
+            lead = float(np.log(chances[concept] + 1e-30) - np.log(chances[rival] + 1e-30))
+            worth = view.centres.worth[concept]
+            examples, prior, inferred = (lead * worth / worth.sum()).tolist()
+            told = prior * (labels[concept] in view.knowledge.labels)
+            centre = examples + prior - told
+            found[concept] = {"centre": centre, "description": told, "unlabelled": inferred}
+        elif ours in heard:
+            found[concept] = {name: float(x[ours] - x[theirs]) for name, x in logits.items()}
+    return found
+
+
+def known_labels(kinds: Sequence[Kind]) -> Vocabulary:
+    """All but those whose every example was corrected, as a misspelt label's is."""
+    everyone = kinds[0].engine.vocabulary if kinds else Vocabulary()
+    if not any("aside" in kind.engine.bank.stored for kind in kinds):
+        return everyone
+    known = set[Label]()
+    for kind in kinds:
+        known |= used_labels(kind.engine, kind.engine.bank["aside"] != REPLACED)
+    return Vocabulary(label for label in everyone.labels if label in known)
+
+
+def summary(backend: Backend, file: Path) -> dict[str, Any]:
+    """What `sma inspect` shows."""
+    kinds, layout = backend.kinds, backend.intake.layout
+    each = [
+        {"kind": name, "encoder": intake.name, "used": engine.nbytes}
+        | {"episodes": len(engine.bank), "concepts": len(engine.graph.concept_rows)}
+        for name, intake, engine, _ in kinds
     ]
+    return {
+        "encoder": backend.intake.name,
+        "columns": layout.columns if layout else [],
+        "budget": backend.budget,
+        "used": sum(kind.engine.nbytes for kind in kinds),
+        "file": file.stat().st_size,
+        **sizes(kinds),
+        **({"kinds": each} if len(each) > 1 else {}),
+        "labels": label_counts(kinds),
+    }
 
 
-def themes(core: ClassifierCore) -> list[list[Label]]:
-    """Louvain communities of the graph that joins each label to its nearest, largest first."""
-    concepts = core.view.concepts
-    labels, which = np.unique(concepts.labels, return_inverse=True)
-    graph: Any = nx.empty_graph(len(labels))
-    if len(labels) > 1:
-        centres = group_means(concepts.centres.cpu().numpy(), which)
-        index = new_index(len(centres), centres.__getitem__, core.model.device)
-        index.add(np.arange(len(centres)), centres)
-        count = min(_THEME_NEIGHBOURS, len(labels) // 2)
-        for label, nearest in enumerate(index.search(centres, count + 1)[0].tolist()):
+def sizes(kinds: Sequence[Kind]) -> dict[str, int]:
+    total = Counter(episodes=0, nodes=0, edges=0, evictions=0, consolidations=0)
+    for _, _, engine, _ in kinds:
+        total.update({name: len(engine.tables[name]) for name in ("episodes", "nodes", "edges")})
+        total.update(evictions=engine.evictions, consolidations=engine.consolidations)
+        if engine.bank.total("aside"):
+            total["set_aside"] += int(np.count_nonzero(engine.bank["aside"]))
+        for name, array in nest(**engine.states).items():
+            if array.size == 1 and array.dtype.kind in "iu":
+                total[name.removeprefix("rules.")] += array.item()
+    return dict(total)
+
+
+def label_counts(kinds: Sequence[Kind]) -> list[dict[str, Any]]:
+    """For each label: the examples in force, the episodes kept and set aside, and its concepts."""
+    totals: dict[Label, Counter[str]] = defaultdict(Counter)
+    for _, _, engine, _ in kinds:
+        bank, nodes, size = engine.bank, engine.graph.nodes, len(engine.vocabulary) + 1
+        labels, examples = (nodes[name][engine.graph.concept_rows] for name in ("label", "count"))
+        loose = np.bincount(bank["label"][bank.loose], minlength=size)
+        counts = {
+            "seen": loose + np.bincount(labels, examples, size),
+            "episodes": np.bincount(bank["label"], minlength=size),
+            "set_aside": np.bincount(bank["label"][bank["aside"] > 0], minlength=size),
+            "concepts": np.bincount(labels, minlength=size),
+        }
+        for number, label in enumerate(engine.vocabulary.labels, 1):
+            totals[label].update({name: int(column[number]) for name, column in counts.items()})
+    return [{"label": label, **counts} for label, counts in totals.items()]
+
+
+def themes(kinds: Sequence[Kind]) -> list[list[Label]]:
+    """Louvain communities of the graph that joins each label to its nearest, largest first.
+
+    A label has its theme from the first kind that has examples of it.
+    """
+    import networkx as nx
+
+    found: list[list[Label]] = []
+    for engine in (kind.engine for kind in kinds if len(kind.engine.view.concepts)):
+        concepts, placed = engine.view.concepts, {label for theme in found for label in theme}
+        numbers, groups = np.unique(concepts.labels, return_inverse=True)
+        centres = concepts.metric.whiten(concepts.pooled(groups).centres - concepts.vectors[0])
+        graph, count = nx.empty_graph(len(numbers)), min(_THEME_NEIGHBOURS, len(numbers) // 2)
+        for label, centre in enumerate(centres):
+            nearest = smallest(squared_distances(centre[None], centres), count + 1)[0].tolist()
             for rank, other in enumerate([other for other in nearest if other != label][:count]):
                 before = graph.get_edge_data(label, other, {"weight": 0})["weight"]
                 graph.add_edge(label, other, weight=before + 1 / (2 + rank))
-    found = sorted(map(sorted, nx.community.louvain_communities(graph, seed=0)), key=len)
-    return [[core.vocabulary.labels[labels[n] - 1] for n in theme] for theme in reversed(found)]
-
-
-def as_networkx(core: ClassifierCore) -> Any:
-    """Theme, label and concept nodes, with `member`, `similar`, `confused` and `parent` edges."""
-    graph: Any = nx.MultiDiGraph()
-    names = {label: f"label {number}" for number, label in enumerate(core.vocabulary.labels, 1)}
-    for label, name in names.items():
-        graph.add_node(name, kind="label", label=_NOT_XML.sub("\ufffd", str(label)))
-    for theme, labels in enumerate(themes(core)):
-        graph.add_node(f"theme {theme}", kind="theme")
-        for label in labels:
-            graph.nodes[names[label]]["theme"] = theme
-            graph.add_edge(names[label], f"theme {theme}", kind="member")
-    for label, text in descriptions_of(core).items():
-        if text is not None:
-            graph.nodes[names[label]]["description"] = _NOT_XML.sub("\ufffd", text)
-    for label, parent in parents_of(core).items():
-        graph.add_edge(names[label], names[parent], kind="parent")
-    nodes, edges = core.graph.nodes, core.graph.edges
-    columns = (nodes[name].tolist() for name in ("id", "kind", "label", "count"))
-    for node, kind, label, count in zip(*columns, strict=True):
-        if kind != LABEL:
-            role = "inferred" if kind == INFERRED else "concept"
-            graph.add_node(f"concept {node}", kind=role, examples=count)
-            if label:
-                graph.add_edge(f"concept {node}", f"label {label}", kind="member")
-    columns = (edges[name].tolist() for name in ("kind", "source", "target", "weight"))
-    for kind, source, target, weight in zip(*columns, strict=True):
-        if kind == PARENT:
-            continue
-        name = ("similar", "confused")[kind] if kind <= CONFUSED else str(kind)
-        graph.add_edge(f"concept {source}", f"concept {target}", kind=name, weight=weight)
-    return graph
+        for community in nx.community.louvain_communities(graph, seed=0):
+            names = engine.vocabulary.decode(numbers[sorted(community)] - 1).tolist()
+            found.append([name for name in names if name not in placed])
+    return sorted(filter(None, found), key=len, reverse=True)

@@ -10,13 +10,10 @@ import numpy as np
 from sma.consolidation.upkeep import set_aside
 from sma.episodic.bank import REPLACED
 from sma.episodic.copies import SHORT, copies, fingerprints, shortened
-from sma.memory.classifier import ClassifierCore
+from sma.memory.classifier import Classifier
 from sma.storage.state import Array
 
-_ORDINARY, _FEWEST = (
-    0.05,
-    16,
-)  # Of all rows, and in number: the most that repeat where that is rare.
+_ORDINARY, _FEWEST = 0.05, 16  # Of all rows, and in number: the most repeats where they are rare.
 _MIXED, _TELLING = 0.2, 10  # Likewise, of the repeats that agree and of those that do not.
 _PACE = 0.1  # At which the usual size of a batch follows the latest.
 
@@ -24,20 +21,16 @@ _PACE = 0.1  # At which the usual size of a batch follows the latest.
 def is_correction(novel: Array, deliberate: Array | bool, ordinary: bool) -> Array:
     """It takes two of three signs.
 
-    Args:
-        novel: Whether the label is not yet in force for each input [n].
-        deliberate: Whether it came on purpose, rather than in the run of the stream.
-        ordinary: Whether inputs often come again by chance here, which speaks against it.
+    The label is not yet in force for the input (`novel` [n]); it came on purpose, and not in the
+    run of the stream (`deliberate`); and inputs do not often come again by chance (`ordinary`).
     """
     return np.asarray(novel.astype(int) + deliberate + (not ordinary) >= 2)
 
 
-def chance_repeats(core: ClassifierCore) -> int:
-    return int(core.states["repeats"].get("rows", [0])[0])
-
-
-def is_ordinary(repeats: int, seen: int) -> bool:
-    return repeats > max(_ORDINARY * seen, _FEWEST)
+def is_ordinary(engine: Classifier, arriving: int = 0) -> bool:
+    """Whether inputs often come again by chance in this memory."""
+    (repeats,) = engine.states.get("repeats", {}).get("rows", [0])
+    return bool(repeats > max(_ORDINARY * (engine.bank.last_id + arriving), _FEWEST))
 
 
 def is_mixed(contradicts: Array) -> bool:
@@ -57,41 +50,47 @@ def _is_copy(earlier: Array) -> bool:
     return bool(known.sum() >= _TELLING and (whole or in_order.sum() >= known.sum() / 2))
 
 
-def teach(
-    core: ClassifierCore,
+def reteach(
+    engine: Classifier,
     inputs: Array,
     labels: Array,
     texts: Sequence[str] | None,
     pinned: bool,
     first_id: int,
-) -> Array:
-    """`core.observe`, and set aside what the batch corrects. It began with the id `first_id`."""
-    if not core.settings.reteach or core.model.trains_encoder or not labels.any():
-        return core.observe(inputs, labels, texts, pinned)
+) -> dict[str, Array]:
+    """Set aside what a batch corrects, and give its rows' columns. It began with `first_id`."""
+    bank, state = engine.bank, engine.states.setdefault("repeats", {})
     prints = fingerprints(inputs, texts)
-    wins, loses = _settle(core, prints, core.model.embed(inputs), labels, pinned, first_id)
+    asked, rows = copies(bank, prints, lambda places: engine.model.embed(inputs[places]))
+    size = bank.last_id + 1 - first_id + len(labels)
+    (usual,) = state.get("batch", [max(bank.last_id, size)])
     # Two bytes are enough where the budget holds few episodes, and there bytes are dear.
-    few = core.budget < 4 * SHORT * (core.bank.plane_bytes + 8)
-    prints, aside = shortened(prints) if few else prints, REPLACED * loses
-    return core.observe(
-        inputs, labels, texts, pinned, fingerprint=prints, corrected=wins, aside=aside
-    )
+    few = engine.budget < 4 * SHORT * (bank.plane_bytes + 8)
+    columns = {"fingerprint": shortened(prints) if few else prints}
+    if len(rows) or len(set(prints.tolist())) < len(prints):
+        heard = bank["aside"][rows] <= REPLACED
+        # In a stream that comes a row at a time, a lone row is nothing special.
+        given = prints, labels, asked[heard], rows[heard]
+        columns |= _settle(engine, *given, pinned, first_id, unusual=2 * size < usual)
+    if state:
+        state["batch"] = np.array([usual + _PACE * (size - usual)])
+    return columns
 
 
 def _settle(
-    core: ClassifierCore,
+    engine: Classifier,
     prints: Array,
-    embeddings: Array,
     labels: Array,
+    asked: Array,
+    rows: Array,
     pinned: bool,
     first_id: int,
-) -> tuple[Array, Array]:
-    """Mark the earlier episodes. Returns which new rows [n] correct them, and which yield."""
-    bank, state = core.bank, core.states["repeats"]
+    unusual: bool,
+) -> dict[str, Array]:
+    """Mark the earlier episodes in `rows`, which the new rows `asked` repeat."""
+    bank, state = engine.bank, engine.states["repeats"]
     _, firsts, input_of = np.unique(prints, return_index=True, return_inverse=True)
-    asked, rows = copies(bank, prints, embeddings)
-    heard = bank["aside"][rows] <= REPLACED
-    rows, owners = rows[heard], input_of[asked[heard]]
+    owners = input_of[asked]
 
     def inputs_with(which: Array) -> Array:
         return np.bincount(owners[which], minlength=len(firsts)) > 0
@@ -105,26 +104,19 @@ def _settle(
     # No correction explains equal rows in one batch, a label that returns, or scattered repeats.
     latest = np.full(len(firsts), -1)
     np.maximum.at(latest, owners, rows)
-    by_chance = is_ordinary(chance_repeats(core), bank.last_id) or not _is_copy(latest[input_of])
+    by_chance = is_ordinary(engine) or not _is_copy(latest[input_of])
     repeated, returns = inputs_with(agrees & by_chance), opposed & inputs_with(agrees)
     if repeats := len(labels) - len(firsts) + repeated.sum() + returns[owners].sum():
-        state["rows"] = np.array([chance_repeats(core) + repeats])
-    ordinary = is_ordinary(chance_repeats(core), bank.last_id + len(labels))
-    ordinary |= is_mixed(opposed[inputs_with(in_force)])
-    # In a stream that comes a row at a time, a lone row is nothing special.
-    size = bank.last_id + 1 - first_id + len(labels)
-    (usual,) = state.get("batch", [max(bank.last_id, size)])
-    deliberate = bool(opposed.all()) and 2 * size < usual
-    if state:
-        state["batch"] = np.array([usual + _PACE * (size - usual)])
+        state["rows"] = state.get("rows", 0) + np.array([repeats])
+    ordinary = is_ordinary(engine, len(labels)) or is_mixed(opposed[inputs_with(in_force)])
 
-    corrects = opposed & ~split & is_correction(novel, deliberate, ordinary)
+    corrects = opposed & ~split & is_correction(novel, unusual and bool(opposed.all()), ordinary)
     pins = in_force & bank["pinned"][rows] & (not pinned)
     yields = corrects & inputs_with(pins & ~agrees)
     corrects &= ~yields
-    if len(rows):
-        bank.set(rows[(agrees & ~yields[owners]) | split[owners]], aside=0)
-        bank.set(rows[(opposed | split)[owners]], corrected=False)
-        bank.set(rows[pins & yields[owners]], corrected=True)
-        set_aside(core.context(), rows[corrects[owners] & in_force & ~agrees], REPLACED)
-    return corrects[input_of], yields[input_of]
+    returning = (agrees & ~yields[owners]) | split[owners]
+    bank.set(rows[returning & ~in_force], aside=0)
+    bank.set(rows[(opposed | split)[owners] & bank["corrected"][rows]], corrected=False)
+    bank.set(rows[pins & yields[owners]], corrected=True)
+    set_aside(engine.context(), rows[corrects[owners] & in_force & ~agrees], REPLACED)
+    return {"corrected": corrects[input_of], "aside": REPLACED * yields[input_of]}

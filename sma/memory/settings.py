@@ -1,20 +1,21 @@
 """The settings of a memory. Once made they are complete: every part's defaults are written in."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from sma._utils.errors import require
-from sma._utils.plugins import Registry
-from sma._utils.settings import at_least, within
+from sma._utils.errors import SMAError, require
+from sma._utils.names import short_name
+from sma._utils.plugins import Offered, Registry
+from sma._utils.settings import at_least, fill, refuse_removed, within
 from sma.consolidation import RULE_REGISTRY, RULES, Rule
-from sma.consolidation.abstract import Abstract
 from sma.consolidation.sampling import SAMPLERS
 from sma.encoders.networks import NETWORKS, check_network
 from sma.forgetting.policies import EVICTIONS
 from sma.forgetting.settings import ForgettingSettings
-from sma.prediction.gnn import GNNS
-from sma.prediction.readout import READOUTS
-from sma.prediction.settings import ReadoutSettings
+from sma.forgetting.signals import SIGNALS
+from sma.prediction.mix import MIX
+from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
+from sma.prediction.settings import EPISODE_KINDS, GRAPH_KINDS, ReadoutSettings
 from sma.semantic.graph import PARENT, SIMILAR, GraphSettings
 from sma.storage.codec import MAX_BITS
 
@@ -25,7 +26,6 @@ class CoreSettings:
 
     Attributes:
         period: How many observations pass between consolidations.
-        pending_share: A consolidation comes sooner if new episodes take this part of the budget.
         bits: The precision of a new episode, in bits for each coordinate.
         keep_episodes: Without it, episodes are dropped once consolidated, unless they are pinned.
         rules: The consolidation rules, in order.
@@ -40,7 +40,6 @@ class CoreSettings:
     RULES: ClassVar[Registry] = Registry("rule", {})
 
     period: int = 256
-    pending_share: float = 0.25
     bits: int = MAX_BITS
     keep_episodes: bool = True
     rules: list[str] = field(default_factory=list)
@@ -52,14 +51,32 @@ class CoreSettings:
     forgetting: ForgettingSettings = field(default_factory=ForgettingSettings)
 
     def __post_init__(self) -> None:
-        within(self, period=at_least(1), bits=(1, MAX_BITS), pending_share=(0.01, 0.25))
+        within(self, period=at_least(1), bits=(1, MAX_BITS))
         self.rules = list(map(self.RULES.pin, self.rules))
         self.extra_rules = list(map(self.RULES.pin, self.extra_rules))
         self.rule_settings = self.RULES.settings_by_name(self.all_rules, self.rule_settings)
         self.build_rules()
-        self.eviction, self.eviction_settings = EVICTIONS.complete(
-            self.eviction, self.eviction_settings
-        )
+        self._complete("eviction", EVICTIONS)
+
+    def _complete(self, part: str, registry: Registry) -> None:
+        """Pin a part's name, and write its defaults into its own settings."""
+        values, key = vars(self), f"{part}_settings"
+        values[part], values[key] = registry.complete(values[part], values[key])
+
+    @classmethod
+    def stored(cls, settings: dict[str, Any], offered: Offered) -> Self:
+        """From a file, with each plug-in that it names as the caller has `offered` it."""
+        settings, forgetting = dict(settings), settings["forgetting"]
+        parts = {"network": NETWORKS, "gnn": GNNS, "sampler": SAMPLERS, "eviction": EVICTIONS}
+        lists = {"rules": cls.RULES, "extra_rules": cls.RULES, "extra_evidence": EVIDENCE}
+        for key in filter(settings.get, parts):
+            settings[key] = offered(settings[key], parts[key])
+        for key in filter(settings.get, lists):
+            settings[key] = [offered(name, lists[key]) for name in settings[key]]
+        if readout := settings.get("readout"):
+            settings["readout"] = readout | {"name": offered(readout["name"], READOUTS)}
+        signals = {offered(name, SIGNALS): weight for name, weight in forgetting["signals"].items()}
+        return fill(cls, settings | {"forgetting": forgetting | {"signals": signals}})
 
     @property
     def all_rules(self) -> list[str]:
@@ -76,11 +93,10 @@ class MemorySettings(CoreSettings):
     Attributes:
         reteach: An input that is taught again with another label loses the old one at once.
         standardise: Bring the columns of vectors to one scale, which follows the stream.
-        anchored: Under a tight budget, code an episode as its difference from its concept.
         entropy_coded: Under a tight budget, entropy-code the images kept for a trainable encoder.
         network: The trainable encoder. `auto` gives one to small images, and none to other inputs.
         network_settings: Its own settings.
-        gnn: The GNN.
+        gnn: A GNN of your own, or None.
         gnn_settings: Its own settings.
         gnn_edges: The kinds of edge that the GNN is given. 0 is *similar*, 1 *confused*, and 255
             joins labels that have one parent.
@@ -88,6 +104,8 @@ class MemorySettings(CoreSettings):
         sampler_settings: Its own settings.
         readout: The readout, or the settings of prediction.
         readout_settings: The own settings of a readout of yours.
+        extra_evidence: Kinds of evidence of your own, which are weighed with the rest.
+        evidence_settings: Under the name of one, its own settings.
         exemplars: With `budget=None`, the most rows that the bank holds, uncompressed.
         label_exemplars: The same, for each label.
     """
@@ -97,36 +115,41 @@ class MemorySettings(CoreSettings):
     rules: list[str] = field(default_factory=lambda: [*RULES])
     reteach: bool = True
     standardise: bool = True
-    anchored: bool = True
     entropy_coded: bool = True
     network: str = "auto"
     network_settings: dict[str, Any] = field(default_factory=dict)
-    gnn: str = "rivalry"
+    gnn: str | None = None
     gnn_settings: dict[str, Any] = field(default_factory=dict)
     gnn_edges: list[int] = field(default_factory=lambda: [SIMILAR, PARENT])
     sampler: str = "uniform"
     sampler_settings: dict[str, Any] = field(default_factory=dict)
     readout: ReadoutSettings = field(default_factory=ReadoutSettings)
     readout_settings: dict[str, Any] = field(default_factory=dict)
+    extra_evidence: list[str] = field(default_factory=list)
+    evidence_settings: dict[str, Any] = field(default_factory=dict)
     exemplars: int | None = None
     label_exemplars: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         within(self, exemplars=at_least(1), label_exemplars=at_least(1))
-        self.network, self.network_settings = NETWORKS.complete(
-            check_network(self.network), self.network_settings
+        self.network = check_network(self.network)
+        self._complete("network", NETWORKS)
+        if self.gnn is not None:
+            refuse_removed(f"gnn={self.gnn}")
+            self._complete("gnn", GNNS)
+        require(self.gnn or not self.gnn_settings, "gnn_settings needs a GNN of your own as gnn.")
+        self.extra_evidence = list(map(EVIDENCE.pin, self.extra_evidence))
+        self.evidence_settings = EVIDENCE.settings_by_name(
+            self.extra_evidence, self.evidence_settings
         )
-        self.gnn, self.gnn_settings = GNNS.complete(self.gnn, self.gnn_settings)
-        self.sampler, self.sampler_settings = SAMPLERS.complete(self.sampler, self.sampler_settings)
+        taken = {*MIX, *GRAPH_KINDS, *EPISODE_KINDS, "gnn", "frequency"}
+        for name in taken.intersection(map(short_name, self.extra_evidence)):
+            raise SMAError(f"SMA has evidence called {name} already: give yours another name.")
+        self._complete("sampler", SAMPLERS)
         self.readout.name, self.readout_settings = READOUTS.complete(
             self.readout.name, self.readout_settings
         )
         kinds = self.gnn_edges
         distinct = len(set(kinds)) == len(kinds) and min(kinds, default=0) >= 0
         require(distinct, f"gnn_edges lists kinds of edge from 0 up, each once, not {kinds}.")
-
-    @property
-    def novelty(self) -> float:
-        """The rule `abstract`'s, which prediction and merging must follow too."""
-        return float(self.rule_settings.get("abstract", {}).get("novelty", Abstract.novelty))

@@ -1,20 +1,34 @@
 """`StoredMemory`: a memory that lives in a SQLite file."""
 
-from collections.abc import Sequence
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from sma._utils.settings import parse_budget
+import numpy as np
+
+from sma._utils.errors import SMAError, require
+from sma._utils.names import plugins_in
+from sma._utils.plugins import Offered, pinned
+from sma._utils.settings import fill, parse_budget
 from sma._utils.threads import synchronized
-from sma.memory.erased import identities, input_identities, label_identities
-from sma.memory.file_backend import FileBackend
-from sma.memory.kinds import label_counts
+from sma.encoders.layout import Records
+from sma.memory.backend import Backend, Kind, shape_of
+from sma.memory.engine import MOST_WAITING
+from sma.memory.erased import identities, input_identities, label_identity
+from sma.memory.inspection import summary
+from sma.memory.settings import MemorySettings
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.database import Database, format_of
 from sma.storage.erasures import Erasures
 from sma.storage.labels import Label
-from sma.storage.state import Array
+from sma.storage.persistent import Contents, Persistent
+from sma.storage.state import Array, State
+from sma.storage.table import ALL_ROWS, Table
 
 _USUAL_BUDGET = "1GiB"
 
@@ -41,7 +55,7 @@ class StoredMemory(SyntheticMemory):
             memories that train their own encoder cannot merge.
     """
 
-    _backend: FileBackend
+    _backend: "FileBackend"
 
     def __init__(
         self,
@@ -57,9 +71,9 @@ class StoredMemory(SyntheticMemory):
         plugins: Sequence[Any] = (),
         **settings: Any,
     ) -> None:
-        own_budget = _USUAL_BUDGET if budget == "auto" else budget
+        size = _USUAL_BUDGET if budget == "auto" else budget
         usual = {"network": "none"} | settings
-        super().__init__(own_budget, encoder=encoder, device=device, seed=seed or 0, **usual)
+        super().__init__(size, encoder=encoder, device=device, seed=seed or 0, **usual)
         asked: dict[str, Any] = {} if budget == "auto" else {"budget": parse_budget(budget)}
         asked |= {} if seed is None else {"seed": seed}
         database = Database(Path(path).expanduser(), read_only=read_only, wait=wait, key=key)
@@ -86,39 +100,32 @@ class StoredMemory(SyntheticMemory):
     def erase(self, ids: Sequence[int] | Array = (), *, labels: Sequence[Label] = ()) -> int:
         """Remove episodes or whole labels, and rewrite the file so that no copy stays in it.
 
-        They also stay out of a merge with an older copy. You can teach them again.
+        They also stay out of a merge with an older copy. You can teach them again. It returns
+        how many episodes were removed.
 
         Args:
             ids: Episodes, by the ids that `observe` and `recall` give.
             labels: Labels, which go with their episodes, concepts and names.
-
-        Returns:
-            How many episodes were removed.
         """
         backend = self._backend
         with backend.changing(), backend.transaction() as connection:
             before = identities(backend.kinds, backend.mirror.sources(connection))
-            known = list(backend.core.vocabulary.labels) if backend.core else []
+            known = backend.kinds[0].engine.vocabulary.labels if backend.kinds else []
             count = super().erase(ids, labels=labels)
-            left = {own for k in backend.kinds for own in (k.core.bank["id"] + k.base).tolist()}
-            gone: list[object] = [before[own] for own in before.keys() - left]
+            left = {episode for kind in backend.kinds for episode in kind.ids.tolist()}
+            gone: list[object] = [before[episode] for episode in before.keys() - left]
             # An input of which no episode is left stays out wherever the other file learned it.
             inputs = input_identities(before)
             gone += set(inputs.values()) - {inputs.get(episode) for episode in left}
-            gone += label_identities(label for label in known if label in list(labels))
+            gone += [label_identity(label) for label in known if label in list(labels)]
             Erasures(backend.database).record("", ((each, None) for each in gone))
         backend.database.scrub()
         return count
 
     def provenance(self, episode: int) -> tuple[str | None, datetime | None]:
-        """Say where an episode came from.
+        """Give the file and row (such as `tickets.csv:12`) and the time that an episode came from.
 
-        Args:
-            episode: Its id.
-
-        Returns:
-            Its file and row, such as `tickets.csv:12`, and when it was learned. Each is None if it
-            is not known.
+        `episode` is its id. What is not known is None.
         """
         if not self._backend.database.exists:
             return None, None
@@ -127,11 +134,108 @@ class StoredMemory(SyntheticMemory):
         return source, None if seconds is None else datetime.fromtimestamp(int(seconds), UTC)
 
 
-def observe_part(
-    memory: StoredMemory, inputs: Any, labels: Array | None, earlier: int, last: bool
-) -> None:
-    """Learn some rows of a file, which is one batch. So many of its rows came `earlier`."""
-    memory._observe(inputs, labels, False, earlier, last)  # noqa: SLF001
+class FileBackend(Persistent, Backend):
+    """The memory in `database`, or else one like `blank`.
+
+    A file is refused unless it was made with the `asked` budget, seed and `settings`.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        blank: Backend,
+        asked: Mapping[str, Any],
+        settings: Mapping[str, Any],
+        plugins: Sequence[Any],
+    ) -> None:
+        Backend.__init__(self, blank.budget, blank.seed, blank.settings, blank.intakes)
+        Persistent.__init__(self, database)
+        self._blank, self._asked, self._settings = blank, asked, settings
+        require(isinstance(plugins, list | tuple), "Give plugins as a list.")
+        self._plugins = [*map(pinned, plugins), *plugins_in(asdict(self.settings))]
+        self._recalled: deque[int] = deque(maxlen=MOST_WAITING)
+
+    def current(self) -> list[Kind]:
+        self.catch_up()
+        return self.kinds
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        with super().changing():
+            versions = {kind.engine: kind.engine.bank.version for kind in self.kinds}
+            if self._recalled:
+                super().count_uses(np.array(self._recalled))
+            self._recalled.clear()
+            with Backend.changing(self):
+                yield
+            for _, _, engine, base in self.kinds:
+                if (bank := engine.bank).total("merged"):  # A gist comes from no one row.
+                    gists = bank.written_since(versions.get(engine, 0)) & (bank["merged"] > 0)
+                    self.sources |= dict.fromkeys((bank["id"][gists] + base).tolist(), (None, None))
+
+    def note_origin(self, ids: Array, inputs: Any) -> None:
+        places = inputs.places() if isinstance(inputs, Records) else [None] * len(ids)
+        now = time.time()
+        self.sources = {i: (place, now) for i, place in zip(ids.tolist(), places, strict=True)}
+
+    def count_uses(self, ids: Array) -> None:
+        if not self.database.read_only:  # They wait for the next change, so recall only reads.
+            self._recalled.extend(ids.tolist())
+
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        self._store_uses()
+        return super().state(rows)
+
+    def close(self) -> None:
+        self._store_uses()
+        self.database.close()
+
+    def _store_uses(self) -> None:
+        if self._recalled:
+            with suppress(SMAError), self.changing():  # Counts of uses are not worth an error.
+                pass
+
+    @property
+    def _tables(self) -> dict[str, Table]:
+        return {
+            f"{name}+{kind.base}": table
+            for kind in self.kinds
+            for name, table in kind.engine.tables.items()
+        }
+
+    def _contents(self) -> Contents:
+        return Contents(self.description(), super().state(slice(0)), self._tables)
+
+    def _become(self, description: dict[str, Any] | None, arrays: State) -> Mapping[str, Table]:
+        self.kinds = []
+        if description is None:
+            self.intakes = self._blank.intakes
+        else:
+            self._adopt(description, shape_of(arrays))
+        self.restore(arrays)
+        return self._tables
+
+    def _adopt(self, description: dict[str, Any], shape: tuple[int, ...] | None) -> None:
+        path = self.database.path
+        offered = Offered(self._plugins, path)
+        intakes = self._blank.intakes.restored(description, shape, offered)
+        settings = MemorySettings.stored(description["settings"], offered)
+        stored = asdict(settings)
+        try:
+            asked = asdict(fill(MemorySettings, stored, self._settings)) if self._settings else {}
+        except (
+            SMAError
+        ):  # Another part was asked for, and the stored one's settings do not suit it.
+            alone = asdict(self._blank.settings)
+            asked = {name: alone[name] for name in alone if name in self._settings}
+        asked |= self._asked
+        for name, made_with in (description | stored).items():
+            require(
+                asked.get(name, made_with) == made_with,
+                f"{path} was made with {name}={made_with}, which cannot change: leave it out.",
+            )
+        self.budget, self.seed = description["budget"], description["seed"]
+        self.settings, self.intakes = settings, intakes
 
 
 def backend_of(memory: StoredMemory) -> FileBackend:
@@ -140,28 +244,6 @@ def backend_of(memory: StoredMemory) -> FileBackend:
 
 
 def summary_of(memory: StoredMemory) -> dict[str, Any]:
-    """What `sma inspect` shows."""
     backend = backend_of(memory)
     with backend.transaction() as connection:
-        layout, kinds = backend.intake.layout, backend.kinds
-        each = [
-            {
-                "kind": kind.name,
-                "encoder": kind.intake.name,
-                "used": kind.core.nbytes,
-                "episodes": len(kind.core.bank),
-                "concepts": len(kind.core.graph.concept_rows),
-            }
-            for kind in kinds
-        ]
-        return {
-            "format": format_of(connection),
-            "encoder": backend.intake.name,
-            "columns": layout.columns if layout else [],
-            "budget": backend.budget,
-            "used": memory.nbytes,
-            "file": backend.database.file.stat().st_size,
-            **memory.sizes(),
-            **({"kinds": each} if len(each) > 1 else {}),
-            "labels": label_counts(kinds),
-        }
+        return {"format": format_of(connection)} | summary(backend, backend.database.file)

@@ -1,40 +1,35 @@
 """`SyntheticMemory`, the one object that users hold."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from threading import RLock
 from typing import Any
 
 import numpy as np
-from torch import nn
 
-from sma._utils.arrays import checked_labels
 from sma._utils.datasets import unpacked
+from sma._utils.devices import checked_device
 from sma._utils.errors import SMAError, look_up, require
 from sma._utils.names import plugins_in
 from sma._utils.plugins import Offered
 from sma._utils.settings import fill, parse_budget
-from sma._utils.tensors import choose_device
 from sma._utils.threads import synchronized
 from sma.consolidation.familiarity import strangeness, strangers
 from sma.encoders.kinds import KINDS, Intakes
-from sma.memory import descriptions as described
-from sma.memory import inspection, kinds
+from sma.memory import editing, inspection
 from sma.memory.association import nearest
-from sma.memory.backend import Backend, Batch, Lasting
-from sma.memory.classifier import ClassifierCore
+from sma.memory.backend import Backend, Kind
+from sma.memory.classifier import Classifier
+from sma.memory.contents import as_networkx
+from sma.memory.descriptions import describe
 from sma.memory.discovery import Discovery, discoveries
 from sma.memory.inspection import Episode, Evidence
-from sma.memory.kinds import Kind
-from sma.memory.relabelling import rename
-from sma.memory.reteaching import teach
 from sma.memory.settings import MemorySettings
 from sma.storage.labels import Label, Vocabulary
+from sma.storage.migrations import upgraded
 from sma.storage.snapshot import load_snapshot, save_snapshot
 from sma.storage.state import Array, Log, State
-from sma.storage.texts import text_bytes
 
 
 @synchronized
@@ -68,49 +63,22 @@ class SyntheticMemory:
     ) -> None:
         require(isinstance(seed, int | np.integer) and seed >= 0, "A seed is an integer from 0 up.")
         self._lock, self._device = RLock(), device
-        self._backend = Backend(
-            parse_budget(budget),
-            int(seed),
-            fill(MemorySettings, settings),
-            Intakes.of(encoder, str(choose_device(device))),
-        )
+        size, complete = parse_budget(budget), fill(MemorySettings, settings)
+        intakes = Intakes.of(encoder, checked_device(device))
+        self._backend = Backend(size, int(seed), complete, intakes)
 
     def observe(
         self, inputs: Any, labels: Sequence[Label] | Array | None = None, *, pinned: bool = False
     ) -> Array:
-        """Learn a batch. The order within it says nothing about what has changed.
+        """Learn a batch, whose order says nothing about what has changed. Give its ids [n].
 
         Args:
             inputs: n texts, numbers [n, ...], or a torch `Dataset`, which may have the labels too.
             labels: A string or an integer for each input. Without them, consolidation infers the
                 episodes' labels, which helps the labels that have few examples.
             pinned: Whether these episodes must never be forgotten.
-
-        Returns:
-            The ids [n] of the new episodes.
         """
-        return self._observe(*unpacked(inputs, labels), pinned)
-
-    def _observe(
-        self, inputs: Any, labels: Any, pinned: bool = False, earlier: int = 0, last: bool = True
-    ) -> Array:
-        """A part of a batch, of which so many rows came `earlier`."""
-
-        def lasting(core: ClassifierCore, batch: Batch) -> int:
-            texts = sum(map(text_bytes, batch.texts or [])) if pinned else 0
-            return pinned * len(batch.vectors) * core.episode_bytes + texts
-
-        with self._teaching(inputs, labels, lasting) as (kind, batch, numbers):
-            if kind is None:
-                return np.zeros(0, dtype=np.int64)
-            first_id = max(kind.core.bank.last_id - earlier, 0) + 1
-            ids = kind.base + teach(
-                kind.core, batch.vectors, numbers, batch.texts, pinned, first_id
-            )
-            if last:
-                kind.core.end_batch(first_id)
-            self._backend.note_origin(ids, inputs)
-        return ids
+        return self._backend.observe(*unpacked(inputs, labels), pinned)
 
     def describe(
         self, descriptions: Mapping[Any, Any], *, parents: Mapping[Any, Any] | None = None
@@ -123,23 +91,7 @@ class SyntheticMemory:
             parents: For some labels, the label of which each is a kind, or None to take that back.
                 All must be described or have examples. A parent is predicted only if it has some.
         """
-        cores = [kind.core for kind in self._kinds]
-        labels, links = described.checked(descriptions, {} if parents is None else parents, cores)
-
-        def lasting(core: ClassifierCore, batch: Batch) -> int:
-            return described.added_bytes(core, labels, batch.texts, links)
-
-        with self._teaching(list(descriptions.values()), labels, lasting) as (kind, batch, _):
-            if kind is not None:
-                described.describe(kind.core, labels, batch.vectors, batch.texts, links)
-            if links and cores:  # Every kind of input shares the parents.
-                with self._backend.changing():
-                    others = [
-                        own.core
-                        for own in self._backend.kinds
-                        if not kind or own.core is not kind.core
-                    ]
-                    described.link(others, links)
+        describe(self._backend, descriptions, {} if parents is None else parents)
 
     def predict(self, inputs: Any, *, abstain: float = 0.0) -> Array:
         """Classify a batch. This changes nothing in the memory.
@@ -155,51 +107,39 @@ class SyntheticMemory:
         """
         valid = isinstance(abstain, Real) and 0 <= abstain < 1
         require(valid, f"abstain must be at least 0 and under 1, such as 0.1, not {abstain!r}.")
-        batch, kind = self._encode(inputs)
-        if kind is None or not len((core := kind.core).view.concepts):
-            return np.full(len(batch.vectors), None)
-        best = [chances.argmax(axis=1) for chances in kind.probabilities(batch.vectors)]
-        labels = core.vocabulary.decode(np.concatenate(best))
+        vectors, kind = self._backend.query(inputs)
+        if kind is None or not len(kind.engine.view.concepts):
+            return np.full(len(vectors), None)
+        engine, best = kind.engine, [chances.argmax(1) for chances in kind.probabilities(vectors)]
+        labels = engine.vocabulary.decode(np.concatenate(best))
         if not abstain or not len(labels):
             return labels
-        refused = strangers(core.context(), core.view, core.model.embed(batch.vectors), abstain)
+        refused = strangers(engine.view, engine.model.embed(vectors), abstain)
         return np.where(refused, np.array(None), labels)
 
     def predict_proba(self, inputs: Any) -> Array:
-        """Give each label a probability.
+        """Give n `inputs` probabilities [n, len(labels)], with columns in the order of `labels`.
 
         Labels are taken to be as common as they have been, unless `readout.frequencies` is `equal`.
-
-        Args:
-            inputs: n texts, or numbers [n, ...].
-
-        Returns:
-            Probabilities [n, len(labels)], with columns in the order of `labels`.
         """
-        batch, kind = self._encode(inputs)
+        vectors, kind = self._backend.query(inputs)
         if kind is None:
-            return np.zeros((len(batch.vectors), 0), dtype=np.float32)
-        everyone = self._backend.kinds[0].core.vocabulary
-        if (known := kinds.known_labels(self._backend.kinds)) != everyone.labels:
-            everyone = Vocabulary(known)
-        return np.concatenate(list(kind.probabilities(batch.vectors, everyone)))
+            return np.zeros((len(vectors), 0), dtype=np.float32)
+        names = inspection.known_labels(self._backend.kinds)
+        return np.concatenate(list(kind.probabilities(vectors, names)))
 
     def strangeness(self, inputs: Any) -> Array:
-        """Score how badly each input fits the labels. `predict` refuses those that score highest.
+        """Score how badly each of n `inputs` fits the labels. `predict` refuses the highest.
 
-        Args:
-            inputs: n texts, or numbers [n, ...].
-
-        Returns:
-            Log squared distances [n] to the label that fits best. They are infinite with no label.
+        The scores [n] are log squared distances to the label that fits best, or infinite with none.
         """
-        batch, kind = self._encode(inputs)
-        if kind is None or not len((core := kind.core).view.concepts) or not len(batch.vectors):
-            return np.full(len(batch.vectors), np.inf, np.float32)
-        return strangeness(core.context(), core.view, core.model.embed(batch.vectors))
+        vectors, kind = self._backend.query(inputs)
+        if kind is None or not len(kind.engine.view.concepts) or not len(vectors):
+            return np.full(len(vectors), np.inf, np.float32)
+        return strangeness(kind.engine.view, kind.engine.model.embed(vectors))
 
     def recall(self, inputs: Any, k: int = 5, *, kind: str | None = None) -> list[list[Episode]]:
-        """Find the nearest episodes. Those that are found become more important to keep.
+        """Find each input's episodes, nearest first. They become more important to keep.
 
         Args:
             inputs: n texts, or numbers [n, ...].
@@ -207,103 +147,80 @@ class SyntheticMemory:
             kind: `text`, `image` or `numbers`; by default, that of the inputs. Another kind is
                 reached through the labels: the most typical episodes of the likeliest come first.
                 With a joint encoder, it is searched directly.
-
-        Returns:
-            For each input, its episodes, nearest first.
         """
-        require(isinstance(k, int | np.integer) and k >= 0, f"k must be 0 or more, not {k!r}.")
+        _require_count("k", k, 0)
         wanted = kind is not None and look_up("kind", kind, KINDS)
-        batch, source = self._encode(inputs)
-        if source is None or not len(batch.vectors):
-            return [[] for _ in batch.vectors]
-        named = {own.name: own for own in self._backend.kinds}
+        vectors, source = self._backend.query(inputs)
+        if source is None or not len(vectors):
+            return [[] for _ in vectors]
+        named = {held.name: held for held in self._backend.kinds}
         if (target := named.get(kind) if wanted else source) is None:
             raise SMAError(f"This memory has learned no {wanted} as a kind of their own to recall.")
-        core, found = target.core, nearest(source, target, batch.vectors, int(k))
-        recalled = [target.shown(inspection.episodes_at(core, *own)) for own in found]
+        found = nearest(source, target, vectors, int(k))
+        recalled = [inspection.episodes_at(target, rows, distances) for rows, distances in found]
         rows = np.concatenate([rows for rows, _ in found])
-        self._backend.count_uses(target.base + core.bank["id"][rows])
+        self._backend.count_uses(target.base + target.engine.bank["id"][rows])
         return recalled
 
     def explain(self, inputs: Any, k: int = 3) -> list[list[Evidence]]:
-        """Show the concepts behind each prediction, and which kind of evidence decided it.
+        """Show the concepts behind each prediction, likeliest first, and what decided it.
 
         Args:
             inputs: n texts, or numbers [n, ...].
             k: The most concepts for each input, and the most episodes for each concept.
-
-        Returns:
-            For each input, its likeliest concepts, the likeliest first.
         """
-        require(isinstance(k, int | np.integer) and k >= 1, f"k must be 1 or more, not {k!r}.")
-        batch, kind = self._encode(inputs)
-        if kind is None or not len((core := kind.core).view.concepts) or not len(batch.vectors):
-            return [[] for _ in batch.vectors]
-        found = inspection.explanations(core, core.model.embed(batch.vectors), k)
-        return kinds.explained(self._backend.kinds, kind, found)
+        _require_count("k", k, 1)
+        vectors, kind = self._backend.query(inputs)
+        if kind is None or not len(kind.engine.view.concepts) or not len(vectors):
+            return [[] for _ in vectors]
+        return inspection.explanations(self._backend.kinds, kind, vectors, k)
 
     def discover(self, k: int = 5, *, smallest: int = 5) -> list[Discovery]:
-        """Find clusters of unlabelled episodes that fit no label, so that you can name them.
+        """Find clusters of unlabelled episodes that fit no label, largest first, for you to name.
 
         Args:
             k: The most examples to show of each.
             smallest: The fewest episodes in a cluster.
-
-        Returns:
-            The clusters, largest first.
         """
-        for name, value in (("k", k), ("smallest", smallest)):
-            valid = isinstance(value, int | np.integer) and value >= 1
-            require(valid, f"{name} must be 1 or more, not {value!r}.")
+        _require_count("k", k, 1)
+        _require_count("smallest", smallest, 1)
         return discoveries(self._kinds, k, smallest)
 
     def themes(self) -> list[list[Label]]:
-        """Group the labels that lie near each other.
-
-        Returns:
-            The groups, largest first.
-        """
-        return kinds.themes(self._kinds)
+        """Group the labels that lie near each other. The largest group comes first."""
+        return inspection.themes(self._kinds)
 
     def graph(self) -> Any:
-        """Copy the semantic graph, for example for `networkx.write_graphml` or `draw_graph`.
+        """Copy the semantic graph, as a `networkx.MultiDiGraph` of themes, labels and concepts.
 
-        Returns:
-            A `networkx.MultiDiGraph` of themes, labels and concepts.
+        It suits `networkx.write_graphml` and `draw_graph`.
         """
-        return kinds.graph(self._kinds)
+        return as_networkx(self._kinds)
 
     def consolidate(self) -> None:
         """Run the rules now, rather than when their period is up."""
         with self._backend.changing():
             for kind in self._backend.kinds:
-                kind.core.consolidate()
+                kind.engine.consolidate()
                 self._backend.share()
 
     def erase(self, ids: Sequence[int] | Array = (), *, labels: Sequence[Label] = ()) -> int:
-        """Remove episodes or whole labels, and take them out of their concepts.
+        """Remove episodes or whole labels, also from their concepts. Say how many episodes went.
 
         Args:
             ids: Episodes, by the ids that `observe` and `recall` give.
             labels: Labels, which go with their episodes, concepts and names.
-
-        Returns:
-            How many episodes were removed.
         """
-        wanted = np.asarray(ids)
-        require(wanted.dtype.kind in "iu" or not wanted.size, "Episodes are erased by integer id.")
-        names = checked_labels(labels, len(labels))
         with self._backend.changing():
-            return kinds.erase(self._backend.kinds, wanted.astype(np.int64).ravel(), names)
+            return editing.erase_from(self._backend.kinds, ids, labels)
 
     def rename(self, labels: Mapping[Any, Any]) -> None:
-        """Give labels other names. Labels that end up with the same name become one.
+        """Give labels other names. `labels` has the new name under each old one.
 
-        Args:
-            labels: The new name under each old one. All change at once, so two may swap.
+        All change at once, so two may swap. Labels that end up with the same name become one.
         """
         with self._backend.changing():
-            rename([kind.core for kind in self._backend.kinds], labels)
+            editing.rename([kind.engine for kind in self._backend.kinds], labels)
 
     def reserve(self, shape: tuple[int, ...], labels: int) -> None:
         """Fail now, rather than part way through a stream, if the budget is too small for it.
@@ -312,74 +229,66 @@ class SyntheticMemory:
             shape: Of one input, after the frozen encoder.
             labels: How many labels will come.
         """
-        with self._backend.changing():
-            core = self._backend.core or self._backend.new_core(shape)
-            core.require_room(labels, Vocabulary(range(labels)).nbytes)
-            self._backend.core = core
+        backend = self._backend
+        with backend.changing():
+            first, *_ = backend.kinds or [backend.new_kind(None, backend.intake, shape)]
+            first.engine.require_room(labels, Vocabulary(range(labels)).nbytes)
+            backend.put(first)
 
     @property
     def labels(self) -> list[Label]:
         """Every label known, in order of arrival."""
-        return kinds.known_labels(self._kinds)
+        return list(inspection.known_labels(self._kinds).labels)
 
     @property
-    def network(self) -> nn.Module:
+    def network(self) -> Any:
         """The trainable encoder, which only flattens if there is none."""
-        models = [kind.core.model for kind in self._kinds]
-        return next((own.network for own in models if own.trains_encoder), nn.Flatten())
+        from torch import nn
+
+        models = [kind.engine.model for kind in self._kinds]
+        return next((model.network for model in models if model.trains_encoder), nn.Flatten())
 
     @property
     def nbytes(self) -> int:
         """The size of `state()`, which is what the budget limits."""
-        return sum(kind.core.nbytes for kind in self._kinds)
+        return sum(kind.engine.nbytes for kind in self._kinds)
 
     def sizes(self) -> dict[str, int]:
-        """Count what the memory holds.
+        """Count the `episodes`, `nodes`, `edges`, `evictions` and `consolidations`.
 
-        Returns:
-            `episodes`, `nodes`, `edges`, `evictions` and `consolidations`, and each single integer
-            that a rule or another part keeps in its state. If any of the episodes are set aside,
-            `set_aside` counts them.
+        `set_aside` counts the episodes that are set aside, if any are. Each single integer that a
+        rule or another part keeps in its state is given too.
         """
-        return kinds.sizes(self._kinds)
+        return inspection.sizes(self._kinds)
 
     def take_log(self) -> Log:
-        """Take what rules have given to `context.log` since the last call. It is never saved.
+        """Take the latest 100,000 values that rules gave to `context.log` since the last call.
 
-        Returns:
-            Pairs of a step and a value, under names such as `MyRule.loss`. A value that was not
-            finite is None. Only the latest 100,000 wait to be taken.
+        They are pairs of a step and a value (None if it was not finite), under names such as
+        `MyRule.loss`. The log is never saved.
         """
         taken: Log = {}
         for kind in self._backend.kinds:
-            while kind.core.log:
-                step, name, value = kind.core.log.popleft()
+            while kind.engine.log:
+                step, name, value = kind.engine.log.popleft()
                 name = f"{kind.name}.{name}" if kind.base else name
                 taken.setdefault(name, []).append((step, value))
         return taken
 
     def state(self) -> State:
-        """Copy out everything that was learned.
-
-        Returns:
-            Arrays by name.
-        """
+        """Copy out everything that was learned, as arrays by name."""
+        self._backend.current()
         return self._backend.state()
 
     def restore(self, state: State) -> None:
-        """Become what another memory was.
-
-        Args:
-            state: The `state()` of a memory that was made with the same arguments.
-        """
+        """Become what another memory, made with the same arguments, was when it gave `state`."""
         with self._backend.changing():
             self._backend.restore(state)
 
     def save(self, path: str | Path) -> None:
         """Write the state and every setting to one safetensors file, with a checksum.
 
-        Args:
-            path: The file, which is replaced in one step.
+        A file that is at `path` already is replaced in one step.
         """
         state = self.state()
         save_snapshot(path, "memory", self._backend.description(), state)
@@ -395,11 +304,8 @@ class SyntheticMemory:
             device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
             plugins: The parts of your own that it was made with, by name or as objects. A file
                 never decides what code runs.
-
-        Returns:
-            The memory.
         """
-        header, state = load_snapshot(path, "memory")
+        header, state = upgraded(*load_snapshot(path, "memory"))
         memory = SyntheticMemory(header["budget"], seed=header["seed"], device=device)
         memory._backend.load(header, state, Offered(plugins, path))
         return memory
@@ -417,36 +323,14 @@ class SyntheticMemory:
         self._backend.load(header, state, Offered(list(plugins_in(header)), "This memory"))
 
     @property
-    def _core(self) -> ClassifierCore | None:
+    def _kinds(self) -> list[Kind]:
         return self._backend.current()
 
     @property
-    def _kinds(self) -> list[Kind]:
-        self._backend.current()
-        return self._backend.kinds
+    def _engine(self) -> Classifier | None:
+        return next((kind.engine for kind in self._kinds), None)
 
-    @contextmanager
-    def _teaching(
-        self, inputs: Any, labels: Sequence[Label] | Array | None, lasting: Lasting
-    ) -> Iterator[tuple[Kind | None, Batch, Array]]:
-        """A change, with the inputs' kind (None if there are none), and the labels from 1 or 0."""
-        backend = self._backend
-        backend.current()
-        before, batch = backend.intakes, backend.encode(inputs, learning=True, labels=labels)
-        given = [] if labels is None else checked_labels(labels, len(batch.vectors))
-        none = np.zeros(len(batch.vectors), np.int64)
-        if not len(batch.vectors):
-            yield None, batch, none
-            return
-        with backend.changing():
-            if backend.intakes is not before and backend.intakes != before:
-                # Another program has settled an encoder.
-                batch = backend.encode(inputs, learning=True, labels=labels)
-            kind = backend.admit(batch, given, lasting)
-            yield kind, batch, kind.core.vocabulary.numbers(given) + 1 if given else none
 
-    def _encode(self, inputs: Any) -> tuple[Batch, Kind | None]:
-        """Queries, and the kind that answers them."""
-        self._backend.current()
-        batch = self._backend.encode(inputs, learning=False)
-        return batch, self._backend.kind_for(batch)
+def _require_count(name: str, value: object, least: int) -> None:
+    valid = isinstance(value, int | np.integer) and value >= least
+    require(valid, f"{name} must be {least} or more, not {value!r}.")

@@ -78,7 +78,7 @@ def _classifiers(
         memory = StoredMemory(**opening, read_only=True, plugins=plugins)
         with memory, (own := backend_of(memory)).transaction() as connection:
             erased[name] = Erasures(own.database).of("")
-            if own.core:
+            if own.kinds:
                 held[name] = own.kinds, own.mirror.sources(connection)
                 backends[name] = own
     if not backends:
@@ -89,7 +89,7 @@ def _classifiers(
                 plural(*own) for own in zip(counts, _COUNTED, strict=True) if own[0]
             )
             report.notes.append(f"{name}: left out {what} that another file had erased.")
-    lead = leader({name: own.kinds[0].core for name, own in backends.items()})
+    lead = leader({name: own.kinds[0].engine for name, own in backends.items()})
     held, first = {lead: held[lead]} | held, backends[lead]
     budget = largest([each.budget for each in backends.values()]) if budget == "auto" else budget
     memory = StoredMemory(**made, budget=budget, seed=first.seed, **asdict(first.settings))

@@ -13,9 +13,9 @@ from sma.encoders.units import Units
 from sma.episodic.bank import REPLACED
 from sma.episodic.copies import EQUAL
 from sma.episodic.index import new_index
-from sma.memory.classifier import ClassifierCore
-from sma.memory.erasure import erase
-from sma.memory.reteaching import chance_repeats, is_correction, is_mixed, is_ordinary
+from sma.memory.classifier import Classifier
+from sma.memory.editing import erase
+from sma.memory.reteaching import is_correction, is_mixed, is_ordinary
 from sma.merging.report import Conflict, Merged, by_time
 from sma.storage.codec import MAX_BITS
 from sma.storage.labels import Label
@@ -33,14 +33,14 @@ _ALIKE = 0.8  # Of the rows that two memories have from one place, the least if 
 class Part(NamedTuple):
     """A copy of one file's memory, which may be changed. `convert` leads to the first's space."""
 
-    core: ClassifierCore
+    engine: Classifier
     intake: Intake
     provenance: Mapping[int, Provenance]
     convert: Convert | None = None
 
     def in_units(self, units: Units, vectors: Array) -> Array:
         """Some of its vectors, as the first part would hold them in these `units`."""
-        inputs = self.core.model.units.inverse(vectors)
+        inputs = self.engine.model.units.inverse(vectors)
         return units(self.convert(inputs) if self.convert else inputs)
 
 
@@ -74,15 +74,13 @@ def settle(parts: dict[str, Part], units: Units, report: Merged) -> None:
         report.notes.append(f"Kept once, of what two files had: {plural(len(copies), 'episode')}.")
     _correct(parts, [claim for claim in claims if claim not in copies], ordinary, report)
     for place, part in enumerate(ordered):
-        erase(part.core, _rows(copies, place), np.zeros(0, int))
+        erase(part.engine, _rows(copies, place))
 
 
 def _repeats_are_ordinary(parts: list[Part], claims: list[_Claim]) -> bool:
     """Whether inputs come again by chance, as one file shows or as their labels in several do."""
     contradicts = [len({claim.label for claim in group}) > 1 for group in _shared_inputs(claims)]
-    return is_mixed(np.array(contradicts)) or any(
-        is_ordinary(chance_repeats(part.core), part.core.bank.last_id) for part in parts
-    )
+    return is_mixed(np.array(contradicts)) or any(is_ordinary(part.engine) for part in parts)
 
 
 def _copies(parts: list[Part], units: Units, claims: list[_Claim], ordinary: bool) -> set[_Claim]:
@@ -110,7 +108,7 @@ def _copies(parts: list[Part], units: Units, claims: list[_Claim], ordinary: boo
 
 def _correct(parts: dict[str, Part], claims: list[_Claim], ordinary: bool, report: Merged) -> None:
     """The latest label of an input replaces the others if it would, were it taught after them."""
-    names, cores = list(parts), [part.core for part in parts.values()]
+    names, engines = list(parts), [part.engine for part in parts.values()]
     winners, losers = [], []
     for group in _shared_inputs(claims):
         best = max(group, key=_rank)
@@ -118,7 +116,7 @@ def _correct(parts: dict[str, Part], claims: list[_Claim], ordinary: bool, repor
         if not rivals or any(claim.place == best.place for claim in rivals):
             continue
         novel = all(claim.place == best.place for claim in group if claim.label == best.label)
-        deliberate = best.pinned or bool(cores[best.place].bank["corrected"][best.row])
+        deliberate = best.pinned or bool(engines[best.place].bank["corrected"][best.row])
         if is_correction(np.array(novel), deliberate, ordinary):
             winners.append(best)
             losers += rivals
@@ -127,9 +125,9 @@ def _correct(parts: dict[str, Part], claims: list[_Claim], ordinary: bool, repor
                 sides = str(best.label), names[best.place], str(claim.label), names[claim.place]
                 about = claim.text or claim.source or "an input"
                 report.conflicts.append(Conflict(about, *sides, reason))
-    for place, core in enumerate(cores):
-        core.bank.set(_rows(winners, place), corrected=True)
-        set_aside(core.context(), _rows(losers, place), REPLACED)
+    for place, engine in enumerate(engines):
+        engine.bank.set(_rows(winners, place), corrected=True)
+        set_aside(engine.context(), _rows(losers, place), REPLACED)
 
 
 def _rows(claims: Iterable[_Claim], place: int) -> Array:
@@ -138,15 +136,15 @@ def _rows(claims: Iterable[_Claim], place: int) -> Array:
 
 def _inputs(parts: list[Part], units: Units) -> list[Array]:
     """For each episode, a number that equal vectors share, or -1 if that cannot be told."""
-    numbers, known = [], np.zeros((0, np.prod(parts[0].core.shape)), np.float32)
+    numbers, known = [], np.zeros((0, np.prod(parts[0].engine.shape)), np.float32)
     for part in parts:
-        bank = part.core.bank
+        bank = part.engine.bank
         rows = np.flatnonzero((bank["bits"] == MAX_BITS) & (bank["merged"] == 0))
         rows = rows[:0] if len(parts) == 1 or _is_textual(part) or part.convert else rows
         vectors, own = part.in_units(units, bank.vectors(rows)), np.full(len(bank), -1)
         known = np.concatenate([known, vectors])
         if len(rows):
-            index = new_index(len(known), known.__getitem__, part.core.model.device)
+            index = new_index(len(known), known.__getitem__, part.intake.device)
             index.add(np.arange(len(known)), known)
             near = index.search(vectors, min(_COPIES, len(known)))[0]
             gaps = np.stack([np.square(known[each] - vectors).sum(axis=1) for each in near.T], 1)
@@ -164,7 +162,11 @@ def _is_textual(part: Part) -> bool:
 
 
 def _claims(place: int, part: Part, inputs: Array) -> Iterator[_Claim]:
-    bank, labels, textual = part.core.bank, [None, *part.core.vocabulary.labels], _is_textual(part)
+    bank, labels, textual = (
+        part.engine.bank,
+        [None, *part.engine.vocabulary.labels],
+        _is_textual(part),
+    )
     for row, number in enumerate(inputs.tolist()):
         source, time = part.provenance.get(int(bank["id"][row]), (None, None))
         text = bank.text(row)
@@ -211,7 +213,7 @@ def _rivals(groups: list[list[_Claim]]) -> Iterator[tuple[_Claim, _Claim]]:
 def _alike(parts: list[Part], units: Units, *claims: _Claim) -> bool:
     """Two files of one name may hold different numbers."""
     ours, theirs = (
-        parts[own.place].in_units(units, parts[own.place].core.bank.vectors(np.array([own.row])))
+        parts[own.place].in_units(units, parts[own.place].engine.bank.vectors(np.array([own.row])))
         for own in claims
     )
     return bool(np.square(ours - theirs).sum() <= _SAME * np.square(ours).sum())

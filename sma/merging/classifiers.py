@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from sma._utils.errors import plural, require
+from sma.consolidation.upkeep import held_inputs, rescale
 from sma.encoders.kinds import PAIR
 from sma.encoders.layout import Layout
 from sma.encoders.units import Units
-from sma.memory.backend import Backend
-from sma.memory.classifier import ClassifierCore
-from sma.memory.kinds import Kind, sizes
-from sma.memory.rescaling import held_inputs, rescale
+from sma.memory.backend import Backend, Kind
+from sma.memory.classifier import Classifier
+from sma.memory.inspection import sizes
 from sma.merging import union
 from sma.merging.claims import Convert, Part, settle
 from sma.merging.releases import adopted
@@ -29,25 +29,21 @@ def merge_kinds(
     out: Backend, files: dict[str, tuple[list[Kind], Origins]], semantic_only: bool, report: Merged
 ) -> Origins:
     """Fill an empty memory, kind by kind, and return where its episodes came from."""
-    _unify_labels([kind.core for kinds, _ in files.values() for kind in kinds])
+    _unify_labels([kind.engine for kinds, _ in files.values() for kind in kinds])
     provenance, offered = Origins(), 0
     for name, parts in _by_kind(files).items():
         parts = _with_joined_layout(parts)
-        first, later = next(iter(parts.values())), name if out.core else None
-        model = first.core.model
-        core = out.new_core(model.shape, first.intake, model.trains_encoder, bool(later))
-        origins, count = _merge(core, parts, semantic_only, report)
-        if later:
-            out.later[later], out.intakes = core, out.intakes.with_other(later, first.intake)
-        else:
-            out.core, out.intakes = core, replace(out.intakes, first=first.intake)
-        base = next(kind.base for kind in out.kinds if kind.core is core)
-        provenance |= {base + episode: origin for episode, origin in origins.items()}
+        first, later = next(iter(parts.values())), name if out.kinds else None
+        model = first.engine.model
+        kind = out.new_kind(later, first.intake, model.shape, model.trains_encoder)
+        origins, count = _merge(kind.engine, parts, semantic_only, report)
+        out.put(kind)
+        provenance |= {kind.base + episode: origin for episode, origin in origins.items()}
         offered += count
     out.share()
-    held, labels = sizes(out.kinds), len(out.kinds[0].core.vocabulary)
+    held, labels = sizes(out.kinds), len(out.kinds[0].engine.vocabulary)
     lost = offered - held["episodes"]
-    concepts = sum(len(kind.core.graph.concept_rows) for kind in out.kinds)
+    concepts = sum(len(kind.engine.graph.concept_rows) for kind in out.kinds)
     report.notes.append(
         f"It holds {plural(held['episodes'], 'episode')} and {plural(concepts, 'concept')} "
         f"of {plural(labels, 'label')}"
@@ -74,83 +70,82 @@ def _by_kind(files: dict[str, tuple[list[Kind], Origins]]) -> dict[str | None, d
     require(apart or max(map(len, each)) == 1, "These memories hold unlike kinds of input.")
     found: dict[str | None, dict[str, Part]] = {}
     for file, (kinds, origins) in files.items():
-        for name, intake, core, base in kinds:
+        for name, intake, engine, base in kinds:
             own = {i - base: origin for i, origin in origins.items() if 0 < i - base < ID_SPAN}
-            found.setdefault(name if apart else None, {})[file] = Part(core, intake, own)
+            found.setdefault(name if apart else None, {})[file] = Part(engine, intake, own)
     return found
 
 
 def _merge(
-    core: ClassifierCore, parts: dict[str, Part], semantic_only: bool, report: Merged
+    engine: Classifier, parts: dict[str, Part], semantic_only: bool, report: Merged
 ) -> tuple[Origins, int]:
-    """Fill an empty `core`. Returns where its episodes came from, and how many it was offered."""
+    """Fill an empty `engine`. Returns where its episodes came from, and how many it was offered."""
     (first_name, first), *_ = parts.items()
     parts = {
         name: adopted(part._replace(convert=_converter(first_name, first, name, part)), first)
         for name, part in parts.items()
     }
     for part in parts.values():
-        if len(part.core.bank.pending):
-            part.core.consolidate()
+        if len(part.engine.bank.pending):
+            part.engine.consolidate()
     settle(parts, _common_units(parts), report)
     for name, part in parts.items():
-        if semantic_only and (lone := union.strip(part.core)):
+        if semantic_only and (lone := union.strip(part.engine)):
             report.notes.append(f"{name}: left out {plural(lone, 'concept')} of only one example.")
 
-    parts = _in_common_units(core, parts)
-    core.weights.restore(first.core.weights.state())
-    core.model.residuals.restore(first.core.model.residuals.state(rows=slice(0)))
-    core.states = first.core.states
+    engine.model.restore(first.engine.model.state(rows=slice(0)))
+    parts = _in_common_units(engine, parts)
+    engine.states = first.engine.states
     provenance: Origins = {}
     for part in parts.values():
-        shift = union.absorb(core, part.core, part.convert)
+        shift = union.absorb(engine, part.engine, part.convert)
         provenance |= {episode + shift: own for episode, own in part.provenance.items()}
-        core.consolidations += part.core.consolidations
-        core.evictions += part.core.evictions
-    offered = len(core.bank)
-    core.bank.note_batch(1)  # The order of the files says nothing about what has changed.
-    union.fit(core)
+        engine.consolidations += part.engine.consolidations
+        engine.evictions += part.engine.evictions
+    offered = len(engine.bank)
+    engine.bank.note_batch(1)  # The order of the files says nothing about what has changed.
+    union.fit(engine)
     if len(parts) > 1:
-        union.reconcile(core)
-    core.changed()
+        union.reconcile(engine)
+    engine.fit_budget()
     return provenance, offered
 
 
 def _common_units(parts: dict[str, Part]) -> Units:
     first, *others = parts.values()
-    units = first.core.model.units
+    units = first.engine.model.units
     for part in others if len(units) else ():
-        held = held_inputs(part.core.context())
+        held = held_inputs(part.engine.context())
         units = units.updated(part.convert(held) if part.convert else held)
     return units
 
 
-def _in_common_units(core: ClassifierCore, parts: dict[str, Part]) -> dict[str, Part]:
-    """Give `core` units that suit all parts. Each is rescaled to them, or converts into them."""
-    rescale(core.context(), units := _common_units(parts))
+def _in_common_units(engine: Classifier, parts: dict[str, Part]) -> dict[str, Part]:
+    """Give `engine` units that suit all parts. Each is rescaled to them, or converts into them."""
+    rescale(engine.context(), units := _common_units(parts))
     for part in parts.values():
-        if not part.convert and not units.maps_as(part.core.model.units):
-            rescale(part.core.context(), units)
+        if not part.convert and not units.maps_as(part.engine.model.units):
+            rescale(part.engine.context(), units)
     return {
         name: part._replace(convert=partial(part.in_units, units)) if part.convert else part
         for name, part in parts.items()
     }
 
 
-def _unify_labels(cores: list[ClassifierCore]) -> None:
+def _unify_labels(engines: list[Classifier]) -> None:
     """The label 7, given in Python, and the "7" of a file are one."""
     known: dict[str, Label] = {}
-    for core in cores:
-        own = core.vocabulary.labels
+    for engine in engines:
+        own = engine.vocabulary.labels
         if len(set(map(str, own))) == len(own):
-            core.vocabulary = Vocabulary(known.setdefault(str(label), label) for label in own)
+            engine.vocabulary = Vocabulary(known.setdefault(str(label), label) for label in own)
 
 
 def _converter(first_name: str, first: Part, name: str, part: Part) -> Convert | None:
     """Each memory scales numeric columns by its own first file."""
     if part is first:
         return None
-    trained = first.core.model.trains_encoder or part.core.model.trains_encoder
+    trained = first.engine.model.trains_encoder or part.engine.model.trains_encoder
     require(
         not trained, "Memories that train their own encoder have no space in common to merge in."
     )
@@ -162,7 +157,7 @@ def _converter(first_name: str, first: Part, name: str, part: Part) -> Convert |
         ("range of greys", *([(own.greys or {})[d] for d in depths] for own in (ours, theirs))),
         ("encoder", first.intake.fingerprint, part.intake.fingerprint),
         ("order of numeric columns", _numeric(ours), _numeric(theirs)),
-        ("shape", first.core.model.shape, part.core.model.shape),
+        ("shape", first.engine.model.shape, part.engine.model.shape),
     ):
         require(a == b, f"{first_name} has the {what} {a}, and {name} has {b}: they cannot merge.")
     require(

@@ -85,7 +85,7 @@ def _unerased(name: str, stores: dict[str, Store], owner: str, report: Merged) -
         later = {
             item for e in since if (e.action, e.reason) == ("stored", ADDED) for item in e.items
         }
-        view = core.view()
+        view = core.visible()
         earlier = view.by(user) & (view.kind <= ENDING)
         earlier &= np.array([view.name(entry) not in later for entry in range(len(earlier))], bool)
         turn = view.kind == 0
@@ -132,7 +132,7 @@ def _merge_owner(
         for other in others:
             shifts.append(nodes.last_id)
             revised = absorb(core, other.opened())
-            view = core.view()
+            view = core.visible()
             for pair in revised:
                 lost, kept = (
                     as_item(view, len(core.bank) + row) for row in nodes.rows(np.array(pair))

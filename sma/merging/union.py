@@ -1,12 +1,13 @@
-"""Joining cores that learned to classify apart."""
+"""Joining engines that learned to classify apart."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from sma.consolidation.abstract import fit_capacity, join_alike
-from sma.memory.classifier import ClassifierCore
-from sma.memory.erasure import erase, renew_units
+from sma.consolidation.upkeep import fit_capacity, join, remove_concepts
+from sma.memory.classifier import Classifier
+from sma.memory.editing import erase, renew_units
+from sma.semantic.concepts import Concepts
 from sma.semantic.graph import INFERRED, LABEL
 from sma.semantic.knowledge import tidy
 from sma.storage.codec import MAX_BITS
@@ -16,33 +17,30 @@ _LEAST_SPREAD = 1e-4  # Of the squared length. Less is the error of the codes.
 _AT_ONCE = 8  # Concepts in one consolidation, about as many as new episodes touch.
 
 
-def strip(core: ClassifierCore) -> int:
+def strip(engine: Classifier) -> int:
     """Drop all episodes, and the concepts of one input, which give it away. Returns their count."""
-    nodes = core.graph.nodes
-    core.graph.remove(nodes["id"][nodes["kind"] == INFERRED])
+    nodes = engine.graph.nodes
+    engine.graph.remove(nodes["id"][nodes["kind"] == INFERRED])
     varied = nodes["spread"] > _LEAST_SPREAD * np.square(nodes.vectors()).sum(axis=1)
     lone = nodes["id"][((nodes["count"] < 2) | ~varied) & (nodes["kind"] != LABEL)]
-    core.bank.remove(slice(None))
-    core.graph.remove(lone)
-    core.model.residuals.discard(lone)
-    renew_units(core, 0)
+    engine.bank.remove(slice(None))
+    remove_concepts(engine.context(), lone)
+    renew_units(engine, 0)
     nodes.set_texts(np.arange(len(nodes)), [""] * len(nodes))  # Descriptions, or a plug-in's.
-    core.states = {name: {} for name in core.states}
-    everyone = np.arange(1, len(core.vocabulary) + 1)
-    erase(core, np.zeros(0, int), np.setdiff1d(everyone, nodes["label"]))
+    engine.states = {name: {} for name in engine.states}
+    everyone = np.arange(1, len(engine.vocabulary) + 1)
+    erase(engine, np.zeros(0, int), np.setdiff1d(everyone, nodes["label"]))
     return len(lone)
 
 
-def absorb(
-    core: ClassifierCore, other: ClassifierCore, convert: Callable[[Array], Array] | None
-) -> int:
+def absorb(engine: Classifier, other: Classifier, convert: Callable[[Array], Array] | None) -> int:
     """Add all that `other` holds, and return by how much its episodes' ids have risen.
 
-    `convert` maps its vectors into this core's space, if that is another.
+    `convert` maps its vectors into this engine's space, if that is another.
     """
-    bank, graph, theirs = core.bank, core.graph, other.graph
-    core.vocabulary = core.vocabulary.extended(other.vocabulary.labels)
-    labels = np.append(0, core.vocabulary.numbers(other.vocabulary.labels) + 1)
+    bank, graph, theirs = engine.bank, engine.graph, other.graph
+    engine.vocabulary = engine.vocabulary.extended(other.vocabulary.labels)
+    labels = np.append(0, engine.vocabulary.numbers(other.vocabulary.labels) + 1)
     shift, first_id, nodes, rows = graph.nodes.last_id, bank.last_id, len(graph.nodes), len(bank)
     graph.extend(theirs, label=labels[theirs.nodes["label"]])
     ids = {own: other.bank[own] + shift * (other.bank[own] > 0) for own in ("concept", "inferred")}
@@ -54,32 +52,45 @@ def absorb(
         graph.nodes.write(np.arange(nodes, len(graph.nodes)), convert(theirs.nodes.vectors()), bits)
     else:
         residuals = other.model.residuals
-        core.model.residuals.extend(residuals, concept=residuals["concept"] + shift)
+        engine.model.residuals.extend(residuals, concept=residuals["concept"] + shift)
         graph.covariance = graph.covariance.joined(theirs.covariance)
     if convert or (bank.anchors is None) != (other.bank.anchors is None):
         vectors = other.bank.vectors()
         bank.write(np.arange(rows, len(bank)), convert(vectors) if convert else vectors, MAX_BITS)
-    join_alike(core.context(), shift)
+    _join_alike(engine, shift)
     tidy(graph)
     return first_id
 
 
-def reconcile(core: ClassifierCore) -> None:
+def _join_alike(engine: Classifier, last_id: int) -> None:
+    """Fold each concept after this id into its label's nearest one up to it, unless they differ."""
+    graph, nodes = engine.graph, engine.graph.nodes
+    rows = graph.concept_rows
+    ours, theirs = (
+        Concepts.of(graph, rows[(nodes["id"][rows] > last_id) == new]) for new in (0, 1)
+    )
+    homes = ours.homes(theirs.clusters, theirs.labels, engine.model.novelty)
+    for pair in zip(ours.ids[homes[homes >= 0]], theirs.ids[homes >= 0], strict=True):
+        join(engine.context(), *nodes.rows(np.array(pair)))
+
+
+def reconcile(engine: Classifier) -> None:
     """Have the rules link and train concepts that never met, before any episode is evicted."""
-    ids = core.graph.nodes["id"][core.graph.labelled_rows]
-    if not len(core.bank):  # Training on dreams alone does more harm than good.
-        if "link" in core.rules:
-            core.rules["link"](core.context(ids))
+    ids = engine.graph.nodes["id"][engine.graph.labelled_rows]
+    if not len(engine.bank):  # Training on dreams alone does more harm than good.
+        if "link" in engine.rules:
+            engine.rules["link"](engine.context(revisit=ids))
         return
-    budget, core.budget = core.budget, max(core.budget, 2 * core.nbytes + 2**24)
-    core.consolidate(ids)
-    order = np.random.default_rng(core.seed).permutation(ids)
+    budget, engine.budget = engine.budget, max(engine.budget, 2 * engine.nbytes + 2**24)
+    engine.consolidate(requested=False, revisit=ids)
+    order = np.random.default_rng(engine.seed).permutation(ids)
     for start in range(0, len(ids), _AT_ONCE):
-        core.consolidate(np.intersect1d(order[start : start + _AT_ONCE], core.graph.nodes["id"]))
-    core.budget = budget
+        some = np.intersect1d(order[start : start + _AT_ONCE], engine.graph.nodes["id"])
+        engine.consolidate(requested=False, revisit=some)
+    engine.budget = budget
 
 
-def fit(core: ClassifierCore) -> None:
-    core.require_room(len(core.vocabulary), core.vocabulary.nbytes)
-    fit_capacity(core.context())
-    core.fit_graph()
+def fit(engine: Classifier) -> None:
+    engine.require_room(len(engine.vocabulary), engine.vocabulary.nbytes)
+    fit_capacity(engine.context())
+    engine.fit_graph()

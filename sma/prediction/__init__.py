@@ -1,1 +1,1 @@
-"""Prediction: a readout with a GNN weighs the graph's evidence against the episodes'."""
+"""Prediction: a readout weighs the graph's evidence against the episodes'."""

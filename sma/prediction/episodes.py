@@ -1,128 +1,208 @@
-"""What one label's episodes say about a query."""
+"""What a group's episodes say about a query. What is decoded is kept while they stay the same."""
 
 import math
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+from scipy.linalg import blas, lapack
 
-FLOOR = 0.05  # Of a label's spread. It is added to a squared distance to keep its logarithm finite.
-NEAREST = (1, 3, 10, 30)
+from sma._utils.arrays import fixed_chance, group_order
+from sma.episodic.bank import EpisodicBank
+from sma.prediction.groups import FLOOR, Groups
+from sma.prediction.model import Model
+from sma.storage.codec import distortion
+from sma.storage.state import Array
 
+_NEAREST = np.array([1, 3, 10, 30])
 _CLOSEST = 1e-3  # The floor for an episode, which in few dimensions may be very near.
+_NARROW = 16  # In more dimensions, the number of episodes hardly moves the distance to the nearest.
+_PRIOR, _PRIOR_WIDTH = 0.8, 128  # In fewer dimensions, chance shapes a group more easily.
+_GIST_WEIGHT = 0.25  # A gist of n examples counts in a subspace for n to this power.
 _MOST_DIRECTIONS = 512  # The cost of a subspace is cubic in this.
-_CELLS = 2**21  # Queries times episodes at once.
+_MOST_NUMBERS, _FEWEST = 2**24, 64  # Coordinates that are read in all, and episodes of each group.
+SLIGHT = 0.1  # So many new examples for each old one hardly move a centre or a subspace.
+_CELLS = 2**20  # Queries times episodes at once.
 
 
-@dataclass(frozen=True, eq=False)
-class Points:
-    """Episodes less their label's centre [n, d], and how much each counts in a subspace [n].
+class Points(NamedTuple):
+    """Decoded episodes: `ids`, `vectors` [n, d], their codes' squared `errors`, and `weights`."""
 
-    `lengths` [n] are their squared lengths, without what the codes' errors have added.
+    ids: Array
+    vectors: Array
+    errors: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, bank: EpisodicBank, rows: Array, bits: Array) -> "Points":
+        weights = (1 + bank["merged"][rows]).astype(np.float32) ** _GIST_WEIGHT
+        weights *= 1 - distortion(bits) * bank.holds_embeddings
+        return cls(bank["id"][rows], *bank.unbiased(rows, bits), weights)
+
+    def at(self, chosen: Array) -> "Points":
+        return Points(*(column[chosen] for column in self))
+
+    def joined(self, others: "Points") -> "Points":
+        return Points(*map(np.concatenate, zip(self, others, strict=True)))
+
+
+class Subspace:
+    """A group's episodes, as weighted rows E less its centre, show in which directions it varies.
+
+    Its covariance is taken to be proportional to S = I + E'E / prior. Woodbury's identity gives
+    z' S^-1 z = |z|^2 - |WEz|^2, which needs only a system as large as the number of rows.
     """
 
-    vectors: Tensor
-    weights: Tensor
-    lengths: Tensor
+    def __init__(self, points: Points, centre: Array, prior: float) -> None:
+        rows, weights = points.vectors - centre, points.weights / np.float32(prior**0.5)
+        (self.size, width), self._rows, self._first = rows.shape, rows, 0
+        self._half_lengths = (np.vecdot(rows, rows) - points.errors) / 2
+        self.newcomers: tuple[Array, Array] | None = None
+        if self.size > min(2 * width, _MOST_DIRECTIONS):
+            # Fewer rows stand in: an even sample if the width is great, or else some of equal E'E.
+            rows, step = rows * weights[:, None], self.size // _MOST_DIRECTIONS + 1
+            rows = rows[::step] if width > _MOST_DIRECTIONS else _cholesky(rows.T @ rows, 1e-9).T
+            self._rows, self._first = np.vstack([self._rows, rows]), self.size
+            weights = np.ones(len(rows), np.float32)
+        lower = _cholesky((rows @ rows.T) * weights * weights[:, None], 1)
+        self.log_volume = 2 * float(np.log(lower.diagonal()).sum()) / width
+        self._solver = lapack.strtri(lower, lower=True)[0] * weights if self.size else lower
 
-    def lent(self, count: int, weight: float) -> "Points":
-        return Points(self.vectors[:count], weight * self.weights[:count], self.lengths[:count])
+    def beside(self, points: Points, centre: Array) -> "Subspace":
+        """With more episodes, which may be the nearest but leave the shape as it is."""
+        rows, other = points.vectors - centre, copy(self)
+        other.size += len(rows)
+        other.newcomers = rows, (np.vecdot(rows, rows) - points.errors) / 2
+        return other
 
+    def measure(self, queries: Array, nearest: Array, explained: Array) -> None:
+        """For `queries` z [m, d], fill `explained` [m] with |WEz|^2, and `nearest` [m, k].
 
-class Episodes:
-    """A label's `own` points, and some that its neighbours have `lent` to its subspace.
-
-    Their weighted rows E show in which directions the label varies: its covariance is taken to be
-    proportional to S = I + E'E / prior. Woodbury's identity gives z' S^-1 z = |z|^2 - |WEz|^2,
-    which needs only a system as large as the number of rows.
-    """
-
-    def __init__(self, own: Points, lent: list[Points], prior: float) -> None:
-        self._lengths = own.lengths
-        self._rows = torch.cat([own.vectors, *(each.vectors for each in lent)])
-        weights = torch.cat([own.weights, *(each.weights for each in lent)])
-        (size, width), weights, self._first = self._rows.shape, weights / prior**0.5, 0
-        if size > min(2 * width, _MOST_DIRECTIONS):
-            rows = _fewer(self._rows * weights[:, None])
-            self._rows, self._first = torch.cat([own.vectors, rows]), len(self)
-            weights = weights.new_ones(len(rows))
-        rows = self._rows[self._first :]
-        gram = (rows @ rows.T).mul_(weights).mul_(weights[:, None])
-        # The relative term keeps the factorisation sound beside an episode that is vastly far out.
-        gram.diagonal().mul_(1 + 1e-5).add_(1)
-        self._factor, self._weights = torch.linalg.cholesky_ex(gram).L, weights[:, None]
-        self.log_volume = 2 * float(self._factor.diagonal().log().sum()) / width
-
-    def __len__(self) -> int:
-        return len(self._lengths)
-
-    def measure(self, queries: Tensor, nearest: Tensor, explained: Tensor) -> None:
-        """For `queries` z [m, d], fill `nearest` [m, 30] and `explained` [m], which is |WEz|^2.
-
-        `nearest` has |z - e|^2 - |z|^2 for the nearest episodes e. The farthest stands in for any
-        that are missing.
+        That is (|z - e|^2 - |z|^2) / 2 for the nearest episodes e. The farthest fills any gap.
         """
-        most = max(_CELLS // max(len(self._rows), 1), 1)
-        for part in zip(
-            queries.split(most), nearest.split(most), explained.split(most), strict=True
-        ):
-            self._measure(*part)
-
-    def _measure(self, queries: Tensor, nearest: Tensor, explained: Tensor) -> None:
-        products = (queries @ self._rows.T).T
-        if size := len(self):
-            found = smallest(torch.add(self._lengths, products[:size].T, alpha=-2), NEAREST[-1])
-            nearest[:, :size], nearest[:, size:] = found, found[:, -1:]
-        products = products[self._first :].mul_(self._weights)
-        solved = torch.linalg.solve_triangular(self._factor, products, upper=False)
-        torch.sum(solved.square_(), 0, out=explained)
-
-
-def smallest(values: Tensor, count: int) -> Tensor:
-    """Of each row, in order. On a CPU, NumPy's vectorised sort is several times faster."""
-    if values.is_cuda:
-        return values.topk(min(count, values.shape[1]), 1, largest=False).values
-    values = values.contiguous()
-    if values.shape[1] > 8 * count:
-        values.numpy().partition(count)
-        values = values[:, :count].contiguous()
-    values.numpy().sort()
-    return values[:, :count]
+        products, count = queries @ self._rows.T, nearest.shape[1]
+        gaps = self._half_lengths - products[:, : len(self._half_lengths)]
+        if self.newcomers is not None:
+            rows, half_lengths = self.newcomers
+            gaps = np.hstack([gaps, half_lengths - queries @ rows.T])
+        if count == 1:
+            gaps = gaps.min(axis=1, keepdims=True)
+        elif self.size > 8 * count:
+            gaps = np.partition(gaps, count)[:, :count]
+        gaps.sort()
+        nearest[:, : self.size], nearest[:, self.size :] = gaps[:, :count], gaps[:, -1:]
+        solved = blas.strmm(1, self._solver, products[:, self._first :].T, lower=1, overwrite_b=1)
+        np.vecdot(solved.T, solved.T, out=explained)
 
 
-def _fewer(rows: Tensor) -> Tensor:
-    """Rows with the same E'E if the width allows, or else an even sample."""
-    if rows.shape[1] > _MOST_DIRECTIONS:
-        return rows[:: len(rows) // _MOST_DIRECTIONS + 1]
-    scatter = (rows.T @ rows).double()
-    scatter.diagonal().mul_(1 + 1e-5).add_(1e-9)
-    factor: Tensor = torch.linalg.cholesky_ex(scatter, upper=True).L
-    return factor.float()
+def _cholesky(gram: Array, ridge: float) -> Array:
+    """The relative term keeps it sound beside an episode that is vastly far out."""
+    gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-4) + ridge
+    return np.asarray(lapack.spotrf(gram.T, lower=True, overwrite_a=True)[0])
 
 
-def episode_evidence(
-    queries: Tensor, groups: list[Episodes], sizes: list[int], spread: float
-) -> Tensor:
-    """[m, 7] for `queries` [m, d], each less its label's centre: `sizes[i]` for `groups[i]`.
+@dataclass
+class Episodes:
+    """Those of the `groups`, with the `loose` ones in their `loose_groups`.
 
-    The first four columns are the mean log squared distance to the nearest 1, 3, 10 and 30
-    episodes, and the fifth is the log of their number. Then come log(det(S)^(1/d) z' S^-1 z), which
-    is the negative log-likelihood of a heavy-tailed law of that shape, and log det(S) / d.
-    Distances are in units of `spread`.
+    If any are held out, `kept` says by id which are not.
     """
-    nearest, explained = (
-        queries.new_zeros(len(queries), NEAREST[-1]),
-        queries.new_zeros(len(queries)),
-    )
-    parts = (whole.split(sizes) for whole in (queries, nearest, explained))
-    for group, own in zip(groups, zip(*parts, strict=True), strict=True):
-        group.measure(*own)
-    lengths = torch.linalg.vector_norm(queries, dim=1).square()
-    sums = nearest.add_(lengths[:, None]).relu_().div_(spread).add_(_CLOSEST).log_().cumsum(1)
-    kept, volumes = (
-        queries.new_tensor([[math.log(len(own) + NEAREST[-1]), own.log_volume] for own in groups])
-        .repeat_interleave(torch.tensor(sizes, device=queries.device), 0)
-        .T
-    )
-    unexplained = (FLOOR + volumes.exp() * (lengths - explained).relu() / spread).log()
-    return torch.stack([*(sums[:, k - 1] / k for k in NEAREST), kept, unexplained, volumes], 1)
+
+    bank: EpisodicBank
+    model: Model
+    groups: Groups
+    loose: Points
+    loose_groups: Array
+    kept: Array | None
+    _subspaces: dict[int, Subspace] = field(default_factory=dict)
+
+    def evidence(self, embeddings: Array, askers: Array, groups: Array) -> Array:
+        """[n, 7] for n pairs of a query's number and a group, in order of their `groups`.
+
+        The columns are the mean log squared distance to the nearest 1, 3, 10 and 30 episodes; the
+        log of their number; log(det(S)^(1/d) z' S^-1 z), which is the negative log-likelihood of a
+        heavy-tailed law of that shape; and log det(S) / d.
+        """
+        queries, spread = self.groups.centred(embeddings), np.float32(self.groups.metric.spread)
+        # In wide embeddings, the nearest episode tells all that the next few would.
+        counts = _NEAREST if self.model.pools_concepts else np.ones_like(_NEAREST)
+        nearest = np.zeros((len(groups), counts[-1]), np.float32)
+        lengths, explained, sizes, volumes = np.zeros((4, len(groups)), np.float32)
+        bounds = [0, *(np.flatnonzero(groups[1:] != groups[:-1]) + 1).tolist(), len(groups)]
+        for first, last in pairwise(bounds):
+            subspace = self._subspace(group := int(groups[first]))
+            sizes[first:last], volumes[first:last] = subspace.size, subspace.log_volume
+            for start in range(first, last, step := _CELLS // (subspace.size + 512) + 1):
+                span = slice(start, min(start + step, last))
+                asked = queries.take(askers[span], axis=0)
+                asked -= self.groups.offsets[group]
+                np.vecdot(asked, asked, out=lengths[span])
+                if subspace.size:
+                    subspace.measure(asked, nearest[span], explained[span])
+
+        logs = np.log(np.maximum(2 * nearest + lengths[:, None], 0) / spread + _CLOSEST)
+        means = logs @ ((np.arange(counts[-1])[:, None] < counts) / counts).astype(np.float32)
+        kept = np.log(sizes + 30) * min(_NARROW / queries.shape[1], 1)
+        left = np.log(np.exp(volumes) * np.maximum(lengths - explained, 0) / spread + FLOOR)
+        return np.column_stack([means, kept, left - self.groups.doubts[groups], volumes])
+
+    def _subspace(self, group: int) -> Subspace:
+        if group in self._subspaces:
+            return self._subspaces[group]
+        bank, model, key = self.bank, self.model, self.groups.keys[group]
+        rows, keys, bits, marks = self._shelf
+        span = slice(*keys.searchsorted([key, key + 1]))
+        edition = marks[span].tobytes()
+        settled = model.cached(("points", key), edition, Points.of, bank, rows[span], bits[span])
+        loose, centre = self.loose.at(self.loose_groups == group), self.groups.centres[group]
+        # Rounded, so that a subspace need not be made again at every consolidation.
+        spread = 2 ** (round(2 * math.log2(self.groups.metric.spread)) / 2)
+        prior = spread * _PRIOR * max(_PRIOR_WIDTH / model.width, 1)
+
+        def make(points: Points, more: Points) -> Subspace:
+            points = points.joined(more) if len(more.ids) else points
+            points = points if self.kept is None else points.at(self.kept[points.ids])
+            return Subspace(points, centre, prior)
+
+        depends_on: tuple[object, ...] = edition, prior, centre.tobytes()
+        if self.kept is not None:
+            made = make(settled, loose)
+        elif len(loose.ids) > SLIGHT * len(settled.ids):
+            depends_on += (loose.errors.tobytes(),)
+            made = model.cached(("subspace", key), depends_on, make, settled, loose)
+        else:
+            made = model.cached(("subspace", key), depends_on, Subspace, settled, centre, prior)
+            made = made.beside(loose, centre) if len(loose.ids) else made
+        return self._subspaces.setdefault(group, made)
+
+    @cached_property
+    def _shelf(self) -> tuple[Array, ...]:
+        bank, pending = self.bank, self.bank.pending
+        settled = len(bank) - (0 if bank["concept"][pending].any() else len(pending))
+        most = 2 ** round(math.log2(max(_MOST_NUMBERS / self.groups.centres.size, _FEWEST)))
+        depends_on = bank.edition(settled), bank.anchors and bank.anchors.written_at, most
+        self.model.limit_cache(4 * len(self.groups))
+        key = "label" if self.model.pools_concepts else "concept"
+        return self.model.cached("shelf", depends_on, _shelved, bank, key, most)
+
+
+def _shelved(bank: EpisodicBank, key: str, most: int) -> tuple[Array, ...]:
+    """The rows with a concept, about `most` for each `key`, and in its order; their keys and bits.
+
+    Last come marks, which change whenever a row would decode otherwise.
+    """
+    rows = np.flatnonzero((bank["concept"] > 0) & (bank["label"] > 0))
+    thinning = 2 ** np.log2(np.bincount(bank[key][rows], None, 1).clip(1) / most).round()
+    rows = rows[fixed_chance(bank["id"][rows], -2) * thinning[bank[key][rows]] < 1]
+    rows = rows[group_order(bank[key][rows])]
+    bits = bank["bits"][rows]
+    if len(rows) and bank.holds_embeddings:
+        # Finer codes would win more often, so all are read as the coarsest twentieth are.
+        bits = np.minimum(bits, np.bincount(bits).cumsum().searchsorted(len(rows) / 20))
+    marks = [bank["id"][rows], bank["_coded_at"][rows], bits]
+    if bank.anchors:
+        marks.append(bank.anchors["_written"][bank.anchors.rows(bank["concept"][rows])])
+    return rows, bank[key][rows], bits, np.column_stack(marks)

@@ -1,95 +1,171 @@
-"""A linear mix of evidence, which learns by Newton's method and remembers how sure it is."""
+"""The columns of evidence, and a linear mix of them that learns from held-out questions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+import numpy as np
+
+from sma._utils.arrays import group_sums
+from sma.storage.state import Array
 
 _STEPS = 10
 _SETTLED = 0.01  # Nats that a step must be expected to gain.
+_CHANCE = 1.5  # Standard errors by which new weights may seem worse than the old.
+_CHECKED = 4  # One question in this many checks the new weights, and does not train them.
 
 
-class Belief(NamedTuple):
-    """What a weight is taken to be before any training. A `capped` one may not rise above 0."""
+class Column(NamedTuple):
+    """Of a `kind` of evidence. Before any training, its weight is `mean`, give or take `deviation`.
 
-    mean: float
-    deviation: float
-    capped: bool = False
-
-    def times(self, scale: float) -> "Belief":
-        return Belief(self.mean * scale, self.deviation * scale, self.capped)
-
-
-class Mix(nn.Module):
-    """Scores w . e for evidence e [..., k]: a logistic regression over the contenders.
-
-    The belief about w is Gaussian (Laplace's approximation), with the mean `weights` and with
-    `root` as the triangle of its precision's Cholesky factor. So a few questions move the weights
-    only a little, and new questions never wipe out what earlier ones taught.
+    Those of a log squared `distance` are in units of the sharpness. A `capped` weight may not rise
+    above 0, since nearer is never worse. With no `deviation`, the column's own scale decides.
     """
 
-    weights: Tensor
-    root: Tensor
+    kind: str
+    mean: float = 0
+    deviation: float = np.inf
+    capped: bool = False
+    distance: bool = False
 
-    def __init__(self, beliefs: Sequence[Belief]) -> None:
-        super().__init__()
-        self._prior = torch.tensor(beliefs, dtype=torch.float64).T
-        self.register_buffer("weights", self._prior[0].float())
-        self.register_buffer("root", torch.zeros(len(beliefs) * (len(beliefs) + 1) // 2))
 
-    @property
-    def trained(self) -> bool:
-        return bool(self.root.any())
+# The distances to a centre are nearly alike. Their differences are evidence too, so their weights
+# may take either sign.
+GRAPH = {
+    "nearest concept": Column("centre", 0, 0.5, capped=True, distance=True),
+    "centre": Column("centre", 0, 0.75, distance=True),
+    "centre, partly whitened": Column("centre", 0, 0.75, distance=True),
+    "centre, whitened": Column("lda", 0, 0.75, distance=True),
+    "LDA's likelihood": Column("lda", 0, 0.5, capped=True),
+    "residual": Column("residual", -0.7, 0.3, capped=True),
+    "cosine": Column("centre", 0, 0.05, distance=True),
+}
+EPISODES = {
+    "nearest 1": Column("nearest", 0, 3, capped=True),
+    "nearest 3": Column("nearest", -1, 3, capped=True),
+    "nearest 10": Column("nearest", 0, 3, capped=True),
+    "nearest 30": Column("nearest", 0, 3, capped=True),
+    "episodes kept": Column("nearest", 0, 1),
+    "unexplained": Column("subspace", -0.5, 0.2, capped=True, distance=True),
+    "volume": Column("subspace", 0, 0.15, distance=True),
+}
+MIX = GRAPH | EPISODES
+# In wide embeddings the best weights are much the same everywhere, and questions are few.
+WIDE_MIX = MIX | {
+    "centre, partly whitened": Column("centre", 0.4, 0.5, distance=True),
+    "residual": Column("residual", -0.55, 0.15, capped=True),
+    "cosine": Column("centre", -0.25, 0.1, distance=True),
+    **{f"nearest {k}": Column("nearest", -0.25, 0.4, capped=True) for k in (1, 3, 10, 30)},
+    "unexplained": Column("subspace", -0.58, 0.05, capped=True, distance=True),
+}
+GATE = GRAPH | {
+    "centre, partly whitened": Column("centre", -0.25, 0.75, distance=True),
+    "cosine": Column("centre", 0, 0.25, distance=True),
+    "no residual": Column("residual", 2, 1),
+}
 
-    def forward(self, evidence: Tensor) -> Tensor:
-        return evidence @ self.weights
 
-    def learn(self, evidence: Tensor, offsets: Tensor, answers: Tensor, kept: float) -> None:
-        """From q questions: `evidence` [q, c, k], `offsets` [q, c] to the scores, `answers` [q].
+class Questions(NamedTuple):
+    """n choices, each for the question `askers` [n], with `evidence` [n, k].
 
-        What earlier questions taught keeps the part `kept` of its weight.
-        """
-        evidence, offsets, weights = evidence.double(), offsets.double(), self.weights.double()
-        means, deviations, capped = self._prior.to(evidence.device)
-        first = deviations.pow(-2).diag()
-        lower = torch.ones_like(first, dtype=torch.bool).tril()
-        root = torch.zeros_like(first).masked_scatter(lower, self.root.double())
-        earlier = root @ root.T
-        curvature = prior = first.lerp(earlier, kept * self.trained)
-        start = torch.linalg.solve(
-            prior, (first @ means).lerp(earlier @ weights, kept * self.trained)
+    Each is of a label in `labels` [n], and one for each question is `right` [n]. `offsets` [n] are
+    added to their scores.
+    """
+
+    evidence: Array
+    offsets: Array
+    askers: Array
+    right: Array
+    labels: Array
+
+    def at(self, chosen: Array) -> "Questions":
+        return Questions(*(column[chosen] for column in self))
+
+    def log_shares(self, weights: Array) -> Array:
+        return log_shares(self.evidence @ weights + self.offsets, self.askers)
+
+    def losses(self, weights: Array) -> Array:
+        return np.asarray(-self.log_shares(weights)[self.right])
+
+
+def log_shares(scores: Array, askers: Array) -> Array:
+    """The log-softmax of `scores` [n] over those that have the same asker."""
+    best = np.full(askers.max(initial=0) + 1, -np.inf, scores.dtype)
+    np.maximum.at(best, askers, scores)
+    scores = scores - best[askers]
+    return np.asarray(scores - np.log(np.bincount(askers, np.exp(scores))[askers]))
+
+
+class Mix:
+    """Scores w . e for evidence e: a logistic regression over a query's contenders.
+
+    `mix["centre"]` reads or sets a weight by its column's name, and `columns` lists those. Each
+    weight has a Gaussian prior, so a few questions move it only a little. With some `retention`,
+    the prior's mean follows the weights by that part, so that small quizzes add up.
+    """
+
+    def __init__(self, columns: Mapping[str, Column], sharpness: float, retention: float) -> None:
+        self._retention = retention
+        self.columns, self.kinds = list(columns), [column.kind for column in columns.values()]
+        _, means, deviations, self._capped, distances = map(
+            np.array, zip(*columns.values(), strict=True)
         )
+        self.scales = np.where(distances, sharpness, 1)  # The logits that a unit is roughly worth.
+        self._means, self._deviations = means * self.scales, deviations * self.scales
+        self.weights: Array = self._means.astype(np.float32)
 
-        def loss(weights: Tensor) -> Tensor:
-            errors = F.cross_entropy(evidence @ weights + offsets, answers, reduction="sum")
-            return errors.add((weights - start) @ prior @ (weights - start) / 2)
+    def __getitem__(self, column: str) -> float:
+        return float(self.weights[self.columns.index(column)])
 
-        def moved(step: Tensor) -> Tensor:
-            return torch.where(capped > 0, (weights + step).clamp_max(0), weights + step)
+    def __setitem__(self, column: str, weight: float) -> None:
+        self.weights[self.columns.index(column)] = weight
+
+    def learn(self, asked: Sequence[Questions]) -> None:
+        """Fit the weights anew, unless that does worse on held-out questions of all the labels."""
+        most = max(own.askers.max() for own in asked) + 1
+        apart = (own._replace(askers=own.askers + n * most) for n, own in enumerate(asked))
+        questions = Questions(*map(np.concatenate, zip(*apart, strict=True)))
+        answers = questions.at(questions.right)
+        checks = answers.askers[answers.labels.argsort(kind="stable")][_CHECKED - 1 :: _CHECKED]
+        checked = np.isin(questions.askers, checks)
+        tried = self._fitted(questions.at(~checked), self._means)
+        harm = questions.at(checked).losses(tried) - questions.at(checked).losses(self.weights)
+        if harm.sum() <= _CHANCE * np.linalg.norm(harm):
+            self.weights = self._fitted(questions, tried).astype(np.float32)
+
+    def _fitted(self, questions: Questions, weights: Array) -> Array:
+        """The likeliest weights, by Newton's method from these."""
+        evidence, _, askers, right, _ = questions
+        own_scale = (evidence.var(axis=0, dtype=float) + 1e-12) / 9
+        prior = np.where(np.isinf(self._deviations), own_scale, self._deviations**-2.0)
+
+        means = self._means + self._retention * (self.weights - self._means)
+
+        def loss(weights: Array) -> float:
+            return float(questions.losses(weights).sum() + prior @ (weights - means) ** 2 / 2)
+
+        def moved(step: Array) -> Array:
+            return np.where(self._capped, np.minimum(weights + step, 0), weights + step)
 
         for _ in range(_STEPS):
-            chances = (evidence @ weights + offsets).softmax(1)[:, :, None]
-            centred = evidence - (chances * evidence).sum(1, True)
-            curvature = prior + (chances * centred).flatten(0, 1).T @ centred.flatten(0, 1)
-            slope = centred[range(len(answers)), answers].sum(0) - prior @ (weights - start)
-            step, before = _newton(curvature, slope, (capped > 0) & (weights >= 0)), loss(weights)
+            chances = np.exp(questions.log_shares(weights))[:, None]
+            centred = evidence - group_sums(chances * evidence, askers)[askers]
+            curvature = np.diag(prior) + (chances * centred).T @ centred
+            slope = centred[right].sum(axis=0) - prior * (weights - means)
+            step, before = _newton(curvature, slope, self._capped & (weights >= 0)), loss(weights)
             while step @ slope > _SETTLED and loss(moved(step)) > before:
                 step /= 2
             if not step @ slope > _SETTLED:
                 break
             weights = moved(step)
-        self.weights.copy_(weights)
-        self.root.copy_(torch.linalg.cholesky(curvature)[lower])
+        return weights
 
 
-def _newton(curvature: Tensor, slope: Tensor, at_cap: Tensor) -> Tensor:
+def _newton(curvature: Array, slope: Array, at_cap: Array) -> Array:
     """Newton's step, in which a weight at its cap is held if it would rise."""
     free = ~(at_cap & (slope > 0))
     while True:
-        step = torch.zeros_like(slope)
-        step[free] = torch.linalg.solve(curvature[free][:, free], slope[free])
+        step = np.zeros_like(slope)
+        step[free] = np.linalg.solve(curvature[free][:, free], slope[free])
         if not (rising := at_cap & (step > 0)).any():
             return step
         free &= ~rising

@@ -1,100 +1,135 @@
-"""Everything that is fitted to the stream: the units, the network, the GNN, the readout."""
+"""Everything that is fitted to the stream: the units, the network, the residuals, the readout."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-import torch
-import torch.nn.functional as F
-from torch import nn
+import numpy as np
 
 from sma._utils.errors import require
 from sma.encoders.units import Units
-from sma.prediction.residuals import Residuals
+from sma.prediction.mix import GATE, MIX, WIDE_MIX, Column, Mix
 from sma.prediction.settings import ReadoutSettings
-from sma.storage.state import Array
-from sma.storage.weights import reshaped, shapes_of
+from sma.storage.codec import RotatedCodec
+from sma.storage.state import Array, State, nest, part
+from sma.storage.table import ALL_ROWS
+from sma.storage.vectors import VectorTable
+from sma.storage.weights import Weights
 
 T = TypeVar("T")
 
+_WIDEST_POOLED = 128  # In fewer dimensions, clustering cuts up even a plain Gaussian.
+_RETENTION = 0.9  # In those, the best weights vary from one table to the next.
 
-class Model:
-    """The `parts` are the `network`, the `gnn` and the `readout`, for embeddings of this `width`.
 
-    `novelty` is the rule `abstract`'s, `edge_kinds` are the edges that the GNN is given, and
-    `kinds` the evidence that is in use.
+class Residuals(VectorTable):
+    """Each label's logistic regression on top of the centres, kept under its first `concept`."""
+
+    def of(self, concept_ids: Array) -> Array:
+        """The weights [n, d + 1], with the bias last. They are zero for the untrained."""
+        weights = np.zeros((len(concept_ids), self.codec.width + 1), dtype=np.float32)
+        _, places, rows = np.intersect1d(concept_ids, self["concept"], True, return_indices=True)
+        weights[places, :-1], weights[places, -1] = self.vectors(rows), self["bias"][rows]
+        return weights
+
+    def put(self, concept_ids: Array, weights: Array, bits: int = 8) -> None:
+        shape = len(concept_ids), self.codec.width + 1
+        require(weights.shape == shape, f"Residuals need weights {shape}, not {weights.shape}.")
+        self.discard(concept_ids)
+        self.add(weights[:, :-1], bits, concept=concept_ids, bias=weights[:, -1])
+
+    def discard(self, concept_ids: Array) -> None:
+        self.remove(np.isin(self["concept"], concept_ids))
+
+
+class Model(Weights):
+    """With the bank and the graph, all that a prediction depends on.
+
+    Attributes:
+        units: The centre and the scale of each column.
+        network: The trainable encoder, as a torch module. It only flattens if there is none.
+        residuals: The table of each label's logistic regression.
+        gate: The weights by which the built-in `readout` shortlists labels.
+        mix: Those by which it settles a close call.
+        evidence: Your own kinds of evidence, by name.
+        gnn: Your GNN, or None.
     """
 
+    gnn = property(lambda self: self.parts.get("gnn"), lambda self, new: self.swap("gnn", new))
+    readout = property(lambda self: self.parts["readout"])
+    evidence = property(lambda self: part(self.parts, "evidence"))
+    trains_encoder = property(lambda self: "network" in self.parts)
+
     def __init__(
-        self,
-        parts: dict[str, Any],
-        shape: tuple[int, ...],
-        width: int,
-        settings: ReadoutSettings,
-        device: torch.device,
-        novelty: float,
-        edge_kinds: Sequence[int],
+        self, shape: tuple[int, ...], width: int, settings: ReadoutSettings, own_evidence: list[str]
     ) -> None:
-        self.parts, self.shape, self.width = parts, shape, width
-        self.settings, self.device = settings, device
-        self.novelty, self.edge_kinds, self.kinds = novelty, edge_kinds, settings.kinds
-        self.trains_encoder = any(True for _ in self.network.parameters())
-        self.keeps_episodes = True
-        self.residuals = Residuals(width)
-        self.pools_concepts = width <= settings.widest_pooled
-        self.units = Units.blank(0)
-        self.sharpness = settings.sharpness_at(width)
-        self._cache: dict[Hashable, tuple[Sequence[object], Any]] = {}
+        super().__init__()
+        self.shape, self.width, self.settings = shape, width, settings
+        self.pools_concepts, self.units = width <= _WIDEST_POOLED, Units.blank(0)
+        # The logits for a factor of e in a squared distance, which tells less in few dimensions.
+        self.sharpness = min(max(width / 2, 4), 20)
+        self.residuals = Residuals(RotatedCodec(width), concept=int, bias=np.float16)
+        self.tables["residuals"] = self.residuals
+        columns = (MIX if self.pools_concepts else WIDE_MIX) | {k: Column(k) for k in own_evidence}
+        retention = _RETENTION if self.pools_concepts else 0
+        self.gate, self.mix = (Mix(each, self.sharpness, retention) for each in (GATE, columns))
+        self.kinds, self.edge_kinds = {*settings.evidence, *own_evidence}, list[int]()
+        self.novelty, self.keeps_episodes, self.device = 0.0, True, "cpu"
+        self._cache: dict[Hashable, tuple[object, Any]] = {}
 
     @property
-    def network(self) -> nn.Module:
-        network: nn.Module = self.parts["network"]
-        return network
+    def network(self) -> Any:
+        from torch import nn
+
+        return self.parts.get("network", nn.Flatten())
 
     @network.setter
-    def network(self, network: nn.Module) -> None:
-        self._replace("network", network)
+    def network(self, network: Any) -> None:
+        self.swap("network", network)
 
-    @property
-    def gnn(self) -> nn.Module:
-        gnn: nn.Module = self.parts["gnn"]
-        return gnn
-
-    @gnn.setter
-    def gnn(self, gnn: nn.Module) -> None:
-        self._replace("gnn", gnn)
-
-    @property
-    def readout(self) -> Callable[..., Any]:
-        readout: Callable[..., Any] = self.parts["readout"]
-        return readout
-
-    def _replace(self, name: str, module: nn.Module) -> None:
-        old = self.parts[name]
-        require(type(module) is type(old) and shapes_of(module) == shapes_of(old), reshaped(name))
-        self.parts[name] = module
-
-    @torch.no_grad()
     def embed(self, inputs: Array) -> Array:
         """Inputs [n, ...], flattened or not, to embeddings [n, width]."""
         if not self.trains_encoder or not len(inputs):
             return self.units(inputs.reshape(len(inputs), self.width))
-        batches = torch.as_tensor(inputs).float().view(-1, *self.shape).split(256)
-        outputs = [F.normalize(self.network(batch.to(self.device))) for batch in batches]
-        return torch.cat(outputs).cpu().numpy()
+        import torch
+
+        with torch.no_grad():
+            batches = torch.as_tensor(inputs).float().view(-1, *self.shape).split(256)
+            outputs = torch.cat([self.network(batch.to(self.device)) for batch in batches])
+        return np.asarray(torch.nn.functional.normalize(outputs).cpu())
+
+    def cached(self, key: Hashable, depends_on: object, make: Callable[..., T], *given: Any) -> T:
+        """What `make(*given)` gives. It is called again only when `depends_on` has changed."""
+        if key not in self._cache or self._cache[key][0] != depends_on:
+            self._cache[key] = depends_on, make(*given)
+        return self._cache[key][1]  # type: ignore[no-any-return]
+
+    def limit_cache(self, most: int) -> None:
+        """Or what was kept for concepts that have gone would pile up."""
+        if len(self._cache) > most + 16:
+            self.clear_cache()
 
     def clear_cache(self) -> None:
         self._cache.clear()
 
-    def cached(
-        self, key: Hashable, depends_on: Sequence[object], make: Callable[[], T], keep: bool = True
-    ) -> T:
-        """What `make` gives. It is called again only when one of `depends_on` has changed.
+    @property
+    def nbytes(self) -> int:
+        return self.reserved + self.residuals.nbytes
 
-        Without `keep`, what is newly made does not take the place of what was.
-        """
-        before, made = self._cache.get(key, ((), None))
-        if before != depends_on:
-            made = make()
-            if keep:
-                self._cache[key] = depends_on, made
-        return made  # type: ignore[no-any-return]
+    @property
+    def reserved(self) -> int:
+        mixes = self.gate.weights.nbytes + self.mix.weights.nbytes
+        return int(super().reserved + self.units.nbytes + mixes)
+
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        state = super().state() | nest(
+            units=self.units.state(), residuals=self.residuals.state(rows)
+        )
+        return state | {"gate": self.gate.weights.copy(), "mix": self.mix.weights.copy()}
+
+    def restore(self, state: State) -> None:
+        """A gate or a mix that the state lacks stays untrained."""
+        super().restore(state)
+        self.units = Units.restored(part(state, "units"))
+        self.residuals.restore(part(state, "residuals"))
+        self.gate.weights[:] = state.get("gate", self.gate.weights)
+        self.mix.weights[:] = state.get("mix", self.mix.weights)

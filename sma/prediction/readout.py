@@ -1,135 +1,148 @@
-"""The built-in readout: the graph shortlists labels, and a GNN weighs all evidence for those."""
+"""The built-in readout: the graph shortlists labels, and all the evidence settles a close call."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+import numpy as np
 
+from sma._utils.arrays import as_floats, group_order, softmax
+from sma._utils.errors import require
 from sma._utils.plugins import Registry
-from sma.prediction.columns import GRAPH_COLUMNS, KINDS, NAMES, beliefs, scales
-from sma.prediction.evidence import Labels
-from sma.prediction.gnn import Data
-from sma.prediction.mix import Mix
-from sma.prediction.rivals import rival_edges
+from sma.prediction.mix import EPISODES, log_shares
 from sma.prediction.settings import EPISODE_KINDS
 from sma.prediction.view import View
 from sma.storage.state import Array
 
-_CELLS = 2**18  # Queries times labels at once: few enough to stay in the CPU's cache.
-_PAIRS = 2**23  # Contenders times the width at once.
-# How far a query is from a label also counts by itself, whatever the rivals.
-_ABSOLUTE = [NAMES.index("nearest concept"), NAMES.index("nearest 3")]
+_LEAST_ODDS = 0.015, 0.002  # Against the best, with which a group contends: if wide, if narrow.
+_CELLS = 2**17  # Queries times concepts at once: few enough to stay in the processor's cache.
 
 
-class Shortlist(NamedTuple):
-    """The graph's best labels [m, k] for each query, the best first, with their nearest concepts.
+@dataclass(frozen=True)
+class Contenders:
+    """The n pairs of a query and a label that are in a close call.
 
-    `evidence` is [m, k, 6]. `chances` are the graph's probabilities, and `contending` marks the
-    labels that are in a close call.
+    Attributes:
+        embeddings: All the queries [m, d].
+        askers: The number [n] of each pair's query.
+        labels: Its label [n], as the bank stores it.
+        concepts: The position [n] in `view.concepts` of that label's concept nearest the query.
     """
 
-    labels: Tensor
-    homes: Tensor
-    evidence: Tensor
-    chances: Tensor
-    contending: Tensor
+    embeddings: Array
+    askers: Array
+    labels: Array
+    concepts: Array
+    groups: Array  # Ascending.
+    graph_evidence: Array
 
 
-class Learned(nn.Module):
+class Learned:
     """Two learned steps give the probabilities. The rule `replay` trains both.
 
-    The `gate` mixes the graph's evidence for every label. If several labels are left with a fair
-    chance, they share out what they have by the `mix` of all evidence, as corrected by the GNN.
+    The model's `gate` mixes the graph's evidence for every group. If several are left with a fair
+    chance, they share out what they have by the model's `mix` of all the evidence.
     """
 
-    def __init__(self, sharpness: float) -> None:
-        super().__init__()
-        self.gate, self.mix = map(Mix, beliefs(sharpness))
+    def __call__(self, view: View, embeddings: Array) -> Array:
+        """Probabilities [m, concepts]. A group's goes to its nearest concept."""
+        groups = view.groups
+        if not groups.practice.any():
+            return view.centres.chances(embeddings).T
+        chances, contenders = shortlist(view, embeddings)
+        if len(contenders.askers):
+            askers, places = contenders.askers, (contenders.concepts, contenders.askers)
+            scores = settled(view, contenders, weighed(view, contenders))
+            shares = np.exp(log_shares(scores + priors(view)[contenders.groups], askers))
+            chances[places] = shares * np.bincount(askers, chances[places])[askers]
+        if groups.practice.min() < 1:
+            chances = view.centres.blended(embeddings, chances)
+        return chances.T
 
-    def forward(self, view: View, embeddings: Array) -> Tensor:
-        """Probabilities [m, concepts]. A label's goes to its nearest concept."""
-        queries = view.labels.centred(embeddings)
-        if not view.labels.practice.any():
-            return view.centres.chances(queries)
-        chances = self._chances(view, queries)
-        return (
-            chances if view.labels.practice.min() == 1 else view.centres.blended(queries, chances)
+
+def priors(view: View) -> Array:
+    """[g]: the log of how common each group is, and of how far it is judged by the readout."""
+    groups = view.groups
+    common = np.bincount(groups.of_concept, view.frequencies)
+    return np.asarray(np.log(common * np.maximum(groups.practice, 1e-20)), np.float32)
+
+
+def shortlist(view: View, embeddings: Array) -> tuple[Array, Contenders]:
+    """The gate's probabilities [concepts, m], and the close calls that it leaves."""
+    groups, most, found = view.groups, view.model.settings.shortlist, []
+    chances = np.zeros((len(view.concepts), len(embeddings)), np.float32)
+    readiness, prior = np.log(np.maximum(groups.practice, 1e-20))[:, None], priors(view)[:, None]
+    step = max(_CELLS // len(view.concepts), 16)
+    for start in range(0, len(embeddings), step):
+        queries = groups.centred(embeddings[start : start + step])
+        logits, homes = groups.gate(queries, view.model.gate.weights)
+        shares, own = softmax(logits + prior, axis=0), chances[:, start : start + step]
+        if view.model.pools_concepts:
+            own[homes, np.arange(len(queries))] = shares
+        else:
+            own[:] = shares
+
+        logits += readiness  # How common a label is may decide a close call, but not avoid one.
+        least = logits.max(axis=0) + math.log(_LEAST_ODDS[view.model.pools_concepts])
+        counts = np.count_nonzero(logits >= least, axis=0)
+        if len(crowded := np.flatnonzero(counts > most)):
+            least[crowded] = np.partition(logits.T[crowded], -most)[:, -most]
+        unsure = np.flatnonzero(np.minimum(counts, most) > 1)
+        close, askers = (logits >= least)[:, unsure].nonzero()
+        homes = homes[close, unsure[askers]]
+        evidence = groups.evidence(queries[unsure], askers, close, homes)
+        found.append((start + unsure[askers], homes, close, evidence))
+    askers, homes, close, evidence = map(np.concatenate, zip(*found, strict=True))
+    order = group_order(close)
+    pairs = askers[order], groups.labels[close[order]], homes[order], close[order], evidence[order]
+    return chances, Contenders(embeddings, *pairs)
+
+
+def weighed(view: View, contenders: Contenders) -> Array:
+    """All the evidence [n, k], in the mix's columns. A kind that is not in use is zero."""
+    model, size = view.model, len(contenders.askers)
+    if model.kinds.intersection(EPISODE_KINDS):
+        episodes = view.episodes.evidence(
+            contenders.embeddings, contenders.askers, contenders.groups
         )
-
-    def _chances(self, view: View, queries: Tensor) -> Tensor:
-        labels, frequencies = view.labels, log_frequencies(view.labels)
-        listed = self.shortlist(labels, queries, frequencies)
-        chances, contending = listed.chances, listed.contending
-        if contending.any():
-            evidence = self.evidence(labels, queries, listed)
-            scores = self.scores(view, labels, listed, evidence)
-            logits = (
-                spread_out(scores, contending) + (frequencies + labels.readiness)[listed.labels]
-            )
-            shares = logits.softmax(1) * (chances * contending).sum(1, True)
-            chances = torch.where(contending, shares, chances)
-        # What the graph gave to labels off the list goes to all alike, so that none is impossible.
-        rest = (1 - chances.sum(1, True)).relu() / len(view.concepts)
-        return rest.repeat(1, len(view.concepts)).scatter_add_(1, listed.homes, chances)
-
-    def shortlist(self, labels: Labels, queries: Tensor, frequencies: Tensor) -> Shortlist:
-        settings, parts = labels.model.settings, []
-        for chunk in queries.split(max(_CELLS // len(labels), 1)):
-            evidence, homes = labels.graph_evidence(chunk)
-            logits = torch.tensordot(self.gate.weights, evidence, 1).add_(labels.readiness)
-            scores, best = logits.topk(min(settings.shortlist, len(labels)))
-            close = (scores - scores[:, :1]).exp() > settings.least_odds
-            chances = (logits + frequencies).softmax(1).gather(1, best)
-            own = evidence.gather(2, best.expand(GRAPH_COLUMNS, -1, -1)).permute(1, 2, 0)
-            contending = close & close[:, 1:2].any(1, True)
-            parts.append((best, homes.gather(1, best), own, chances, contending))
-        return Shortlist(*map(torch.cat, zip(*parts, strict=True)))
-
-    def evidence(self, labels: Labels, queries: Tensor, listed: Shortlist) -> Tensor:
-        """[contenders, 14]. A kind of evidence that is not in use is zero."""
-        kinds, contending = labels.model.kinds, listed.contending
-        evidence = F.pad(listed.evidence[contending], (0, len(KINDS) - GRAPH_COLUMNS))
-        pairs = evidence, contending.nonzero()[:, 0], listed.labels[contending]
-        if "description" in kinds and labels.knowledge.described.any():
-            evidence[:, -1] = labels.description_evidence(queries, *pairs[1:])
-        if kinds.intersection(EPISODE_KINDS):
-            chunks = (whole.split(max(_PAIRS // queries.shape[1], 1)) for whole in pairs)
-            for own, askers, names in zip(*chunks, strict=True):
-                own[:, GRAPH_COLUMNS:-1] = labels.episode_evidence(queries, askers, names)
-        return evidence * evidence.new_tensor([kind in kinds for kind in KINDS])
-
-    def scores(self, view: View, labels: Labels, listed: Shortlist, evidence: Tensor) -> Tensor:
-        """The contenders' logits."""
-        linear: Tensor = self.mix(evidence)
-        if labels.model.settings.gnn:
-            return linear.add(labels.model.gnn(self.rivals(view, labels, listed, evidence)))
-        return linear
-
-    def rivals(self, view: View, labels: Labels, listed: Shortlist, evidence: Tensor) -> Data:
-        """What the GNN is given: a node's evidence is set against what the mix expects."""
-        contending = listed.contending[listed.contending[:, 0]]
-        askers, names = contending.nonzero()[:, 0], listed.labels[listed.contending]
-        scaled = evidence * evidence.new_tensor(scales(labels.model.sharpness))
-        logs = spread_out(self.mix(evidence), contending).log_softmax(1)[contending][:, None]
-        expected = scaled.new_zeros(len(contending), len(KINDS))
-        expected.index_add_(0, askers, logs.exp() * scaled)
-        relative = torch.cat([scaled - expected[askers], logs], 1)
-        squashed = relative.sign() * (relative.abs() / 2).log1p()
-        x = torch.cat([squashed, evidence[:, _ABSOLUTE].clamp(-4, 4)], 1)
-        return Data(x=x, batch=askers, **rival_edges(view.graph, labels, contending, names))
+    else:
+        episodes = np.zeros((size, len(EPISODES)), np.float32)
+    columns = [contenders.graph_evidence, episodes]
+    for name, measure in model.evidence.items():
+        values = as_floats(measure(view, contenders))
+        valid = values.shape == (size,) and np.isfinite(values).all()
+        require(valid, f"The evidence {name} must give a finite number for each contender.")
+        columns.append(values[:, None])
+    in_use = np.array([kind in model.kinds for kind in model.mix.kinds], np.float32)
+    return np.concatenate(columns, axis=1, dtype=np.float32) * in_use
 
 
-def spread_out(values: Tensor, contending: Tensor, missing: float = -torch.inf) -> Tensor:
-    """The contenders' `values` [n, ...] in their places [m, k, ...] on the shortlists."""
-    table = values.new_full((*contending.shape, *values.shape[1:]), missing)
-    table[contending] = values
-    return table
+def settled(view: View, contenders: Contenders, evidence: Array) -> Array:
+    """The contenders' logits [n]."""
+    scores = evidence @ view.model.mix.weights
+    if view.model.gnn is None or not view.model.settings.gnn:
+        return np.asarray(scores)
+    from sma.prediction.gnn import corrections
+
+    return np.asarray(scores + corrections(view, contenders.askers, contenders.groups, evidence))
 
 
-def log_frequencies(labels: Labels) -> Tensor:
-    """[labels]: how common each is."""
-    return labels.log_frequencies(labels.names, labels.counts)
+def reasons(view: View, query: Array) -> tuple[dict[str, Array], Array]:
+    """The logits [g] of each kind of evidence for one query [1, d], and the groups heard."""
+    model, groups = view.model, view.groups
+    contenders, heard = shortlist(view, query)[1], np.arange(len(groups))
+    mix, evidence = model.gate, groups.gate_evidence(groups.centred(query))[:, :, 0].T
+    logits = {
+        kind: np.zeros(len(groups)) for kind in model.mix.kinds + ["gnn"] * (model.gnn is not None)
+    }
+    if len(contenders.groups):
+        mix, evidence, heard = model.mix, weighed(view, contenders), contenders.groups
+        if model.gnn is not None:
+            logits["gnn"][heard] = settled(view, contenders, evidence) - evidence @ mix.weights
+    for kind, column in zip(mix.kinds, (evidence * mix.weights).T, strict=True):
+        logits[kind][heard] += column
+    return logits | {"frequency": np.log(np.bincount(groups.of_concept, view.frequencies))}, heard
 
 
 READOUTS = Registry("readout", {"learned": Learned}, ("width", "sharpness"))
+EVIDENCE = Registry("evidence", {}, ("width",))
+GNNS = Registry("gnn", {}, ("in_channels", "out_channels"), factories=True)

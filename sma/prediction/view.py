@@ -1,28 +1,31 @@
-"""What a readout is given."""
+"""The memory as a query meets it."""
 
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from weakref import proxy
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from sma._utils.arrays import group_order
+from sma._utils.arrays import as_floats, group_sums, is_tensor
 from sma._utils.errors import require
 from sma.episodic.bank import EpisodicBank
-from sma.prediction.corrections import corrected
-from sma.prediction.evidence import Labels
+from sma.episodic.copies import corrected
+from sma.prediction.episodes import SLIGHT, Episodes, Points
+from sma.prediction.groups import Groups
 from sma.prediction.model import Model
-from sma.prediction.prior import Prior
-from sma.prediction.provisional import with_described, with_pending
-from sma.prediction.scarce import Centres
-from sma.semantic.concepts import Concepts
-from sma.semantic.graph import PARENT, SemanticGraph
+from sma.prediction.scarce import Centres, Prior, label_weights
+from sma.semantic.concepts import Clusters, Concepts
+from sma.semantic.covariance import Metric
+from sma.semantic.graph import SemanticGraph
 from sma.semantic.knowledge import Knowledge
 from sma.storage.state import Array
 
+_AWAKENED = 100  # Times its variance so far, at which a column has begun to vary.
 
+
+@dataclass(eq=False)
 class View:
-    """The memory as a query meets it. It changes nothing, and is stale once the memory changes.
+    """What a readout is given. It changes nothing, and is stale once the memory changes.
 
     Episodes that belong to no concept yet count too, so a label can be predicted from its first
     example. So does a label that is only described, as a concept of no examples.
@@ -33,78 +36,148 @@ class View:
         graph: The semantic graph.
         model: The trained parts.
         concepts: Their `labels` and `counts` [c], and their centres as `vectors` [c, d].
-        owners: The position of each episode's concept, or -1 if it has no label or is set aside.
     """
 
-    @torch.no_grad()
-    def __init__(self, bank: EpisodicBank, graph: SemanticGraph, model: Model) -> None:
-        self.bank, self.graph, self.model = bank, graph, model
-        self._known = Concepts.of(graph)
-        depends_on = graph.nodes, graph.nodes.version, graph.links(PARENT).tobytes()
-        self.knowledge = model.cached("knowledge", depends_on, lambda: Knowledge.of(graph))
-        concepts, self.owners = with_pending(self._known, bank, graph, model.novelty)
-        self.concepts = with_described(concepts, self.knowledge, graph.nodes.last_id)
+    bank: EpisodicBank
+    graph: SemanticGraph
+    model: Model
+    concepts: Concepts
+    knowledge: Knowledge
+    _settled: Concepts  # Those that the covariance is of.
+    _loose: Points
+    _loose_owners: Array
+    _held: Array = field(default_factory=lambda: np.zeros(0, int))
+
+    @classmethod
+    def of(cls, bank: EpisodicBank, graph: SemanticGraph, model: Model) -> "View":
+        version, rows = graph.nodes.version, bank.loose
+        known = model.cached("known", (version, graph.covariance), Concepts.of, graph)
+        knowledge = model.cached("knowledge", (version, graph.edges.version), Knowledge.of, graph)
+        loose = Points.of(bank, rows, bank["bits"][rows])
+        concepts, owners = _preview(known, loose.vectors, bank["label"][rows], graph, model)
+        if len(lone := knowledge.without_examples(concepts.labels)):
+            described = Clusters(knowledge.vectors[lone], 0 * lone, 0.0 * lone)
+            first_id = concepts.ids.max(initial=graph.nodes.last_id) + 1
+            concepts = concepts.extended(first_id, knowledge.labels[lone], described)
+        settled = known.covariance.freedom and known.covariance is concepts.covariance
+        return cls(
+            bank, graph, model, concepts, knowledge, known if settled else concepts, loose, owners
+        )
+
+    def without(self, rows: Array, embeddings: Array) -> "View":
+        """As if the episodes in these `rows` (ascending) had never been learned.
+
+        The counts stay, or a readout could learn that the answer is the concept that has shrunk.
+        """
+        concepts, owners = self.concepts, self.owners[rows]
+        counts = np.maximum(concepts.counts - np.bincount(owners, minlength=len(concepts)), 1)
+        sums = group_sums(embeddings - concepts.vectors[owners], owners, len(concepts))
+        vectors = concepts.vectors - sums / counts[:, None].astype(np.float32)
+        return replace(self, concepts=replace(concepts, vectors=vectors), _held=rows)
 
     @cached_property
-    def edges(self) -> Array:
-        """The *similar* edges [2, e], from position to position."""
-        known, everyone = len(self._known), np.arange(len(self.concepts))
-        provisional = self.concepts.nearest(everyone[known:]) + np.array([[0], [known]])
-        return np.concatenate([self._known.edges(self.graph, everyone[:known]), provisional], 1)
+    def owners(self) -> Array:
+        """The position of each episode's concept, or -1 for an episode that does not count."""
+        owners = self.positions(self.bank["concept"])
+        owners[self.bank.rows(self._loose.ids)] = self._loose_owners
+        owners[self._held] = -1
+        return owners
+
+    def positions(self, ids: Array) -> Array:
+        """Of the concepts with these ids, or -1 for an id that is of none with a label."""
+        positions = np.full(self.concepts.ids.max(initial=self.graph.nodes.last_id) + 1, -1)
+        positions[self.concepts.ids] = np.arange(len(self.concepts))
+        return np.asarray(positions[ids])
+
+    def episodes_of(self, position: int) -> Array:
+        """The rows of a concept's episodes, oldest first."""
+        return np.flatnonzero(self.owners == position)
 
     @cached_property
-    def labels(self) -> Labels:
-        """The evidence that the built-in readout weighs."""
-        settled = self._settled
-        covariance = settled.label_covariance if self.model.pools_concepts else settled.covariance
-        return Labels(self.bank, self.model, self.concepts, self.owners, covariance, self.knowledge)
+    def groups(self) -> Groups:
+        settled, model = self._settled, self.model
+        shared = settled.label_covariance if model.pools_concepts else settled.covariance
+        metric = model.cached("metric", shared, Metric, shared, settled.whitening)
+        depends_on = self.concepts, metric, model.residuals.version
+        return model.cached("groups", depends_on, Groups, self.concepts, metric, proxy(model))
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        loose_groups = self.groups.of_concept[self._loose_owners]
+        kept = None
+        if len(self._held):
+            kept = np.ones(self.bank.last_id + 1, dtype=bool)
+            kept[self.bank["id"][self._held]] = False
+        return Episodes(self.bank, self.model, self.groups, self._loose, loose_groups, kept)
 
     @cached_property
     def centres(self) -> Centres:
         """The evidence on which labels with few examples are judged."""
-        given = self._settled, self.knowledge, self.labels.covariance
-        prior = self.model.cached("prior", given, lambda: Prior(*given, self.model.settings))
-        return Centres(self.labels, self.graph, prior)
+        given, settings = (self._settled, self.knowledge), self.model.settings
+        prior = self.model.cached("prior", given, Prior, *given, settings.plenty)
+        return Centres(self.groups, self.graph, prior, self.model, self.frequencies)
 
-    @property
-    def _settled(self) -> Concepts:
-        known = self._known.covariance
-        return self._known if known.freedom and known is self.concepts.covariance else self.concepts
+    @cached_property
+    def frequencies(self) -> Array:
+        """How common each concept is taken to be."""
+        weights = label_weights(self.bank, self.concepts, self.model.settings)
+        return np.asarray(np.maximum(self.concepts.counts, 1) * weights[self.concepts.labels])
 
-    def episodes_of(self, position: int) -> Array:
-        """The rows of a concept's episodes, oldest first."""
-        order, starts = self._by_owner
-        return order[starts[position] : starts[position + 1]]
-
-    @torch.no_grad()
-    def concept_probabilities(self, embeddings: Array) -> Tensor:
+    def concept_probabilities(self, embeddings: Array) -> Array:
         """[m, c], by the memory's readout."""
         given = self.model.readout(self, embeddings)
-        chances = torch.as_tensor(given, dtype=torch.float32, device=self.model.device)
-        valid = chances.shape == (len(embeddings), len(self.concepts)) and (
-            not len(chances) or (chances.min() >= 0 and (chances.sum(1) - 1).abs().max() < 0.01)
-        )
+        chances = np.asarray(as_floats(given) if is_tensor(given) else given, dtype=np.float32)
+        valid = chances.shape == (len(embeddings), len(self.concepts))
         require(
-            valid,
+            valid and chances.min() >= 0 and np.abs(chances.sum(axis=1) - 1).max() < 0.01,
             f"The readout {self.model.settings.name} must give probabilities [queries, concepts], "
             "with each row summing to 1.",
         )
+        # The readout cannot heed a correction: it is trained to give a stray episode little weight.
         asked, rows = corrected(self.bank, embeddings)
         if len(asked):
-            chances = chances.clone()
+            chances = chances.copy()
             chances[asked] *= 0.01  # So that no label is impossible.
             chances[asked, self.owners[rows]] += 0.99
         return chances
 
     def label_probabilities(self, embeddings: Array, labels: int) -> Array:
         """[m, labels]; column j is the label stored as j + 1."""
-        probabilities = torch.zeros(len(embeddings), labels, device=self.model.device)
-        if len(self.concepts) and len(embeddings):
-            columns = self.concepts.tensor(self.concepts.labels - 1)
-            probabilities.index_add_(1, columns, self.concept_probabilities(embeddings))
-        return probabilities.cpu().numpy()
+        if not len(self.concepts) or not len(embeddings):
+            return np.zeros((len(embeddings), labels), np.float32)
+        chances = self.concept_probabilities(embeddings)
+        return group_sums(chances.T, self.concepts.labels - 1, labels).T
 
-    @cached_property
-    def _by_owner(self) -> tuple[Array, Array]:
-        order = group_order(self.owners + 1)
-        return order, np.searchsorted(self.owners[order], np.arange(len(self.concepts) + 1))
+
+def _preview(
+    known: Concepts, points: Array, labels: Array, graph: SemanticGraph, model: Model
+) -> tuple[Concepts, Array]:
+    """All concepts as the next consolidation would leave them, and each loose point's among them.
+
+    A label's `points` [n, d] join its nearest concept. If they lie apart from that, or there is
+    none, they form a provisional concept. Too few to matter leave their concept as it is.
+    """
+    if not len(points):
+        return known, labels
+    names, groups = np.unique(labels, return_inverse=True)
+    clusters = Clusters.of(points, groups)
+    homes = known.homes(clusters, names, model.novelty)
+    novel = homes < 0
+    moving = ~novel & (clusters.counts > SLIGHT * np.append(known.counts, 0)[homes])
+    homes[novel] = len(known) + np.arange(novel.sum())
+
+    def previewed() -> Concepts:
+        concepts = known.extended(graph.nodes.last_id + 1, names[novel], clusters.at(novel))
+        moved, grown = homes[moving], known.clusters.at(homes[moving]).joined(clusters.at(moving))
+        concepts.vectors[moved], concepts.counts[moved], concepts.spreads[moved] = grown
+        return concepts
+
+    changes = (names[novel | moving], homes[novel | moving], *clusters.at(novel | moving))
+    concepts = model.cached("preview", (known, [own.tobytes() for own in changes]), previewed)
+    # LDA would let a column that had never varied outweigh all others.
+    covariance, deviations = known.covariance, points - concepts.vectors[homes[groups]]
+    variances = np.einsum("ij,ij->j", deviations, deviations) / len(points)
+    if (variances > _AWAKENED * covariance.spread * covariance.diagonal).any():
+        covariance = covariance.updated(deviations, max(len(points) - int(novel.sum()), 1))
+        concepts = replace(concepts, covariance=covariance)
+    return concepts, homes[groups]

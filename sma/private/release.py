@@ -10,8 +10,7 @@ from sma.encoders.kinds import Intakes
 from sma.encoders.layout import Records
 from sma.encoders.units import Units
 from sma.memory.backend import Backend
-from sma.memory.classifier import ClassifierCore
-from sma.prediction.columns import NAMES
+from sma.memory.classifier import Classifier
 from sma.private import plan as shares
 from sma.private.accountant import Accountant
 from sma.private.estimates import Estimates, estimate
@@ -34,31 +33,32 @@ def fill(blank: Backend, rows: Rows, accountant: Accountant) -> list[str]:
         layout, measured = with_scaling(plan, layout, _features(rows.inputs), rows.ranges)
         blank.intakes = Intakes(replace(blank.intake, layout=layout))
     inputs = blank.intake(rows.inputs, rows.shape)[0]
-    core = blank.core = blank.new_core(inputs.shape[1:], pictures=False)
-    core.vocabulary = Vocabulary(rows.labels)
-    core.require_room(len(rows.labels), core.vocabulary.nbytes)
+    blank.put(blank.new_kind(None, blank.intake, inputs.shape[1:], pictures=False))
+    engine = blank.kinds[0].engine
+    engine.vocabulary = Vocabulary(rows.labels)
+    engine.require_room(len(rows.labels), engine.vocabulary.nbytes)
 
-    width = core.graph.width
+    width = engine.graph.width
     vectors = inputs.reshape(len(inputs), width).astype(np.float64)
     offsets, scales = np.zeros(width), np.ones(width)
-    if not layout and blank.intake.kind == "identity" and len(core.model.units):
+    if not layout and blank.intake.kind == "identity" and len(engine.model.units):
         if scaling := column_scaling(plan, vectors, rows.ranges):
             offsets, scales = np.array(scaling.centres), np.array(scaling.scales)
         measured = bool(scaling)
     unit_long = blank.intake.kind in ("text", "hashing") and not (layout and layout.width)
     centre, radius = centre_and_radius(plan, (vectors - offsets) / scales, 1 if unit_long else None)
-    if len(core.model.units):
-        core.model.units = Units(
+    if len(engine.model.units):
+        engine.model.units = Units(
             offsets + scales * centre,
             (scales * radius / width**0.5).astype(np.float32),
             np.outer(_NORMAL_MOMENTS, np.ones(width)).astype(np.float32),
             round(plan.rows),
         )
-        vectors, centre, radius = core.model.units(vectors), np.zeros(width), width**0.5
+        vectors, centre, radius = engine.model.units(vectors), np.zeros(width), width**0.5
 
-    rank = len(core.graph.covariance.factor)
+    rank = len(engine.graph.covariance.factor)
     found = estimate(plan, vectors - centre, radius, rows.numbers, len(rows.labels), rank)
-    _write(core, found, centre)
+    _write(engine, found, centre)
     return _notes(found, len(rows.labels), measured or width > shares.WIDEST_TABLE)
 
 
@@ -67,25 +67,22 @@ def _features(records: Any) -> Array:
     return records.numbers.astype(np.float64)
 
 
-def _write(core: ClassifierCore, estimates: Estimates, origin: Array) -> None:
+def _write(engine: Classifier, estimates: Estimates, origin: Array) -> None:
     found, labels = estimates.model, estimates.present + 1
-    graph, counts = core.graph, found.counts.astype(np.int64)
+    graph, counts = engine.graph, found.counts.astype(np.int64)
     centres = (origin + found.centres).astype(np.float32)
     spreads = found.spread + estimates.errors  # A merge reads from these how good each centre is.
     ids = graph.nodes.add(centres, graph.bits, label=labels, count=counts, spread=spreads)
-    core.fit_graph()
-    factor = graph.covariance.factor.new_tensor(found.directions * found.variances[:, None] ** 0.5)
+    engine.fit_graph()
+    factor = (found.directions * found.variances[:, None] ** 0.5).astype(np.float16)
     # The covariance is already as shrunk as it should be, so the memory must not doubt it.
     freedom = max(float(counts.sum()), 100.0 * graph.width)
-    graph.covariance = Covariance(factor.half().float(), found.spread, freedom)
-    Link()(core.context(ids))
+    graph.covariance = Covariance(factor.astype(np.float32), found.spread, freedom)
+    Link()(engine.context(revisit=ids))
     # No episode can train the readout, so it is set to be LDA. It starts afresh if any come.
-    readout: Any = core.model.readout
-    for mix in (readout.gate, readout.mix):
-        mix.weights.zero_()
-        mix.weights[NAMES.index("LDA's likelihood")] = -found.sharpness
-    core.weights.round()
-    core.changed()
+    for mix in (engine.model.gate, engine.model.mix):
+        mix.weights[:], mix["LDA's likelihood"] = 0, -found.sharpness
+    engine.fit_budget()
 
 
 def _notes(found: Estimates, labels: int, measured: bool) -> list[str]:

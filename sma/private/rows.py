@@ -15,7 +15,7 @@ from sma.encoders.intake import Intake
 from sma.encoders.kinds import KINDS
 from sma.encoders.layout import Layout, Records
 from sma.memory.backend import Backend
-from sma.memory.classifier import ClassifierCore
+from sma.memory.classifier import Classifier
 from sma.private.options import ReleaseOptions
 from sma.private.reading import Parsed, label_name, read_pair, read_path
 from sma.storage.labels import Label
@@ -48,16 +48,16 @@ def gather(
     say: Say,
 ) -> tuple[Intake, Rows]:
     """From the arguments of `export`. The intake has the encoder and the columns' names alone."""
-    core, intake = _one_kind(source, kind)
+    engine, intake = _one_kind(source, kind)
     require(
-        not (core and core.model.trains_encoder),
+        not (engine and engine.model.trains_encoder),
         "This memory trains its own encoder, whose weights come from its rows, so it has no "
         "private release: make one with sma.network=none, or with a frozen encoder.",
     )
-    public = _public_labels(labels, core.vocabulary.labels if core else [])
-    shape = core.shape if core else None
+    public = _public_labels(labels, engine.vocabulary.labels if engine else [])
+    shape = engine.shape if engine else None
     if rows is None:
-        parsed = _held(core, intake)
+        parsed = _held(engine, intake)
     elif isinstance(rows, str | Path):
         parsed = read_path(Path(rows).expanduser(), intake, kind, reading)
     else:
@@ -90,12 +90,12 @@ def _numbers_of(given: list[Any], public: list[Label]) -> Array:
     return np.array([places.get(label, -1) for label in known], dtype=int)
 
 
-def _one_kind(source: Backend, kind: str | None) -> tuple[ClassifierCore | None, Intake]:
-    held = {str(own.name): (own.core, own.intake) for own in source.kinds}
+def _one_kind(source: Backend, kind: str | None) -> tuple[Classifier | None, Intake]:
+    held = {str(own.name): (own.engine, own.intake) for own in source.kinds}
     if kind is None:
         choices = " or ".join(f"--kind {name}" for name in held)
         require(len(held) < 2, f"A release has one kind of input: give {choices} (or kind=).")
-        return source.core, source.intake
+        return next(iter(held.values()), (None, source.intake))
     look_up("kind", kind, held or KINDS)
     return held[kind] if held else (None, source.place(kind)[1])
 
@@ -109,23 +109,23 @@ def _public_labels(given: Sequence[Label] | None, known: list[Label]) -> list[La
     return [label for _, label in sorted({str(label): label for label in known}.items())]
 
 
-def _held(core: ClassifierCore | None, intake: Intake) -> Parsed:
+def _held(engine: Classifier | None, intake: Intake) -> Parsed:
     """Texts are kept as they were given. Vectors are not: their codes depend on the other rows."""
     layout = intake.file_layout
     needs = "so a private release needs the rows themselves: give their file as --rows (or rows=)."
-    if core is None or not (layout and layout.embeds_texts and not layout.width):
+    if engine is None or not (layout and layout.embeds_texts and not layout.width):
         raise SMAError(
             f"This memory keeps its rows only in codes that depend on each other, {needs}"
         )
-    bank = core.bank
+    bank = engine.bank
     rows = np.flatnonzero(bank["label"])
     # Forgetting, re-teaching and any rule may let one row decide which others go.
-    whole = len(bank) == bank.last_id and not core.evictions and not bank["aside"].any()
+    whole = len(bank) == bank.last_id and not engine.evictions and not bank["aside"].any()
     require(whole, f"This memory has forgotten, replaced or erased some rows, {needs}")
     # A merge can bring concepts without their episodes.
-    seen = core.graph.nodes["count"][core.graph.labelled_rows].sum()
+    seen = engine.graph.nodes["count"][engine.graph.labelled_rows].sum()
     require(0 < len(rows) >= seen, f"This memory does not hold all that it has learned, {needs}")
-    names = core.vocabulary.labels
+    names = engine.vocabulary.labels
     texts = np.array([bank.text(row) or "" for row in rows.tolist()], dtype=object)
     labels = [names[number - 1] for number in bank["label"][rows]]
     return Parsed(texts, labels, Layout(texts=layout.texts) if intake.layout else None)

@@ -1,16 +1,16 @@
-"""The covariance that all concepts share, kept as a low-rank sketch."""
+"""The covariance that all concepts share, and the ways of measuring a distance that it gives."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
-from sma.storage.state import State, to_array
+from sma.storage.state import Array, State
+
+PLAIN, PARTIAL, SHRUNK, EXACT = range(4)
+
+_SHRINKAGE = 0.1  # The variance that whitening adds in every direction, as a part of the whole.
+_SPARE = 16  # Directions beyond its own that an update of the factor looks in.
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,100 +18,129 @@ class Covariance:
     """Sigma = spread (F'F + rest I), of trace `spread`, for `factor` F [rank, d].
 
     The rows of F are the leading principal directions of the deviations of episodes from their
-    concepts; `rest` shares what they leave over all d directions. `freedom` counts the deviations.
-    F is rounded to 16 bits at each update, which over a thousand moves its variances by about 2%.
+    concepts, the least first. `rest` shares what they leave over all d directions. `freedom` counts
+    the deviations. F is rounded to 16 bits at each update.
     """
 
-    factor: Tensor
+    factor: Array
     spread: float = 0.0
     freedom: float = 0.0
 
-    def updated(self, deviations: Tensor, freedom: float) -> "Covariance":
+    @cached_property
+    def variances(self) -> Array:
+        return np.asarray(np.vecdot(self.factor, self.factor))
+
+    @cached_property
+    def rest(self) -> float:
+        rank, width = self.factor.shape
+        return max(1 - float(self.variances.sum()), 0) / width if rank < width else 0.0
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """Each coordinate's part [d] of the spread."""
+        return np.asarray(np.square(self.factor).sum(axis=0) + self.rest)
+
+    def emptied(self) -> "Covariance":
+        return Covariance(np.zeros_like(self.factor))
+
+    def leading(self, rank: int) -> "Covariance":
+        spare = len(self.factor) - rank
+        return replace(self, factor=self.factor[spare:]) if spare > 0 else self
+
+    def updated(self, deviations: Array, freedom: float) -> "Covariance":
         """With deviations [n, d] added that have this many degrees of freedom."""
-        return self._with(deviations, float(deviations.double().square().sum()), freedom)
+        scatter = np.vecdot(deviations, deviations).sum(dtype=float)
+        return self._with(deviations, float(scatter), freedom)
 
     def joined(self, other: "Covariance") -> "Covariance":
         scatter, rows = other.spread * other.freedom, other.factor
         if len(self.factor) == rows.shape[1] > len(rows):  # At full rank, there is no rest.
-            rows = torch.cat([rows, other.rest**0.5 * torch.eye(rows.shape[1]).to(rows)])
+            rows = np.vstack([rows, other.rest**0.5 * np.eye(rows.shape[1], dtype=np.float32)])
         return self._with(rows * scatter**0.5, scatter, other.freedom)
 
-    def _with(self, deviations: Tensor, their_scatter: float, freedom: float) -> "Covariance":
-        earlier = self.spread * self.freedom
+    def _with(self, deviations: Array, their_scatter: float, freedom: float) -> "Covariance":
+        earlier, (rank, width) = self.spread * self.freedom, self.factor.shape
         scatter = earlier + their_scatter
         if freedom <= 0 or scatter < 1e-25:
             return self
-        rows = torch.cat([self.factor * (earlier / scatter) ** 0.5, deviations / scatter**0.5])
-        rank = len(self.factor)
-        if len(rows) <= rows.shape[1]:
-            leading = _eigen(rows @ rows.T, rank)[1].T @ rows
+        rows = np.vstack([self.factor * (earlier / scatter) ** 0.5, deviations / scatter**0.5])
+        if self.freedom > freedom and rank + _SPARE < min(len(rows), width):
+            # The leading directions move little, so one step of subspace iteration follows them.
+            rows = np.linalg.qr(rows @ rows[: rank + _SPARE].T).Q.T @ rows
+        if len(rows) <= width:
+            leading = np.linalg.eigh(rows @ rows.T).eigenvectors[:, len(rows) - rank :].T @ rows
         else:
-            variances, directions = _eigen(rows.T @ rows, rank)
-            leading = directions.T * variances.clamp_min(0).sqrt()[:, None]
+            variances, directions = np.linalg.eigh(rows.T @ rows)
+            leading = (directions * np.sqrt(variances.clip(0))).T[width - rank :]
         total = self.freedom + freedom
-        return Covariance(leading.half().float(), scatter / total, total)
+        rounded = np.ascontiguousarray(leading, np.float16).astype(np.float32)
+        return Covariance(rounded, scatter / total, total)
 
-    def whitener(self, power: float, shrinkage: float) -> Callable[[Tensor], Tensor]:
-        """Maps rows x to Sigma^(-power / 2) x, scaled to give deviations a mean square of 1.
-
-        Power 1 is the Mahalanobis metric of LDA, and 0 the Euclidean one.
-        """
-        if not self.freedom:
-            return lambda vectors: vectors
-        (variances, rest), width = self._variances, self.factor.shape[1]
-        # Few deviations show the directions badly, so d imagined ones point every way.
-        floor = rest + (shrinkage + width / self.freedom) / width
-        gains = (1 + variances / floor) ** (-power / 2)
-        length = (gains**2 * (variances + rest)).sum() + rest * (width - len(gains))
-        scale = float(self.spread * length) ** -0.5
-        directions = F.normalize(self.factor)
-        shrink = directions.T.contiguous() * (scale * (gains - 1))
-        return lambda vectors: (vectors @ shrink @ directions).add_(vectors, alpha=scale)
-
-    def sample(self, count: int) -> Tensor:
-        """Deviations [count, d] drawn from N(0, Sigma)."""
+    def sample(self, count: int, random: np.random.Generator) -> Array:
+        """Deviations [count, d] with this covariance. Uniform noise is the quickest to draw."""
         rank, width = self.factor.shape
-        noise = torch.randn(count, rank + width).to(self.factor.device)
-        deviations: Tensor = (
-            noise[:, :rank] @ self.factor + self._variances[1] ** 0.5 * noise[:, rank:]
-        )
-        return deviations * float(self.spread**0.5)
-
-    @property
-    def rest(self) -> float:
-        return self._variances[1]
-
-    @property
-    def diagonal(self) -> Tensor:
-        """Each coordinate's part [d] of the spread."""
-        return self.factor.square().sum(0) + self.rest
-
-    @cached_property
-    def _variances(self) -> tuple[Tensor, float]:
-        variances = self.factor.square().sum(1)
-        rank, width = self.factor.shape
-        return variances, max(1 - float(variances.sum()), 0) / width * (rank < width)
+        noise = np.frombuffer(random.bytes(count * (rank + width)), np.int8).reshape(count, -1)
+        unit = np.float32(self.spread**0.5 / 74)  # A random byte has that deviation.
+        deviations: Array = noise[:, rank:] * (unit * np.float32(self.rest**0.5))
+        deviations += (noise[:, :rank] * unit) @ self.factor
+        return deviations
 
     @property
     def nbytes(self) -> int:
-        return 2 * self.factor.numel() + 16
+        return 2 * self.factor.size + 16
 
     def state(self) -> State:
         totals = np.array([self.spread, self.freedom], dtype=np.float64)
-        return {"factor": to_array(self.factor.half()), "totals": totals}
+        return {"factor": self.factor.astype(np.float16), "totals": totals}
 
     @classmethod
-    def restored(cls, state: State, device: torch.device) -> "Covariance":
-        factor = torch.tensor(state["factor"], dtype=torch.float32, device=device)
-        return cls(factor, *state["totals"].tolist())
+    def restored(cls, state: State) -> "Covariance":
+        return cls(state["factor"].astype(np.float32), *state["totals"].tolist())
 
 
-def _eigen(symmetric: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` largest eigenvalues, and their vectors as columns."""
-    values = vectors = symmetric.new_tensor(torch.nan)
-    with suppress(RuntimeError):
-        values, vectors = torch.linalg.eigh(symmetric)
-    # In 32 bits, it may not converge where most rows are zero, and does not always say so.
-    if not (values.isfinite().all() and vectors.isfinite().all()):
-        values, vectors = (part.float() for part in torch.linalg.eigh(symmetric.double()))
-    return values[len(values) - count :], vectors[:, len(values) - count :]
+class Metric:
+    """Four squared distances z' Sigma^-p z, each scaled so that the spread is 1 on average.
+
+    They are the Euclidean one (`PLAIN`), the one with p = `whitening` (`PARTIAL`), LDA's with
+    shrinkage (`SHRUNK`), and LDA's with only as much as the number of examples calls for (`EXACT`).
+    All differ only along Sigma's leading directions, so they share most of their cost.
+    """
+
+    def __init__(self, covariance: Covariance, whitening: float) -> None:
+        factor, variances = covariance.factor[::-1], covariance.variances[::-1]
+        rest, (rank, width) = covariance.rest, factor.shape
+        if rank == width:  # The factor is rounded, and LDA would magnify any overlap of its rows.
+            self.directions = np.linalg.qr(factor.T).Q
+        else:
+            self.directions = factor.T / np.sqrt(variances).clip(1e-20)
+        # Few deviations show the directions badly, so d imagined ones point every way.
+        doubt = width / max(covariance.freedom, 1)
+        floors = np.array([_SHRINKAGE + doubt] * 3 + [1e-5 + min(doubt, 10) ** 4])[:, None]
+        powers = np.array([0, whitening, 1, 1])[:, None]
+        gains = (1 + variances / (rest + floors / width)) ** -powers
+        lengths = gains @ (variances + rest) + rest * (width - rank)
+        scales = 1 / (covariance.spread * lengths) if covariance.freedom else np.ones(4)
+        # At full rank, subtracting nearly all of a Euclidean distance would leave only noise.
+        self._isotropic = rank < width
+        self._gains = (gains - self._isotropic).astype(np.float32)
+        self._scales = scales.astype(np.float32)
+        self._shrink = (self.directions * (np.sqrt(gains[PARTIAL]) - 1)).T.astype(np.float32)
+        self.spread = covariance.spread or 1.0
+
+    def whiten(self, vectors: Array) -> Array:
+        """Into the space [n, d] whose Euclidean distance is the `PARTIAL` one."""
+        whitened: Array = vectors @ self.directions @ self._shrink
+        whitened += vectors
+        whitened *= np.sqrt(self._scales[PARTIAL])
+        return whitened
+
+    def lengths(self, along: Array, plain: Array) -> Array:
+        """[n, 4] for vectors with coordinates `along` [n, rank], and `plain` squared lengths."""
+        lengths = np.square(along) @ self._gains.T + self._isotropic * plain[:, None]
+        return np.asarray(np.maximum(lengths, 0) * self._scales)
+
+    def products(self, vectors: Array, along: Array, weights: Array) -> Array:
+        """Rows [n, d] whose product with x is the sum of `weights` [n, 4] times v' Sigma^-p x."""
+        weights = weights * self._scales
+        rows = (weights @ self._gains * along) @ self.directions.T
+        return np.asarray(rows + self._isotropic * weights.sum(axis=1, keepdims=True) * vectors)

@@ -14,8 +14,8 @@ from sma.storage.state import Array
 class Knowledge:
     """The `labels` [n] that have a node of their own, ascending, and those nodes' `rows`.
 
-    `vectors` [n, d] are their descriptions, where they are `described`. `parents` are positions
-    among the labels, or -1 for none.
+    `vectors` [n + 1, d] are their descriptions, where they are `described` [n + 1]. `parents` are
+    positions among the labels. The last position, -1, stands for any label that has no node.
     """
 
     labels: Array
@@ -29,36 +29,33 @@ class Knowledge:
         nodes, links = graph.nodes, graph.links(PARENT)
         rows = np.flatnonzero(nodes["kind"] == LABEL)
         rows = rows[np.argsort(nodes["label"][rows])]
-        labels, parents = nodes["label"][rows], np.full(len(rows), -1)
+        labels, parents = nodes["label"][rows], np.full(len(rows) + 1, -1)
         parent, child = (
             labels.searchsorted(nodes["label"][nodes.rows(graph.edges[end][links])])
             for end in ("source", "target")
         )
         parents[child] = parent
-        return cls(labels, rows, nodes["bits"][rows] > 0, nodes.vectors(rows), parents)
+        vectors = np.vstack([nodes.vectors(rows), np.zeros(graph.width, np.float32)])
+        return cls(labels, rows, np.append(nodes["bits"][rows] > 0, False), vectors, parents)
 
     def positions(self, labels: Array) -> Array:
-        """Of any labels, with -1 for those that have no node."""
         places = self.labels.searchsorted(labels)
         return np.where(np.append(self.labels, 0)[places] == labels, places, -1)
 
-    @cached_property
-    def predictable(self) -> Array:
-        """The positions of the labels that need no example: a parent only groups others."""
-        return np.setdiff1d(np.flatnonzero(self.described), self.parents)
+    def without_examples(self, taught: Array) -> Array:
+        """The positions of the labels to predict by description alone. A parent only groups."""
+        lone = self.described.copy()
+        lone[self.parents] = lone[self.positions(taught)] = False
+        return np.flatnonzero(lone)
 
     @cached_property
     def lineage(self) -> Array:
-        """[n, parents]: whether each parent is the label itself or one of its ancestors."""
+        """[n + 1, parents]: 1 where a parent is the label itself or one of its ancestors."""
         parents = np.unique(self.parents[self.parents >= 0])
-        lineage, reached = np.arange(len(self))[:, None] == parents, self.parents
+        lineage, reached = np.arange(len(self.parents))[:, None] == parents, self.parents
         while (new := (reached[:, None] == parents) & ~lineage).any():
-            lineage |= new
-            reached = np.append(self.parents, -1)[reached]
-        return np.asarray(lineage)
-
-    def __len__(self) -> int:
-        return len(self.labels)
+            lineage, reached = lineage | new, self.parents[reached]
+        return np.asarray(lineage, np.float32)
 
 
 def tidy(graph: SemanticGraph, preferred: Array | None = None) -> None:

@@ -5,10 +5,11 @@ code of the same value, so a stored vector can be coarsened without being coded 
 """
 
 import hashlib
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.fft import dct, idct
+from scipy.fftpack import dct, idct
 from scipy.special import ndtr, ndtri
 
 from sma._utils.errors import require
@@ -49,14 +50,15 @@ class RotatedCodec:
         self._signs = np.where(noise & 1, 1, -1).astype(np.float32)
 
     def encode(self, vectors: Array, bits: Array) -> Code:
-        rotated = dct(vectors.astype(np.float32) * self._signs, norm="ortho")
-        rms = np.sqrt(np.einsum("ij,ij->i", rotated, rotated, dtype=np.float64) / self.width)
-        require(np.isfinite(rms).all(), "A vector to be stored is not finite: training diverged.")
+        signed = np.multiply(vectors, self._signs, dtype=np.float32)
+        rotated = dct(signed, norm="ortho", overwrite_x=True)
+        rms = np.sqrt(np.vecdot(rotated, rotated, dtype=np.float64) / self.width)
+        require(math.isfinite(rms.sum()), "A vector to be stored is not finite: training diverged.")
         steps = rotated * (_STEPS / np.maximum(rms, 1e-30)).astype(np.float32)[:, None]
         steps += _STEPS * _REACH
         levels = truncate(_COMPANDER.take(steps.astype(np.int32), mode="clip"), bits)
         unit = _values(_GAUSSIAN_MEANS, levels, bits)
-        scale = (rotated * unit).sum(axis=1) / np.maximum(np.square(unit).sum(axis=1), 1e-30)
+        scale = np.vecdot(rotated, unit) / np.maximum(np.vecdot(unit, unit), 1e-30)
         return Code(levels, bits, _pack_scale(scale), np.zeros(len(bits), np.float32))
 
     def decode(self, code: Code) -> Array:
@@ -117,7 +119,7 @@ def distortion(bits: Array) -> Array:
 def _values(table: Array, levels: Array, bits: Array) -> Array:
     """`table[bits, levels]`. Under a tight budget most rows have 1 bit, and need no look-up."""
     coarse = bits == 1
-    if 2 * coarse.sum() <= len(bits):
+    if 2 * np.count_nonzero(coarse) <= len(bits):
         return table.take(levels + (bits << MAX_BITS).astype(np.uint16)[:, None], mode="clip")
     low, high = table[1, [0, -1]]
     values: Array = np.multiply(levels >> 7, high - low, dtype=np.float32)
@@ -129,11 +131,11 @@ def _values(table: Array, levels: Array, bits: Array) -> Array:
 def _pack_scale(scale: Array) -> Array:
     """A 16-bit logarithm: finer than 0.2% over the whole range of float32, and exact at 1."""
     logarithm = np.log2(np.maximum(scale, 1e-30), dtype=np.float64)
-    return np.where(scale > 1e-30, np.rint(256 * (logarithm + 128)), 0).astype(np.int64)
+    return np.where(scale > 1e-30, 256 * logarithm + 32768.5, 0).astype(np.int64)
 
 
 def _unpack_scale(packed: Array) -> Array:
-    return np.where(packed > 0, np.exp2(packed / 256 - 128), 0).astype(np.float32)
+    return (np.exp2(packed / 256 - 128) * (packed > 0)).astype(np.float32)
 
 
 def _gaussian_bins(bits: int) -> tuple[Array, Array]:

@@ -22,8 +22,8 @@ from sma._utils.drafts import remove_abandoned
 from sma._utils.errors import SMAError, first_line, require
 from sma.storage import checksums
 from sma.storage.connections import complete, connect, create, driver, is_plain, log_of, size_of
+from sma.storage.migrations import FORMAT
 
-FORMAT = 3
 COMMON = "\tcommon"  # The owner of the common memory. No user's name has a tab.
 _APPLICATION = int.from_bytes(b"SMA1")
 _LOG_BYTES = 2**22  # A longer log is moved into the file.

@@ -26,8 +26,7 @@ class ImageTable(VectorTable):
     def plane_sizes(self) -> Array:
         return self["_sizes"]
 
-    def write(self, rows: Array, vectors: Array, bits: ArrayLike) -> None:
-        super().write(rows, vectors, bits)
+    def _coded(self, rows: Array, vectors: Array) -> None:
         for chunk in self._chunks(rows):
             planes: list[list[bytes]] = [[] for _ in chunk]
             levels, precision = self["_levels"][chunk], self["bits"][chunk]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -30,8 +31,12 @@ class Vocabulary:
 
     def decode(self, numbers: Array) -> Array:
         """An integer array if all labels are integers, and else the labels as objects."""
+        return self._array[numbers]
+
+    @cached_property
+    def _array(self) -> Array:
         integers = all(isinstance(label, int) and abs(label) < 2**63 for label in self.labels)
-        return np.array(self.labels, dtype=np.int64 if integers else object)[numbers]
+        return np.array(self.labels, dtype=np.int64 if integers else object)
 
     def state(self) -> State:
         return {"json": np.frombuffer(self._stored, dtype=np.uint8)}

@@ -11,6 +11,7 @@ import numpy as np
 
 from sma._utils.errors import SMAError, first_line
 from sma.storage.database import Database, damaged
+from sma.storage.migrations import upgraded
 from sma.storage.mirror import Mirror, Provenance
 from sma.storage.state import State
 from sma.storage.table import Table
@@ -85,7 +86,9 @@ class Persistent(ABC):
         try:
             arrays = self.mirror.read_arrays(connection)
             described = arrays.pop(_DESCRIPTION, None)
-            description = None if described is None else json.loads(described.tobytes())
+            description = None
+            if described is not None:
+                description, arrays = upgraded(json.loads(described.tobytes()), arrays)
             self.mirror.read_tables(connection, self._become(description, arrays))
         except SMAError:
             raise

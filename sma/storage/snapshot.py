@@ -11,9 +11,8 @@ import safetensors.numpy
 
 from sma._utils.errors import SMAError, first_line, require
 from sma._utils.files import write_atomically
+from sma.storage.migrations import FORMAT
 from sma.storage.state import State
-
-FORMAT = 3
 
 
 def save_snapshot(path: str | Path, kind: str, description: dict[str, Any], state: State) -> None:

@@ -1,11 +1,12 @@
 """A growing table of typed columns."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from sma._utils.errors import require
+from sma._utils.errors import SMAError
 from sma.storage.state import Array, State
 
 ALL_ROWS = slice(None)
@@ -26,6 +27,7 @@ class Table:
     def __init__(self, **columns: DTypeLike) -> None:
         self._size = self._capacity = self.last_id = 0
         self._columns: dict[str, Array] = {}
+        self._cells: dict[str, int] = {}  # Of each column, in one row.
         self._stored_as: dict[str, np.dtype[Any]] = {}
         self.version = 0  # Rises with every change, which tells caches that they are stale.
         self.removed_at = 0  # The version at which rows last went.
@@ -37,6 +39,7 @@ class Table:
         """Add a column, unless it exists."""
         if name not in self._columns:
             self._columns[name] = np.zeros((self._capacity, *shape), dtype)
+            self._cells[name] = math.prod(shape)
 
     def drop(self, name: str) -> None:
         """Take a column out of the state."""
@@ -49,7 +52,7 @@ class Table:
     def __getitem__(self, name: str) -> Array:
         """A read-only view, good until the table next changes."""
         view = self._columns[name][: self._size]
-        view.flags.writeable = False
+        view.setflags(write=False)
         return view
 
     @property
@@ -59,22 +62,35 @@ class Table:
     def set(self, rows: Array | slice, **values: ArrayLike) -> None:
         for name, value in values.items():
             column = self._columns[name]
-            array = np.asarray(value, dtype=column.dtype)
-            if not name.startswith("_") and array.any():
-                needed = column.dtype
-                if needed.kind in "iu":
-                    require(array.min() >= 0, f"The column {name!r} holds no negative integers.")
-                    needed = np.min_scalar_type(array.max())
-                self._stored_as[name] = np.promote_types(self._stored_as.get(name, needed), needed)
-            column[: self._size][rows] = array
+            if name[0] != "_":
+                self._widen(name, np.asarray(value, dtype=column.dtype))
+            column[: self._size][rows] = value
             self._totals.pop(name, None)
         self.version += 1
         self._columns["_changed"][: self._size][rows] = self.version
 
+    def _widen(self, name: str, values: Array) -> None:
+        """Store the column in a type that holds these values too."""
+        needed, stored = values.dtype, self._stored_as.get(name)
+        if needed.kind in "iu":
+            # One pass finds both sign and size.
+            bits = values.item() if values.size == 1 else int(np.bitwise_or.reduce(values, None))
+            if bits < 0:
+                raise SMAError(f"The column {name!r} holds no negative integers.")
+            if bits >> (0 if stored is None else 8 * stored.itemsize):
+                self._stored_as[name] = np.min_scalar_type(bits)
+        elif stored is None and np.count_nonzero(values):
+            self._stored_as[name] = needed
+
     def total(self, name: str) -> int:
         if name not in self._totals:
-            self._totals[name] = int(self[name].sum())
+            written = name in self._stored_as or name.startswith("_")
+            self._totals[name] = int(self[name].sum()) if written else 0
         return self._totals[name]
+
+    def edition(self, size: int) -> tuple[int, ...]:
+        """It changes whenever one of the first `size` rows does."""
+        return size, self.removed_at, int(self._columns["_changed"][:size].max(initial=0))
 
     def reserve(self, size: int) -> None:
         if size > self._capacity:
@@ -92,8 +108,12 @@ class Table:
         rows = np.arange(self._size, self._size + size)
         self.reserve(self._size + size)
         self._size += size
-        self.set(rows, **{self.key: self.last_id + 1 + np.arange(size), **values})
-        self.last_id = max(self.last_id, int(self[self.key][rows].max(initial=0)))
+        totals, keys = dict(self._totals), rows + (self.last_id + 1 + size - self._size)
+        self.set(slice(self._size - size, None), **{self.key: keys, **values})
+        for name in totals.keys() - self._totals.keys():  # So that no long column is summed again.
+            self._totals[name] = totals[name] + int(self._columns[name][rows].sum())
+        if size:
+            self.last_id = max(self.last_id, int(self._columns[self.key][self._size - 1]))
         return rows
 
     def extend(self, other: "Table", /, **values: ArrayLike) -> Array:
@@ -114,7 +134,9 @@ class Table:
             return
         first, size = int(keep.argmin()), int(keep.sum())
         survivors = first + np.flatnonzero(keep[first:])
-        for column in self._columns.values():
+        for name, column in self._columns.items():
+            if name not in self._stored_as and not name.startswith("_"):
+                continue
             for start in range(0, len(survivors), CHUNK):  # So that no column is copied whole.
                 moved = survivors[start : start + CHUNK]
                 column[first + start : first + start + len(moved)] = column[moved]
@@ -125,12 +147,7 @@ class Table:
     @property
     def row_bytes(self) -> int:
         """What the stored columns take for one row."""
-        return sum(
-            dtype.itemsize * int(np.prod(self._columns[name].shape[1:]))
-            if self._columns[name].ndim > 1
-            else dtype.itemsize
-            for name, dtype in self._stored_as.items()
-        )
+        return sum([kind.itemsize * self._cells[name] for name, kind in self._stored_as.items()])
 
     @property
     def nbytes(self) -> int:

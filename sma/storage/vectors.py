@@ -21,6 +21,7 @@ class VectorTable(Table):
 
     def __init__(self, codec: Codec, **columns: DTypeLike) -> None:
         super().__init__(bits=np.int32, scale=np.int32, offset=np.float32, _written=int, **columns)
+        self.declare("_coded_at", int)  # As `_written`, but that fading does not count.
         self.declare("_levels", np.uint8, (codec.width,))
         self.codec = codec
         self.plane_bytes = -(-codec.width // 8)
@@ -28,9 +29,17 @@ class VectorTable(Table):
 
     def add(self, vectors: Array, bits: ArrayLike, **columns: ArrayLike) -> Array:
         """Store `vectors` [n, width] and return their ids [n]."""
-        rows = self.append(len(vectors), **columns)
-        self.write(rows, vectors, bits)
-        return self["id"][rows]
+        code, version = self.codec.encode(vectors, np.full(len(vectors), bits)), self.version + 1
+        coded = {
+            "bits": code.bits,
+            "scale": code.scale,
+            "offset": code.offset,
+            "_levels": code.levels,
+        }
+        rows = self.append(len(vectors), _written=version, _coded_at=version, **coded, **columns)
+        self.written_at = self.version
+        self._coded(rows, vectors)
+        return self._columns["id"][rows]
 
     def extend(self, other: Table, /, **values: ArrayLike) -> Array:
         rows = super().extend(other, **values)
@@ -46,16 +55,19 @@ class VectorTable(Table):
 
     def code(self, rows: Array | slice, bits: Array | None = None) -> Code:
         """As stored, or as it would be with fewer `bits`."""
-        code = Code(*(self[name][rows] for name in ("_levels", "bits", "scale", "offset")))
-        return (
-            code if bits is None else code._replace(levels=truncate(code.levels, bits), bits=bits)
-        )
+        bits = self["bits"][rows] if bits is None else bits
+        return Code(self["_levels"][rows], bits, self["scale"][rows], self["offset"][rows])
 
     def write(self, rows: Array, vectors: Array, bits: ArrayLike) -> None:
         if len(rows):
-            code = self.codec.encode(vectors, np.broadcast_to(bits, len(rows)))
-            self.set(rows, scale=code.scale, offset=code.offset)
-            self._set_levels(rows, code.levels, code.bits)
+            code = self.codec.encode(vectors, np.full(len(rows), bits))
+            self.set(rows, scale=code.scale, offset=code.offset, _coded_at=self.version)
+            self.set(rows, _levels=code.levels, bits=code.bits, _written=self.version + 1)
+            self.written_at = self.version
+            self._coded(rows, vectors)
+
+    def _coded(self, rows: Array, vectors: Array) -> None:
+        """Called when these rows have been given codes of these vectors."""
 
     def coarsen(self, bits: ArrayLike) -> None:
         """Lower the precision of every row to at most `bits`, one number or one for each row."""

@@ -1,113 +1,86 @@
-"""The torch modules of a memory, which are counted and saved in 16 bits or in 8."""
+"""The learned parts of a memory, as far as they are counted and saved."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from typing import Any
 
-import numpy as np
-from torch import nn
-
+from sma._utils.arrays import is_module
 from sma._utils.errors import SMAError, require
-from sma.storage.state import (
-    State,
-    module_state,
-    nest,
-    part,
-    restore_module,
-    round_to_half,
-    state_bytes,
-)
-
-_POWERS = ":powers"
-
-
-class EightBit(nn.Sequential):
-    """Its matrices and kernels are kept in 8 bits, with a power of two for each output."""
+from sma.storage.state import State, nest, part, state_bytes
+from sma.storage.table import ALL_ROWS
+from sma.storage.vectors import VectorTable
 
 
 class Weights:
-    """Of those `parts` that are modules. Their values may change, but never their shapes."""
+    """Of those `parts` that are torch modules. Their values may change, but never their shapes.
 
-    def __init__(self, parts: Mapping[str, object]) -> None:
-        self._parts = parts
-        self._shapes = {name: shapes_of(module) for name, module in self._modules.items()}
-        self.round()
-        self.nbytes = state_bytes(self.state())
+    A subclass may keep more: arrays of a size that `reserved` allows for, and `tables` that grow.
+    Torch is imported only once there is a module.
+    """
 
-    @property
-    def _modules(self) -> dict[str, nn.Module]:
-        return {name: own for name, own in self._parts.items() if isinstance(own, nn.Module)}
+    def __init__(self) -> None:
+        self.parts: dict[str, Any] = {}
+        self.tables: dict[str, VectorTable] = {}
+        self._shapes: dict[str, dict[str, tuple[int, ...]]] = {}
+        self._module_bytes = 0
+
+    def put(self, name: str, new: Any) -> None:
+        """Add a part, or replace it with one of the same layers."""
+        old = self.parts.get(name, new)
+        require(type(new) is type(old), _reshaped(name))
+        if is_module(new):
+            from sma.storage.modules import packed, round_module, shapes_of
+
+            if name not in self._shapes:
+                self._shapes[name] = shapes_of(new)
+                self._module_bytes += state_bytes(packed(new))
+            require(shapes_of(new) == self._shapes[name], _reshaped(name))
+            round_module(new)
+        self.parts[name] = new
+
+    def swap(self, name: str, new: Any) -> None:
+        """Replace a part. One that the memory was not made with could never be loaded."""
+        require(name in self.parts, _reshaped(name))
+        self.put(name, new)
 
     def round(self) -> None:
-        self._require_shapes()
-        for module in self._modules.values():
-            _round(module)
+        """Drop the precision that the state lacks. To be called after anything may have trained."""
+        for name in self._shapes:
+            self.put(name, self.parts[name])
 
-    def state(self) -> State:
-        self._require_shapes()
-        return nest(**{name: _packed(module) for name, module in self._modules.items()})
+    def clear_cache(self) -> None:
+        """Drop whatever a subclass has worked out from the memory."""
+
+    @property
+    def nbytes(self) -> int:
+        return self._module_bytes
+
+    @property
+    def reserved(self) -> int:
+        """The most that it takes without the rows of its `tables`."""
+        return self._module_bytes
+
+    def state(self, rows: slice = ALL_ROWS) -> State:
+        state = State()
+        for name, shapes in self._shapes.items():
+            from sma.storage.modules import packed, shapes_of
+
+            require(shapes_of(self.parts[name]) == shapes, _reshaped(name))
+            state |= nest(**{name: packed(self.parts[name])})
+        return state
 
     def restore(self, state: State) -> None:
-        for name, module in self._modules.items():
-            saved = _unpacked(part(state, name))
-            if {key: array.shape or (1,) for key, array in saved.items()} != self._shapes[name]:
+        for name, shapes in self._shapes.items():
+            from sma.storage.modules import restore_module, unpacked
+
+            saved = unpacked(part(state, name))
+            if {key: array.shape or (1,) for key, array in saved.items()} != shapes:
                 raise SMAError(
                     f"The saved weights do not fit the {name}: give the one that "
                     "the memory was made with, in the same sizes."
                 )
-            restore_module(module, saved)
-
-    def _require_shapes(self) -> None:
-        for name, module in self._modules.items():
-            require(shapes_of(module) == self._shapes[name], reshaped(name))
+            restore_module(self.parts[name], saved)
 
 
-@contextmanager
-def training(module: nn.Module) -> Iterator[None]:
-    """Within it the module is in training mode. If that fails, it gets its old weights back."""
-    before = module_state(module)
-    module.train()
-    try:
-        yield
-        _round(module)
-    except BaseException:
-        restore_module(module, before)
-        raise
-    finally:
-        module.eval()
-
-
-def _round(module: nn.Module) -> None:
-    round_to_half(module)
-    if isinstance(module, EightBit):
-        restore_module(module, _unpacked(_packed(module)))
-
-
-def _packed(module: nn.Module) -> State:
-    state = module_state(module)
-    for key in [key for key in state if isinstance(module, EightBit) and state[key].ndim > 1]:
-        values = state[key].astype(np.float64)
-        peaks = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True)
-        # A peak becomes 64 to 127, so what was rounded gets the same power again.
-        powers = np.frexp(peaks / 127.5)[1].clip(min=-24)
-        state[key] = np.rint(np.ldexp(values, -powers)).astype(np.int8)
-        state[key + _POWERS] = powers.astype(np.int8)
-    return state
-
-
-def _unpacked(state: State) -> State:
-    return {
-        key: np.ldexp(array, state[key + _POWERS]) if key + _POWERS in state else array
-        for key, array in state.items()
-        if not key.endswith(_POWERS)
-    }
-
-
-def shapes_of(module: nn.Module) -> dict[str, tuple[int, ...]]:
-    """A single number counts as a vector of one, as which a snapshot gives it back."""
-    return {key: tuple(tensor.shape) or (1,) for key, tensor in module.state_dict().items()}
-
-
-def reshaped(name: str) -> str:
+def _reshaped(name: str) -> str:
     return (
         f"A rule may train the {name}, but not change its layers, which could then be neither "
         f"counted nor loaded: give your own when the memory is made, as {name}=file.py:Name."

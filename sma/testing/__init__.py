@@ -7,6 +7,7 @@ anywhere else: as `file.py:Name`, `module:Name`, the name of an entry point, or 
 from sma.testing.parts import (
     check_encoder,
     check_eviction,
+    check_evidence,
     check_gnn,
     check_network,
     check_readout,
@@ -20,6 +21,7 @@ __all__ = [
     "check_benchmark",
     "check_encoder",
     "check_eviction",
+    "check_evidence",
     "check_gnn",
     "check_learner",
     "check_network",

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from sma._utils.settings import fill
-from sma._utils.tensors import choose_device
-from sma.memory.classifier import ClassifierCore
+from sma.memory.classifier import Classifier, new_classifier, standardised
 from sma.memory.settings import MemorySettings
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array, State, part, state_bytes
@@ -24,36 +24,35 @@ def check_stream(
     If the part is to be `trained`, any weights that it has must change.
     """
     config = fill(MemorySettings, settings | {"period": 50})
-    untaught = _new_core(shape, None, config)
-    budget = untaught.weights.nbytes + 4600 + 80 * math.prod(shape) + 40 * untaught.model.width
-    core, pinned = _new_core(shape, budget, config), np.zeros(0, dtype=np.int64)
+    untaught = _new_engine(shape, None, config)
+    budget = untaught.weights.reserved + 4600 + 80 * math.prod(shape) + 40 * untaught.model.width
+    engine, pinned = _new_engine(shape, budget, config), np.zeros(0, dtype=np.int64)
     for points, labels, pin in batches(shape):
-        twin = _new_core(shape, budget, config)
-        twin.restore({key: array.copy() for key, array in core.state().items()})
-        for each in (twin, core):
-            ids = each.observe(points, labels, None, pin)
+        twin = _new_engine(shape, budget, config, deepcopy(engine.state()))
+        for each in (twin, engine):
+            ids = each.observe(standardised(each, points), labels, None, pin)
             each.end_batch(each.bank.last_id + 1 - len(ids))
             each.consolidate()
         pinned = np.concatenate([pinned, ids]) if pin else pinned
-        _check_state(kind, core, pinned)
+        _check_state(kind, engine, pinned)
         expect(
             kind,
-            equal(core.state(), twin.state()),
+            equal(engine.state(), twin.state()),
             "a restored memory goes on as the original does: keep state in context.state or in a "
             "module's weights, and draw randomness from context.random",
         )
-        _check_prediction(kind, core, twin)
-    if trained and any(own.requires_grad for own in core.model.parts[kind].parameters()):
-        before, after = (part(each.weights.state(), kind) for each in (untaught, core))
+        _check_prediction(kind, engine, twin)
+    if trained and any(own.requires_grad for own in engine.model.parts[kind].parameters()):
+        before, after = (part(each.weights.state(), kind) for each in (untaught, engine))
         expect(kind, not equal(before, after), "training changes its weights")
 
 
-def _new_core(
-    shape: tuple[int, ...], budget: int | None, settings: MemorySettings
-) -> ClassifierCore:
-    core = ClassifierCore(shape, budget, settings, 0, choose_device("cpu"))
-    core.vocabulary = Vocabulary(range(LABELS))
-    return core
+def _new_engine(
+    shape: tuple[int, ...], budget: int | None, settings: MemorySettings, state: State | None = None
+) -> Classifier:
+    engine = new_classifier(shape, budget, settings, state=state)
+    engine.vocabulary = Vocabulary(range(LABELS))
+    return engine
 
 
 def batches(shape: tuple[int, ...]) -> Iterator[tuple[Array, Array, bool]]:
@@ -70,10 +69,10 @@ def batches(shape: tuple[int, ...]) -> Iterator[tuple[Array, Array, bool]]:
             yield points[:2].astype(np.float32), labels[1::-1], True
 
 
-def _check_state(kind: str, core: ClassifierCore, pinned: Array) -> None:
-    bank, graph, state = core.bank, core.graph, core.state()
-    nodes, rows = graph.nodes, np.flatnonzero(core.bank["concept"])
-    expect(kind, core.nbytes == state_bytes(state) <= core.budget, "the state fits the budget")
+def _check_state(kind: str, engine: Classifier, pinned: Array) -> None:
+    bank, graph, state = engine.bank, engine.graph, engine.state()
+    nodes, rows = graph.nodes, np.flatnonzero(engine.bank["concept"])
+    expect(kind, engine.nbytes == state_bytes(state) <= engine.budget, "the state fits the budget")
     expect(kind, all(np.isfinite(array).all() for array in state.values()), "the state is finite")
     expect(kind, np.isin(pinned, bank["id"]).all(), "pinned episodes stay")
     expect(kind, np.isin(bank["concept"][rows], nodes["id"]).all(), "an episode's concept exists")
@@ -84,16 +83,16 @@ def _check_state(kind: str, core: ClassifierCore, pinned: Array) -> None:
     expect(kind, np.isin(ends, nodes["id"]).all(), "an edge joins nodes that exist")
 
 
-def _check_prediction(kind: str, core: ClassifierCore, twin: ClassifierCore) -> None:
-    before = core.state()
-    queries = np.random.default_rng(1).standard_normal((16, *core.shape), dtype=np.float32)
+def _check_prediction(kind: str, engine: Classifier, twin: Classifier) -> None:
+    before = engine.state()
+    queries = np.random.default_rng(1).standard_normal((16, *engine.shape), dtype=np.float32)
     ours, theirs = (
-        c.view.label_probabilities(c.model.embed(queries), LABELS) for c in (core, twin)
+        c.view.label_probabilities(c.model.embed(queries), LABELS) for c in (engine, twin)
     )
     totals = ours.sum(axis=1)
-    expect(kind, np.allclose(totals, bool(len(core.view.concepts)), atol=1e-3), "it can predict")
+    expect(kind, np.allclose(totals, bool(len(engine.view.concepts)), atol=1e-3), "it can predict")
     expect(kind, np.allclose(ours, theirs, atol=1e-5), "a restored memory predicts the same")
-    expect(kind, equal(before, core.state()), "prediction changes nothing")
+    expect(kind, equal(before, engine.state()), "prediction changes nothing")
 
 
 def equal(left: State, right: State) -> bool:

@@ -70,6 +70,18 @@ def check_readout(name: Any, **settings: Any) -> None:
         check_stream("readout", {"network": network, "readout": name, "readout_settings": settings})
 
 
+def check_evidence(name: Any, **settings: Any) -> None:
+    """Weigh a kind of evidence with the built-in ones.
+
+    Args:
+        name: The evidence.
+        **settings: Its settings.
+    """
+    evidence = name_of(name)
+    own = {"extra_evidence": [evidence], "evidence_settings": {short_name(evidence): settings}}
+    check_stream("evidence", own)
+
+
 def check_gnn(name: Any, **settings: Any) -> None:
     """Train a GNN, whose weights must change. Embeddings are 16 wide.
 

@@ -166,7 +166,7 @@ def test_a_memory_keeps_its_exemplars_exactly_and_saves_them(tmp_path):
     )
     memory.observe(points, labels)
     memory.save(tmp_path / "memory")
-    bank = SyntheticMemory.load(tmp_path / "memory")._core.bank
+    bank = SyntheticMemory.load(tmp_path / "memory")._engine.bank
     assert np.bincount(bank["label"])[1:].tolist() == [4] * 3
     np.testing.assert_array_equal(bank.vectors(), points[bank["id"] - 1])
     with pytest.raises(SMAError, match="budget=None"):

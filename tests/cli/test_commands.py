@@ -28,7 +28,7 @@ def test_run_writes_results_and_a_figure_and_report_reads_them(sma):
             "versions",
             "hardware",
         }
-    mean = sum(run["final_accuracy"] for run in results["runs"] if run["method"] == "sma") / 2
+    mean = sum(run["overall_accuracy"] for run in results["runs"] if run["method"] == "sma") / 2
     assert re.search(rf"sma +{100 * mean:.1f} ±", output)
     assert Image.open("here/accuracy.png").width > 1000
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from sma import SyntheticMemory
-from sma.consolidation.changes import rise
+from sma.consolidation.reconsolidate import rise
 from tests.helpers import assert_same_state
 
 

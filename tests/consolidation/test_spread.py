@@ -43,7 +43,7 @@ def test_they_change_no_answer_where_labels_have_plenty():
 def test_labels_follow_the_graph_where_centres_would_mislead():
     points, labels = make_moons(400, noise=0.04, random_state=0)
     given = np.concatenate([np.flatnonzero(labels == label)[:6] for label in (0, 1)])
-    memory = SyntheticMemory(rule_settings={"spread": {"hint": 0, "steps": 60, "reach": 0.99}})
+    memory = SyntheticMemory(rule_settings={"spread": {"reach": 0.99}})
     memory.observe(points[given], labels[given])
     assert np.mean(memory.predict(points) == labels) < 0.93
     memory.observe(points)
@@ -77,7 +77,7 @@ def test_unlabelled_rows_do_not_crowd_out_labelled_ones():
     memory = SyntheticMemory("90kB")
     memory.observe(POINTS, LABELS)
     memory.observe(blobs(10, 250, 160, noise=2.4, seed=2)[0])
-    bank = memory._core.bank
+    bank = memory._engine.bank
     given = bank["label"] > 0
     assert memory.sizes()["evictions"] and given.sum() == len(POINTS)
     assert bank["bits"][given].min() >= 2

@@ -11,7 +11,7 @@ import pytest
 
 from sma import SMAError
 from sma.encoders.layout import Layout
-from sma.storage.old_encoders import encoder_description
+from sma.storage.migrations import upgraded
 
 
 def column(name, cells):
@@ -99,7 +99,7 @@ def test_a_released_layout_reads_its_categories_as_they_are_spelt(read):
     spellings = ["2", "2.0", "Five_Up"]
     digests = [hashlib.shake_128(value.lower().encode()).digest(16) for value in spellings]
     stored = {"encoder": {"name": "identity", "fingerprint": "identity", "layout": released}}
-    layout = Layout.restored(encoder_description(stored, 1)["encoder"]["layout"])
+    layout = Layout.restored(upgraded(stored, {})[0]["encoder"]["layout"])
     for same in (layout, Layout.restored(asdict(layout))):
         signs = read(column("doors", spellings), layout=same).numbers[:, 1:]
         assert signs.tolist() == [[1 if byte % 2 else -1 for byte in row] for row in digests]

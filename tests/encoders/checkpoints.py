@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 
 from sma.encoders.frozen import build_encoder
+from sma.memory.backend import Backend
 
 SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
 SMALL |= {"num_attention_heads": 2}
@@ -84,6 +85,15 @@ def drop(folder, ending):
     safetensors.torch.save_file(kept, path, {"format": "pt"})
 
 
-def as_released(described):
-    """An encoder's description as the first release wrote it."""
-    return {key: described[key] for key in ("name", "fingerprint", "layout")}
+def describe_as_released(patch, keys=("name", "fingerprint", "layout"), **extra):
+    """Have memories written as format 2, with only these `keys` to describe their encoder."""
+    describe = Backend.description
+
+    def released(backend):
+        described = describe(backend)
+        del described["format"]
+        described["settings"]["readout"] |= {"vote": 0.8, "duel": 10}
+        described["settings"]["anchored"] = True
+        return described | {"encoder": {key: described["encoder"][key] for key in keys} | extra}
+
+    patch.setattr(Backend, "description", released)

@@ -10,12 +10,12 @@ import torch.nn.functional as F
 import transformers as hf
 
 from sma import SMAError, SyntheticMemory
-from sma.encoders.intake import Intake
 from tests.encoders.checkpoints import (
     IMAGES,
     PIXELS,
     SMALL,
     VISION,
+    describe_as_released,
     drop,
     encoder,
     made,
@@ -122,9 +122,8 @@ def test_a_memory_that_was_made_with_other_scaling_keeps_it(tmp_path, hub, monke
     memory = SyntheticMemory(encoder=f"image:{tmp_path}@8")
     memory.observe(IMAGES, range(6))
     with monkeypatch.context() as release:
-        describe, keys = Intake.describe, ("name", "fingerprint", "layout", "probe")
-        written = {key: describe(memory._backend.intake)[key] for key in keys}
-        release.setattr(Intake, "describe", lambda _: written | {"first_release": False})
+        keys = "name", "fingerprint", "layout", "probe"
+        describe_as_released(release, keys, first_release=False)
         memory.save(tmp_path / "memory")
     save_vision(network, tmp_path, include_top=True, **kind)
     found = SyntheticMemory.load(tmp_path / "memory").predict_proba(IMAGES)

@@ -8,11 +8,10 @@ from sma import SMAError, StoredMemory, SyntheticMemory, merge
 from sma.dialogue import ConversationMemory
 from sma.encoders.checkpoints import Checkpoint
 from sma.encoders.frozen import encode_cached
-from sma.encoders.intake import Intake
 from tests.encoders.checkpoints import (
     IMAGES,
     VISION,
-    as_released,
+    describe_as_released,
     encoder,
     made,
     save_bert,
@@ -51,9 +50,8 @@ def entries(tmp_path, monkeypatch):
 @pytest.fixture
 def as_the_release(monkeypatch):
     """Until `undo`, memories are written with no probe."""
-    describe = Intake.describe
     with monkeypatch.context() as release:
-        release.setattr(Intake, "describe", lambda self: as_released(describe(self)))
+        describe_as_released(release)
         yield release
 
 

@@ -11,10 +11,9 @@ from sentence_transformers import SentenceTransformer
 
 from sma import SMAError, StoredMemory, SyntheticMemory
 from sma.dialogue import ConversationMemory
-from sma.encoders.intake import Intake
 from sma.encoders.pieces import in_pieces
 from sma.encoders.sentences import ROLES
-from tests.encoders.checkpoints import as_released, encoder, save_bert, texts
+from tests.encoders.checkpoints import describe_as_released, encoder, save_bert, texts
 from tests.helpers import daily
 
 LONG = "a b c d e f g. h i j k."  # 13 tokens, and the window has room for 10.
@@ -112,10 +111,10 @@ def test_a_conversation_stores_passages_and_asks_queries(tmp_path, monkeypatch):
 
 def test_a_released_memory_goes_on_cutting_and_adds_no_prefix(bert, peer, tmp_path, monkeypatch):
     folder = shutil.copytree(bert, tmp_path / "e5-small")
-    said, path, describe = [LONG, "x y", "z"], tmp_path / "old.db", Intake.describe
+    said, path = [LONG, "x y", "z"], tmp_path / "old.db"
     with monkeypatch.context() as release:
         release.setattr("sma.encoders.sentences.TextEncoder.unadapted", True)
-        release.setattr(Intake, "describe", lambda self: as_released(describe(self)))
+        describe_as_released(release)
         with StoredMemory(path, encoder=f"text:{folder}") as memory:
             memory.observe(said, range(3))
     for _ in range(2):  # Also once it has learned more, and has gained a probe.

@@ -65,3 +65,13 @@ def test_only_pictures_get_a_network():
         assert [any(True for _ in own.network.parameters()) for own in (memory, copy)] == [
             trains
         ] * 2
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_column_that_lies_on_one_side_of_its_first_centre_keeps_its_scale(seed):
+    random = np.random.default_rng(seed)
+    rows = np.maximum(random.normal(-0.3, 1, size=(20, 1)), 0)
+    units = Units.blank(1).updated(rows)
+    for batch in random.uniform(0.1, 2, size=(10, 32, 1)):
+        units, rows = units.updated(batch), np.vstack([rows, batch])
+        assert units.scales[0] > rows.std() / 3

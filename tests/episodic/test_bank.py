@@ -1,5 +1,3 @@
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +5,6 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from sma.episodic.bank import EpisodicBank
-from sma.episodic.index import FaissIndex, TorchIndex
 from sma.storage.codec import RotatedCodec
 from sma.storage.state import state_bytes
 from sma.storage.vectors import VectorTable
@@ -17,9 +14,8 @@ WIDTH = 11
 STEPS = st.lists(st.tuples(st.sampled_from("aaecm"), st.integers(0, 12)), min_size=1, max_size=10)
 
 
-@pytest.mark.parametrize("index", [FaissIndex, TorchIndex])
 @given(steps=STEPS, k=st.integers(0, 30))
-def test_search_agrees_with_brute_force_whatever_happened_before(index, steps, k):
+def test_search_agrees_with_brute_force_whatever_happened_before(steps, k):
     random, anchors = np.random.default_rng(0), VectorTable(RotatedCodec(WIDTH))
     anchors.add(random.normal(size=(2, WIDTH)), 8)
     bank, texts = EpisodicBank(anchors.codec, anchors), {}
@@ -40,8 +36,7 @@ def test_search_agrees_with_brute_force_whatever_happened_before(index, steps, k
         else:
             anchors.write(np.array([size % 2]), random.normal(size=(1, WIDTH)), 8)
 
-        with patch("sma.episodic.search.new_index", lambda *_: index(WIDTH)):
-            rows, distances = bank.search(queries, k)
+        rows, distances = bank.search(queries, k)
         exact = cdist(queries, bank.vectors(), "sqeuclidean")
         assert rows.shape == (3, min(k, len(texts)))
         np.testing.assert_allclose(distances, np.sort(exact)[:, :k], atol=1e-3)

@@ -18,8 +18,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(NO_GPU, reason="
 @pytest.fixture(params=DEVICES)
 def bank(request, monkeypatch):
     monkeypatch.setattr(index, "EXACT_UP_TO", 1000)
-    monkeypatch.setattr(index.sys, "platform", "linux")
-    return EpisodicBank(RotatedCodec(16), device=torch.device(request.param))
+    return EpisodicBank(RotatedCodec(16), device=request.param)
 
 
 def recall_at_10(bank, queries):
@@ -31,12 +30,12 @@ def recall_at_10(bank, queries):
 def test_search_turns_to_inverted_lists_and_back(bank):
     points, queries = blobs(30, 100, noise=0.7)[0], blobs(30, 5, noise=0.7, seed=1)[0]
     bank.add(points[:900], 8)
-    assert isinstance(bank.index, index.FaissIndex)
+    assert isinstance(bank.index, index.ExactIndex)
     bank.add(points[900:], 8)
     assert isinstance(bank.index, index.InvertedIndex)
     assert recall_at_10(bank, queries) > 0.95
     bank.remove(np.arange(2700))
-    assert isinstance(bank.index, index.FaissIndex)
+    assert isinstance(bank.index, index.ExactIndex)
     assert recall_at_10(bank, queries) == 1
 
 
@@ -75,13 +74,13 @@ def test_indexes_on_one_gpu_share_its_resources(monkeypatch):
     for name, value in (stand_ins | {"index_cpu_to_gpu": copy}).items():
         monkeypatch.setattr(faiss, name, value, raising=False)
     monkeypatch.setattr(index, "_resources", cache(index._resources.__wrapped__))
-    points = np.eye(3, dtype=np.float32)
+    monkeypatch.setattr(index, "resolved_device", str)
+    points = np.eye(4, dtype=np.float32)
     for device in ("cuda", "cuda:0", "cuda:1"):
-        made = index.FaissIndex(3, torch.device(device))
-        for row in range(3):  # The copy is made at the first search, and then kept up to date.
-            made.add(np.array([row]), points[[row]])
-            assert made.search(points[[row]], 1)[0].tolist() == [[row]]
-        made.remove(np.array([2]))
-        assert made.search(points[2:], 1)[1].tolist() == [[2]]
+        made = index.InvertedIndex(4, points, device)
+        made.add(np.arange(4), points)
+        assert made.search(points, 1)[0].tolist() == [[0], [1], [2], [3]]
+        made.remove(np.array([2]))  # So the copy is made again.
+        assert made.search(points[2:3], 1)[1].item() == pytest.approx(2, abs=0.05)
     assert len(given) == 6
     assert len(set(given)) == len({resources for _, resources in given}) == 2

@@ -8,7 +8,7 @@ from sma.episodic.bank import EpisodicBank
 from sma.forgetting import eviction
 from sma.forgetting.policies import ByImportance
 from sma.forgetting.settings import ForgettingSettings
-from sma.forgetting.signals import SIGNALS
+from sma.forgetting.signals import SIGNALS, Importance
 from sma.storage.codec import RotatedCodec
 
 
@@ -20,9 +20,11 @@ def filled(size, bits=8, pending=0, **columns):
 
 
 def forget(bank, nbytes, settings, seed):
-    importance = eviction.Importance(settings)(bank, None)
-    priorities = ByImportance(settings, seed)(Context(bank, None, None, None, {}), importance)
-    return eviction.forget(bank, nbytes, priorities, importance, settings)
+    """Gives how many episodes went."""
+    size, importance = len(bank), Importance(settings.signals, {})(bank, None)
+    priorities = ByImportance(settings, seed)(Context(bank, None, None), importance)
+    eviction.forget(bank, nbytes, priorities, importance, settings)
+    return size - len(bank)
 
 
 def test_signals_worked_by_hand():
@@ -41,8 +43,7 @@ def test_signals_worked_by_hand():
 def test_enough_is_freed_and_never_from_the_protected(wanted, pending, fewest):
     bank = filled(60, pending=pending, pinned=np.arange(60) % 7 == 0)
     before = bank.nbytes
-    evicted = forget(bank, wanted, ForgettingSettings(fewest_bits=fewest), seed=0)
-    assert evicted == 60 - len(bank)
+    forget(bank, wanted, ForgettingSettings(fewest_bits=fewest), seed=0)
     assert len(bank.pending) == pending
     assert bank["bits"][bank["pinned"]].tolist() == [8] * 9
     assert bank["bits"].min() >= fewest

@@ -5,8 +5,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from sma import StoredMemory, SyntheticMemory
 from sma.episodic.bank import EpisodicBank
-from sma.forgetting.gists import merge, ward
-from sma.forgetting.settings import ForgettingSettings
+from sma.forgetting.eviction import merge, ward
 from sma.memory.stored import summary_of
 from sma.storage.codec import RotatedCodec
 from tests.helpers import blobs
@@ -37,7 +36,7 @@ def test_a_gist_is_its_members_mean_and_importance_keeps_episodes_apart(importan
     bank, points = EpisodicBank(RotatedCodec(32)), np.outer([1, 2, 10, 12], np.ones(32))
     bank.add(points, 8, concept=1, merged=[2, 0, 0, 0])
     bank.set_texts(np.arange(4), list("abcd"))
-    assert merge(bank, np.arange(4), 1, np.array(importance), ForgettingSettings()) == 1
+    merge(bank, np.arange(4), 1, np.array(importance), shed=0)
     assert bank["id"].tolist() == ids
     gist, mean, texts = (2, 11, ["a", "b", None]) if importance[0] else (0, 1.25, [None, "c", "d"])
     assert bank.vectors()[gist].mean() == pytest.approx(mean, rel=0.01)

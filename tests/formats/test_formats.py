@@ -102,8 +102,9 @@ def test_a_snapshot_of_a_released_format_opens_whole_and_goes_on(name):
     assert ours.sum() >= theirs.sum() - 1
     assert found.pop("bytes") <= expected.pop("bytes") and found == expected
     stored, state = load_snapshot(FORMATS / f"{name}.safetensors", "memory")[1], memory.state()
-    for key in (key for key in stored if not key.startswith("model.gnn.")):
-        np.testing.assert_array_equal(state[key].ravel(), stored[key].ravel(), err_msg=key)
+    for key in (key for key in stored if not key.startswith(("model.gnn.", "model.readout."))):
+        now = state[f"model.{key}" if key.startswith("units.") else key]
+        np.testing.assert_array_equal(now.ravel(), stored[key].ravel(), err_msg=key)
     points, labels = blobs(7, 30)
     points = shaped(points, name)
     memory.observe(points[labels == 6], ["new"] * 30)

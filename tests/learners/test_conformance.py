@@ -135,6 +135,13 @@ def test_the_budget_is_kept_and_used(method):
         make(method, {}, Setup((16,), 8, 80))
 
 
+DIVERGING = {
+    "period": 100,
+    "network": "mlp:8",
+    "rule_settings": {"represent": {"learning_rate": 1e30}},
+}
+
+
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
@@ -143,7 +150,7 @@ def test_the_budget_is_kept_and_used(method):
             for name in ("finetune", "ewc", "replay")
         ),
         ("finetune", {"optimiser": "sgd", "learning_rate": 1e30, "epochs": 1, "batch_size": 999}),
-        ("sma", {"period": 100, "rule_settings": {"replay": {"learning_rate": 1e30}}}),
+        ("sma", DIVERGING),
     ],
 )
 def test_divergence_is_an_error(method, settings):

@@ -71,17 +71,16 @@ def test_a_parent_places_a_label_whose_description_says_nothing():
     assert scores[0] < scores[1] == 1
 
 
-def test_the_gnn_reads_descriptions_and_parents():
+def test_a_gnn_is_given_an_edge_between_labels_with_one_parent():
     names, draw = world(labels=6, width=16, noise=3)
-    memory, seen = SyntheticMemory(), []
+    memory, seen = SyntheticMemory(gnn="torch_geometric.nn:SAGEConv"), []
     memory.observe(*draw(range(6), 50))
-    memory._core.model.gnn.register_forward_pre_hook(lambda _, graphs: seen.append(graphs[0]))
+    memory._engine.model.gnn.register_forward_pre_hook(lambda _, graphs: seen.append(graphs[0]))
     queries = draw(range(6), 5)[0]
     memory.predict(queries)
     memory.describe(dict(enumerate(names)), parents={1: 0, 2: 0})
     memory.predict(queries)
-    before, after = ((own.x[:, 13].any(), (own.edge_type == 1).any()) for own in seen)
-    assert not any(before) and all(after)
+    assert [bool((own.edge_type == 1).any()) for own in seen] == [False, True]
 
 
 def test_descriptions_alone_predict_and_a_parent_only_groups():

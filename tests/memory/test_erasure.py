@@ -18,9 +18,9 @@ def test_a_concept_becomes_the_mean_of_its_other_examples(budget, erased):
     points, labels = blobs(2)
     memory, ids = learned(budget, points, labels)
     assert memory.erase(ids[:erased]) == erased
-    concepts = memory._core.view.concepts
+    concepts = memory._engine.view.concepts
     assert concepts.counts.tolist() == [40 - erased, 40]
-    centre = memory._core.model.units.inverse(concepts.vectors)[0]
+    centre = memory._engine.model.units.inverse(concepts.vectors)[0]
     np.testing.assert_allclose(centre, points[erased:40].mean(axis=0), atol=0.05)
 
 
@@ -32,7 +32,7 @@ def test_an_outlier_leaves_a_concept_whose_other_episodes_are_forgotten():
     memory.observe(points[1:], labels[1:])
     memory.consolidate()
     memory.erase(ids)
-    centre = memory._core.view.concepts.vectors[0]
+    centre = memory._engine.view.concepts.vectors[0]
     np.testing.assert_allclose(centre, points[1:40].mean(axis=0), atol=0.04)
 
 
@@ -41,9 +41,9 @@ def test_a_small_covariance_loses_the_direction_of_an_erased_episode():
     points[:, 0] = 0
     points[3, 0] = 2
     memory, ids = learned("256MiB", points, labels, standardise=False)
-    assert memory._core.graph.covariance.factor[:, 0].norm() > 0.1
+    assert np.linalg.norm(memory._engine.graph.covariance.factor[:, 0]) > 0.1
     memory.erase(ids[3:4])
-    assert memory._core.graph.covariance.factor[:, 0].norm() < 0.02
+    assert np.linalg.norm(memory._engine.graph.covariance.factor[:, 0]) < 0.02
 
 
 @pytest.mark.parametrize("by_label", [True, False])
@@ -75,6 +75,6 @@ def test_the_units_keep_no_value_of_an_erased_row(others):
     memory = SyntheticMemory()
     ids = memory.observe(points[:1], labels[:1])
     memory.observe(points[1 : 1 + others], labels[1 : 1 + others])
-    assert others or np.array_equal(memory.state()["units.centres"], points[0])
+    assert others or np.array_equal(memory.state()["model.units.centres"], points[0])
     memory.erase(ids)
-    assert not np.isin(memory.state()["units.centres"], points[0]).any()
+    assert not np.isin(memory.state()["model.units.centres"], points[0]).any()

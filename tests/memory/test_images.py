@@ -60,12 +60,14 @@ def test_brightness_alone_tells_labels_apart():
 def test_eight_bit_weights_are_near_the_originals_and_round_only_once():
     network, _ = build_network("auto", (3, 32, 32))
     before = [weights.clone() for weights in network.parameters()]
-    weights = Weights({"network": network})
+    weights, twin = Weights(), Weights()
+    weights.put("network", network)
     assert weights.nbytes < 1.03 * sum(own.numel() for own in before)
     for old, new in zip(before, network.parameters(), strict=True):
         assert (old - new).abs().max() <= old.abs().max() / 127
     other, _ = build_network("auto", (3, 32, 32))
-    (twin := Weights({"network": other})).restore(weights.state())
+    twin.put("network", other)
+    twin.restore(weights.state())
     twin.round()
     assert all(map(torch.equal, network.parameters(), other.parameters()))
     assert_same_state(twin.state(), weights.state())

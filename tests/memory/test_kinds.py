@@ -242,7 +242,7 @@ def test_only_texts_and_images_join_unasked():
 
 
 def test_a_kind_that_does_not_fit_is_refused():
-    memory = SyntheticMemory("9kB", encoder=OFFLINE)
+    memory = SyntheticMemory("7kB", encoder=OFFLINE)
     memory.observe(*phrases())
     before = memory.state()
     with pytest.raises(SMAError, match=r"too small.* 2 kinds"):

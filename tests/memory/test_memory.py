@@ -60,13 +60,13 @@ def test_episodes_tell_apart_labels_with_one_centre():
     labels = np.arange(600) % 2
     points = random.normal(size=(600, 24)) * np.where(np.arange(24) % 2 == labels[:, None], 1, 0.1)
 
-    def accuracy(vote):
-        memory = SyntheticMemory(readout={"vote": vote, "duel": 0})
+    def accuracy(*evidence):
+        memory = SyntheticMemory(readout={"evidence": ["centre", "lda", "residual", *evidence]})
         memory.observe(points[:400], labels[:400])
         return (memory.predict(points[400:]) == labels[400:]).mean()
 
-    assert accuracy(0) < 0.7
-    assert accuracy(0.8) > 0.95
+    assert accuracy() < 0.7
+    assert accuracy("subspace") > 0.95
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
@@ -136,7 +136,11 @@ def test_a_refused_first_batch_does_not_fix_the_width():
         ({"rules": ["abstrakt"]}, "did you mean 'abstract'"),
         ({"rule_settings": {"replay": {"step": 1}}}, "did you mean 'rule_settings.replay.steps'"),
         ({"forgetting": {"signals": {"suprise": 1}}}, "did you mean 'surprise'"),
-        ({"readout": {"vote": float("nan")}}, "vote must be between 0 and 1"),
+        ({"readout": {"doubt": float("nan")}}, "doubt must be between 0 and 1"),
+        ({"readout": {"vote": 0}}, "readout.vote was removed: CHANGELOG.md"),
+        ({"readout": {"evidence": ["description"]}}, "was removed: CHANGELOG.md"),
+        ({"rule_settings": {"replay": {"dreams": 0}}}, "replay.dreams was removed"),
+        ({"gnn": "rivalry"}, "gnn=rivalry was removed"),
         ({"budget": "lots"}, "not a size"),
         ({"encoder": "hashin"}, "did you mean 'hashing'"),
         ({"network": "mlp:wide"}, "sizes of the layers"),
@@ -289,14 +293,15 @@ def test_a_query_vastly_far_out_gets_finite_probabilities():
     assert memory.predict_proba(1e14 * points[:5]).sum(1) == pytest.approx(1, abs=1e-4)
 
 
-def test_a_duel_tells_apart_labels_with_one_centre_and_one_shape():
+def test_the_nearest_tell_apart_labels_with_one_centre_and_one_shape():
     points = np.random.default_rng(0).normal(size=(800, 2))
     labels = (np.square(points).sum(1) > 1.4).astype(int)
     one_concept = {"abstract": {"separation": 1e9, "novelty": 1e9}, "replay": {"steps": 0}}
 
-    def accuracy(duel):
-        memory = SyntheticMemory(readout={"vote": 0, "duel": duel}, rule_settings=one_concept)
+    def accuracy(*evidence):
+        readout = {"evidence": ["centre", "lda", "residual", *evidence]}
+        memory = SyntheticMemory(readout=readout, rule_settings=one_concept)
         memory.observe(points[:400], labels[:400])
         return (memory.predict(points[400:]) == labels[400:]).mean()
 
-    assert accuracy(0) < 0.7 < 0.85 < accuracy(10)
+    assert accuracy() < 0.7 < 0.85 < accuracy("nearest")

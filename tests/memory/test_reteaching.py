@@ -15,7 +15,7 @@ def test_rows_that_are_taught_again_take_their_new_labels(width, budget):
     points, labels = blobs(4, 150, width, noise=0.1 if width == 2 else 1)
     memory, again = SyntheticMemory(budget), np.arange(0, 600, 30)
     ids = memory.observe(points, labels)
-    bank, before = memory._core.bank, memory.predict(points)
+    bank, before = memory._engine.bank, memory.predict(points)
     assert budget == "1MiB" or (bank["bits"][again] == 1).any()
     new = (labels[again] + 1 + np.arange(20) % 3) % 4
     memory.observe(points[again], new)

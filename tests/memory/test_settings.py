@@ -24,7 +24,7 @@ from sma.evaluation.reproduce import table_jobs
 from sma.evaluation.sweep import finished
 from sma.memory.settings import MemorySettings
 from sma.memory.stored import backend_of
-from sma.memory.stored_settings import upgraded
+from sma.storage.migrations import upgraded
 from sma.storage.snapshot import load_snapshot
 from tests.helpers import assert_same_state, blobs
 
@@ -37,7 +37,7 @@ class LaterReplay(Replay):
     """The rule as a later release might have it."""
 
     steps: int = 3
-    examples: int = 100
+    questions: int = 100
 
 
 def leaves(settings, path=()):
@@ -56,9 +56,13 @@ def test_a_changed_default_makes_a_new_run(monkeypatch):
         return plan({"methods": ["sma"], "sma": settings})[1][0].key
 
     usual = key()
-    assert key(rule_settings={"replay": {"steps": 24}}) == usual
+    assert key(rule_settings={"replay": {"steps": Replay.steps}}) == usual
     monkeypatch.setitem(RULES, "replay", LaterReplay)
-    assert key() != usual == key(rule_settings={"replay": {"steps": 24, "examples": 1536}})
+    assert (
+        key()
+        != usual
+        == key(rule_settings={"replay": {"steps": Replay.steps, "questions": Replay.questions}})
+    )
 
 
 @pytest.mark.parametrize("released", [False, True])
@@ -73,10 +77,11 @@ def test_a_changed_default_leaves_a_saved_memory_as_it_was(tmp_path, monkeypatch
         assert_same_state(goes_on(SyntheticMemory("9kB")), usual)
 
 
-def test_format_1_is_given_a_value_for_every_setting():
-    """A new setting needs the value in format1.yaml with which the first release behaved."""
-    described, _ = load_snapshot(FORMATS / "1-vectors.safetensors", "memory")
-    assert set(leaves(upgraded(described["settings"]))) == set(leaves(asdict(MemorySettings())))
+@pytest.mark.parametrize("released", [1, 2])
+def test_an_earlier_format_is_given_a_value_for_every_setting(released):
+    """A new setting needs, in the migrations, the value with which releases behaved."""
+    described, _ = upgraded(*load_snapshot(FORMATS / f"{released}-vectors.safetensors", "memory"))
+    assert set(leaves(described["settings"])) == set(leaves(asdict(MemorySettings())))
 
 
 @pytest.mark.parametrize("released", [1, 2])
@@ -93,7 +98,7 @@ def test_a_stored_memory_takes_the_new_format_only_when_it_is_written(tmp_path, 
         memory.consolidate()
     assert version() == 3
     assert backend_of(memory).settings.readout.frequencies == "equal"
-    with pytest.raises(SMAError, match="made with gnn=rivalry"):
+    with pytest.raises(SMAError, match="made with gnn=None"):
         StoredMemory(path, gnn="torch_geometric.nn:GCNConv")
 
 
@@ -183,7 +188,7 @@ def test_a_memory_is_freed_as_soon_as_it_is_dropped(tmp_path, network, stored):
         memory.observe(*blobs(4, 200, noise=1.5))
         for method in (memory.predict, memory.recall, memory.explain):
             method(blobs(4, 2, noise=2)[0])
-        core = memory._core
+        core = memory._engine
         return list(
             map(weakref.ref, (core, core.bank, core.graph.nodes, core.model, core.bank.index))
         )

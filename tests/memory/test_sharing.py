@@ -2,12 +2,11 @@
 
 import copy
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from sma import StoredMemory, SyntheticMemory
 from sma.integrations.sklearn import SMAClassifier
@@ -70,21 +69,14 @@ def test_a_stored_memory_refuses_to_be_copied_away_from_its_file(tmp_path):
         copy.deepcopy(StoredMemory(tmp_path / "m.db"))
 
 
-class LargestTensor(TorchDispatchMode):
-    size = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **kwargs or {})
-        if isinstance(result, torch.Tensor):
-            self.size = max(self.size, result.numel())
-        return result
-
-
 @pytest.mark.parametrize("method", ["predict", "strangeness"])
 def test_no_table_of_all_queries_by_all_episodes_is_made(method):
     points, labels = blobs(2, 6000, width=4, noise=3)
     memory = SyntheticMemory(rules=["abstract"])
     memory.observe(points, labels)
-    with LargestTensor() as largest:
-        getattr(memory, method)(points[::3])
-    assert 0 < largest.size < 4000 * 6000 / 8
+    tracemalloc.start()
+    getattr(memory, method)(points[::3])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    table_bytes = 4 * 4000 * 6000
+    assert 0 < peak < table_bytes / 4

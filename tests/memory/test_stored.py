@@ -203,7 +203,7 @@ def test_an_erased_text_vector_and_label_are_in_no_byte_of_any_file(tmp_path):
             memory.observe(texts[start : start + 100], ["a", "b"] * 50)
         memory.observe(["alone"], ["quokka"])
         memory.consolidate()
-        secrets = [b"zanzibar", b"quokka", *memory._core.bank.packed(np.array([7, 1200]))]
+        secrets = [b"zanzibar", b"quokka", *memory._engine.bank.packed(np.array([7, 1200]))]
         assert all(s in b"".join(everything_in(tmp_path).values()) for s in secrets)
         assert memory.erase(range(8, 1200, 50), labels=["quokka"]) == 25
         assert not any(s in b"".join(everything_in(tmp_path).values()) for s in secrets)

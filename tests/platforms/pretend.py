@@ -2,6 +2,7 @@
 
 import traceback
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -94,3 +95,21 @@ def pretend_gpu(kind):
     finally:
         tensors._fault.cache_clear()
     assert not gpu.faults, "\n".join(sorted(gpu.faults))
+
+
+@contextmanager
+def some_gpu(kind):
+    """The machine's own CUDA device, if that is the kind and it has one, or else a pretend GPU."""
+    if kind != "cuda" or not torch.cuda.is_available():
+        with pretend_gpu(kind) as gpu:
+            yield gpu
+        return
+
+    def allocations():
+        return torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+
+    gpu = SimpleNamespace(device=tensors.choose_device("auto"))
+    before = allocations()
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield gpu
+    gpu.operations = allocations() - before

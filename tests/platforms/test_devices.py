@@ -1,4 +1,4 @@
-"""Choosing a device, and running on a pretend one."""
+"""Choosing a device, and running on a GPU, which may be a pretend one."""
 
 import json
 
@@ -17,7 +17,7 @@ from sma.evaluation.transfer import probe_errors
 from sma.learners import METHODS, Setup
 from sma.merging import merge
 from tests.helpers import bars, blobs, daily
-from tests.platforms.pretend import pretend_gpu
+from tests.platforms.pretend import pretend_gpu, some_gpu
 
 KINDS = ["cuda", "mps"]
 BRIEF = {"represent": {"passes": 1}}
@@ -122,7 +122,8 @@ def live(device, inputs, labels, folder, **settings):
     memory.erase([memory.recall(queries)[0][0].id], labels=[2])
     memory.rename({3: 1})
     memory.save(folder / "memory")
-    memory = SyntheticMemory.load(folder / "memory", device=device)
+    plugins = [settings["gnn"]] if "gnn" in settings else []
+    memory = SyntheticMemory.load(folder / "memory", device=device, plugins=plugins)
     memory.observe(inputs[:50], labels[:50])
     return memory.predict_proba(queries)
 
@@ -130,14 +131,14 @@ def live(device, inputs, labels, folder, **settings):
 @pytest.mark.parametrize(
     ("data", "settings"),
     [
-        (blobs(4, 40, noise=1.5), {}),
-        (blobs(4, 40, 160, noise=3), {"budget": 24_000}),
+        (blobs(4, 40, noise=1.5), {"gnn": "torch_geometric.nn:SAGEConv"}),
+        (blobs(4, 40, 160, noise=3), {"budget": 24_000, "gnn": "torch_geometric.nn:SAGEConv"}),
         (bars(64, (1, 8, 8)), {"network": "conv:4-8", "rule_settings": BRIEF}),
     ],
     ids=["narrow", "wide and tight", "network"],
 )
 def test_a_memory_keeps_to_its_device(data, settings, tmp_path):
-    with pretend_gpu("cuda") as gpu:
+    with some_gpu("cuda") as gpu:
         found = live("auto", *data, tmp_path, **settings)
     assert gpu.operations
     np.testing.assert_allclose(found, live("cpu", *data, tmp_path, **settings), atol=1e-3)
@@ -146,7 +147,7 @@ def test_a_memory_keeps_to_its_device(data, settings, tmp_path):
 @pytest.mark.parametrize("network", ["none", "mlp:8"])
 def test_a_memory_on_a_mac_learns_on_the_cpu(network, tmp_path):
     points, labels = blobs(2, 10)
-    with pretend_gpu("mps") as gpu:
+    with some_gpu("mps") as gpu:
         memory = SyntheticMemory(period=16, network=network)
         memory.observe(points, labels)
         memory.save(tmp_path / "memory")
@@ -154,8 +155,8 @@ def test_a_memory_on_a_mac_learns_on_the_cpu(network, tmp_path):
     assert not gpu.operations
 
 
-def test_stored_memories_merge_on_a_gpu(tmp_path):
-    with pretend_gpu("cuda") as gpu:
+def test_memories_with_no_torch_module_leave_the_gpu_alone(tmp_path):
+    with some_gpu("cuda") as gpu:
         for seed in (0, 1):
             with StoredMemory(tmp_path / f"{seed}.db", period=32) as memory:
                 points, labels = blobs(3, 20, seed=seed)
@@ -163,14 +164,14 @@ def test_stored_memories_merge_on_a_gpu(tmp_path):
         merge([tmp_path / "0.db", tmp_path / "1.db"], tmp_path / "both.db")
         with StoredMemory(tmp_path / "both.db") as memory:
             assert memory.predict(points[-1:]).tolist() in ([2], [3])
-    assert gpu.operations
+    assert not gpu.operations
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_keeps_to_its_device(method, kind):
     (points, labels), learner = blobs(4, 8), METHODS[method]
-    with pretend_gpu(kind):
+    with some_gpu(kind):
         first, second = (
             learner(Setup((16,), 4, 24_000, 0, kind), learner.Settings()) for _ in "12"
         )
@@ -187,7 +188,7 @@ def test_convolutions_and_transfer_probes_keep_to_their_device(method):
     learner, (images, labels) = METHODS[method], bars(16, (1, 8, 8))
     settings = fill(learner.Settings, {"network": "conv:4-8", "distortion": 0.1})
     unseen = Examples(bars(110, (1, 8, 8))[0], np.arange(110) % 10)
-    with pretend_gpu("cuda") as gpu:
+    with some_gpu("cuda") as gpu:
         made = learner(Setup((1, 8, 8), 4, 50_000, 0, "cuda"), settings)
         made.learn(images[:8], labels[:8])
         made.learn(images[8:], labels[8:])
@@ -229,7 +230,7 @@ def models(tmp_path_factory):
 def test_pretrained_encoders_run_on_the_gpu(models, name, given, kind):
     inputs = np.array(["i live", "in"], dtype=object) if given == "texts" else bars(2)[0]
     name = f"{name}:{models / name}" + "@12" * (name != "text")
-    with pretend_gpu(kind) as gpu:
+    with some_gpu(kind) as gpu:
         vectors = build_encoder(name, kind)(inputs)
     assert gpu.operations
     np.testing.assert_allclose(vectors, build_encoder(name, "cpu")(inputs), atol=1e-5)
@@ -239,14 +240,14 @@ def test_pretrained_encoders_run_on_the_gpu(models, name, given, kind):
 def test_a_users_module_goes_to_cuda_but_not_to_mps(kind):
     module, seen = torch.nn.Linear(16, 8), set()
     module.register_forward_hook(lambda _, __, output: seen.add(output.device.type))
-    with pretend_gpu(kind):
+    with some_gpu(kind):
         SyntheticMemory(encoder=module).observe(*blobs(2, 5))
     assert seen == {"cuda" if kind == "cuda" else "cpu"}
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_conversation_memory_keeps_to_its_device(models, kind):
-    with pretend_gpu(kind) as gpu:
+    with some_gpu(kind) as gpu:
         memory = ConversationMemory(encoder=f"text:{models / 'text'}")
         memory.add(daily(["I live in Paris.", "I love jazz.", "I live in Rome."]), "ann")
         assert "Rome" in str(memory.recall("Where do I live?", "ann"))

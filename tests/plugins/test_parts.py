@@ -132,13 +132,13 @@ def test_edges_of_ones_own_kind_reach_the_gnn_in_training_and_prediction(mine):
             seen[self.training] = graph
             return super().forward(graph)
 
-    everyone = {"least_odds": 0, "senders": 2}
-    memory = taught(gnn=Spy, extra_rules=[mine.chain], gnn_edges=[0, 7], readout=everyone)
-    assert memory.sizes()["nodes"] == 8
-    memory.predict(blobs()[0][:1])
+    alike = np.random.default_rng(0).normal(size=(480, 16)), np.arange(480) // 60
+    memory = taught(data=alike, gnn=Spy, extra_rules=[mine.chain], gnn_edges=[0, 7])
+    assert memory.sizes()["nodes"] == 8  # All of them contend.
+    memory.predict(np.zeros((1, 16)))
     own = seen[False].edge_type == 1
     assert own.sum() == 7 and (seen[False].edge_attr[own] == 1).all()
-    assert (~own).sum() == 2 * 7 and (seen[True].edge_type == 1).any()
+    assert (~own).sum() == 3 * 7 and (seen[True].edge_type == 1).any()
 
 
 @pytest.mark.parametrize(
@@ -149,17 +149,22 @@ def test_edges_of_ones_own_kind_reach_the_gnn_in_training_and_prediction(mine):
         lambda model: setattr(model.gnn, "attention", nn.Linear(16, 99)),
     ],
 )
-def test_a_rule_that_swaps_layers_is_told_how_to_and_no_broken_file_is_made(tmp_path, change):
-    memory = SyntheticMemory(extra_rules=[lambda context: change(context.model)])
+def test_a_rule_that_swaps_layers_is_told_how_to_and_no_broken_file_is_made(mine, tmp_path, change):
+    memory = SyntheticMemory(
+        gnn=mine.Attentive, extra_rules=[lambda context: change(context.model)]
+    )
     memory.observe(*blobs())
+    before = set(tmp_path.iterdir())
     with pytest.raises(SMAError, match=r"as (gnn|network)=file\.py:Name"):
         memory.consolidate()
     try:
         memory.save(tmp_path / "memory")
     except SMAError:
-        assert not list(tmp_path.iterdir())
+        assert set(tmp_path.iterdir()) == before
     else:
-        loaded = SyntheticMemory.load(tmp_path / "memory", plugins=[lambda context: None])
+        loaded = SyntheticMemory.load(
+            tmp_path / "memory", plugins=[mine.Attentive, lambda context: None]
+        )
         assert loaded.nbytes == memory.nbytes == state_bytes(memory.state())
 
 

@@ -1,76 +1,68 @@
 import numpy as np
 import pytest
-import torch
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
-from sma.prediction.episodes import FLOOR, Episodes, Points, episode_evidence
-from sma.prediction.metric import EXACT, PLAIN, Metric
-from sma.prediction.mix import Belief, Mix
-from sma.semantic.covariance import Covariance
-from sma.semantic.graph import GraphSettings
-
-
-def floats(array):
-    return torch.tensor(array, dtype=torch.float32)
+from sma.prediction.episodes import Points, Subspace
+from sma.prediction.mix import Column, Mix, Questions
 
 
 @pytest.mark.parametrize(("size", "width"), [(1, 5), (8, 20), (40, 20), (700, 6)])
-def test_the_episodes_evidence_is_what_brute_force_gives(size, width):
+def test_what_episodes_say_of_a_query_is_what_brute_force_gives(size, width):
     random = np.random.default_rng(0)
-    own, lent, queries = (random.normal(size=(n, width)) for n in (size, 3, 9))
-    points = (Points(floats(x), torch.ones(len(x)), floats((x**2).sum(1))) for x in (own, lent))
-    episodes = Episodes(next(points), [next(points).lent(2, 0.5)], prior=3)
-    found = episode_evidence(floats(queries), [episodes], [9], spread=2).numpy()
+    episodes, queries = (random.normal(size=(n, width)).astype("f4") for n in (size, 9))
+    points = Points(np.arange(size), episodes, np.zeros(size, "f4"), np.ones(size, "f4"))
+    subspace = Subspace(points, np.zeros(width, "f4"), prior=3)
+    nearest, explained = np.zeros((9, 30), "f4"), np.zeros(9, "f4")
+    subspace.measure(queries, nearest, explained)
 
-    nearest = np.log(np.sort(cdist(queries, own, "sqeuclidean")) / 2 + 1e-3)
-    nearest = np.pad(nearest, [(0, 0), (0, 30)], mode="edge")
-    for column, count in enumerate((1, 3, 10, 30)):
-        np.testing.assert_allclose(found[:, column], nearest[:, :count].mean(1), atol=1e-3)
-    shape = np.eye(width) + (own.T @ own + lent[:2].T @ lent[:2] / 4) / 3
-    volume = np.linalg.det(shape) ** (1 / width)
+    lengths = np.square(queries).sum(1)
+    gaps = np.pad(np.sort(cdist(queries, episodes, "sqeuclidean")), [(0, 0), (0, 30)], "edge")
+    np.testing.assert_allclose(2 * nearest + lengths[:, None], gaps[:, :30], atol=1e-3)
+    shape = np.eye(width) + episodes.T @ episodes / 3
     unexplained = (queries @ np.linalg.inv(shape) * queries).sum(1)
-    np.testing.assert_allclose(found[:, 5], np.log(FLOOR + volume * unexplained / 2), atol=0.01)
-    np.testing.assert_allclose(found[:, 6], np.log(volume), atol=1e-3)
+    np.testing.assert_allclose(lengths - explained, unexplained, atol=0.01)
+    assert subspace.log_volume == pytest.approx(np.linalg.slogdet(shape)[1] / width, abs=1e-3)
 
 
-def test_the_metric_spans_euclid_and_mahalanobis():
+def asked(evidence, answers):
+    """Questions with two choices each."""
+    askers, labels = np.divmod(np.arange(2 * len(answers)), 2)
+    rows = evidence.reshape(len(askers), -1)
+    return [Questions(rows, np.zeros(len(askers)), askers, labels == answers[askers], labels)]
+
+
+def choices(truth, count=600):
     random = np.random.default_rng(0)
-    turn = np.linalg.qr(random.normal(size=(6, 6))).Q
-    deviations = random.normal(size=(5000, 6)) * np.geomspace(1, 0.03, 6) @ turn
-    covariance = Covariance(torch.zeros(6, 6)).updated(floats(deviations), 5000)
-    points, centres, found = deviations[:7], deviations[7:10], torch.zeros(4, 7, 3)
-    Metric(covariance, GraphSettings()).distances(floats(points), floats(centres), found)
-    inverse = np.linalg.inv(deviations.T @ deviations / 5000)
-    plain = cdist(points, centres, "sqeuclidean") / np.square(deviations).sum(1).mean()
-    np.testing.assert_allclose(found[PLAIN], plain, rtol=1e-3)
-    exact = cdist(points, centres, "mahalanobis", VI=inverse) ** 2 / 6
-    np.testing.assert_allclose(found[EXACT], exact, rtol=0.05)
+    evidence = random.normal(size=(count, 2, len(truth)))
+    return evidence, (evidence @ truth + random.gumbel(size=(count, 2))).argmax(1)
 
 
-def questions():
-    random = np.random.default_rng(0)
-    evidence = random.normal(size=(600, 2, 3))
-    answers = (evidence @ [1.5, -1, 0] + random.gumbel(size=(600, 2))).argmax(1)
-    return floats(evidence), torch.zeros(600, 2), torch.tensor(answers)
+def mix_of(*columns):
+    return Mix({str(place): Column("centre", *own) for place, own in enumerate(columns)}, 1, 0)
 
 
-def test_a_mix_is_a_logistic_regression_whether_it_learns_at_once_or_in_parts():
-    evidence, _, answers = asked = questions()
-    peer = LogisticRegression(C=4, fit_intercept=False).fit(
-        evidence[:, 1] - evidence[:, 0], answers
-    )
-    whole, stepwise = Mix([Belief(0, 2)] * 3), Mix([Belief(0, 2)] * 3)
-    whole.learn(*asked, kept=1)
-    for part in zip(*(own.split(200) for own in asked), strict=True):
-        stepwise.learn(*part, kept=1)
-    np.testing.assert_allclose(whole.weights, peer.coef_[0], atol=0.02)
-    np.testing.assert_allclose(stepwise.weights, peer.coef_[0], atol=0.08)
+def test_a_mix_is_a_logistic_regression():
+    evidence, answers = choices([1.5, -1, 0])
+    mix = mix_of(*[(0, 2)] * 3)
+    mix.learn(asked(evidence, answers))
+    peer = LogisticRegression(C=4, fit_intercept=False)
+    peer.fit(evidence[:, 1] - evidence[:, 0], answers)
+    np.testing.assert_allclose(mix.weights, peer.coef_[0], atol=0.02)
 
 
 def test_a_capped_weight_stays_at_zero_and_the_rest_fit_without_it():
-    evidence, _, answers = asked = questions()
-    (mix := Mix([Belief(-1, 2, capped=True), Belief(0, 2, True), Belief(0, 2)])).learn(*asked, 1)
-    rest = (evidence[:, 1] - evidence[:, 0])[:, 1:]
-    peer = LogisticRegression(C=4, fit_intercept=False).fit(rest, answers)
+    evidence, answers = choices([1.5, -1, 0])
+    mix = mix_of((-1, 2, True), (0, 2, True), (0, 2))
+    mix.learn(asked(evidence, answers))
+    peer = LogisticRegression(C=4, fit_intercept=False)
+    peer.fit((evidence[:, 1] - evidence[:, 0])[:, 1:], answers)
     np.testing.assert_allclose(mix.weights, [0, *peer.coef_[0]], atol=0.02)
+
+
+def test_weights_that_do_worse_on_held_out_questions_do_not_replace_the_old():
+    truth = np.array([3.0, *[0] * 29])
+    mix = mix_of(*[(0, 30)] * 30)  # So many free weights learn 80 questions by heart.
+    mix.weights[:] = truth
+    mix.learn(asked(*choices(truth, count=80)))
+    np.testing.assert_array_equal(mix.weights, truth)

@@ -9,9 +9,9 @@ def test_pending_episodes_join_their_concept_at_the_mean_of_all():
     points, labels = blobs(2, each=60)
     memory = SyntheticMemory(period=100)
     memory.observe(points, labels)
-    concepts = memory._core.view.concepts
+    concepts = memory._engine.view.concepts
     assert concepts.counts.tolist() == [60, 60]
-    centre = memory._core.model.units.inverse(concepts.vectors)[1]
+    centre = memory._engine.model.units.inverse(concepts.vectors)[1]
     np.testing.assert_allclose(centre, points[60:].mean(axis=0), atol=0.03)
 
 
@@ -19,7 +19,7 @@ def test_pending_episodes_that_lie_apart_form_a_concept_of_their_own():
     points, _ = blobs(2, each=60)
     memory = SyntheticMemory(period=60)
     memory.observe(points[:80], ["same"] * 80)
-    assert memory._core.view.concepts.counts.tolist() == [60, 20]
+    assert memory._engine.view.concepts.counts.tolist() == [60, 20]
 
 
 def test_the_newest_of_two_labels_with_one_distribution_is_not_favoured():
@@ -27,7 +27,7 @@ def test_the_newest_of_two_labels_with_one_distribution_is_not_favoured():
     for seed in range(2):
         mixing = random.normal(size=(128, 128)) / np.arange(1, 129)[:, None] ** 0.5
         points = random.normal(size=(5360, 128)) @ mixing
-        memory = SyntheticMemory("100kB", period=180, seed=seed, readout={"duel": 0})
+        memory = SyntheticMemory("100kB", period=180, seed=seed)
         memory.observe(points[:4860], np.repeat([0, 1], 2430))
         shares.append(memory.predict_proba(points[4860:])[:, 1].mean())
     assert np.mean(shares) == pytest.approx(0.5, abs=0.1)

@@ -47,11 +47,13 @@ def test_it_finds_the_evidence_that_suits_the_problem(problem, peer, kinds, by_l
 
 @pytest.mark.parametrize("budget", ["256MiB", "24kB"])
 def test_probabilities_come_near_the_true_ones(budget):
-    memory, queries = taught(*blobs(8, 400, noise=2), budget=budget), blobs(8, 100, noise=2, seed=1)
-    truth = softmax(-cdist(queries[0], blobs(8, 1, noise=0)[0], "sqeuclidean") / 8, axis=1)
-    found = memory.predict_proba(queries[0])
-    assert found.max(1).mean() == pytest.approx(truth.max(1).mean(), abs=0.06)
-    assert np.abs(found - truth).sum(1).mean() / 2 < 0.12
+    queries, excesses = blobs(8, 100, noise=2, seed=1)[0], []
+    truth = softmax(-cdist(queries, blobs(8, 1, noise=0)[0], "sqeuclidean") / 8, axis=1)
+    for seed in range(0, 16, 2):
+        found = taught(*blobs(8, 400, noise=2, seed=seed), budget=budget).predict_proba(queries)
+        assert np.abs(found - truth).sum(1).mean() / 2 < 0.12
+        excesses.append(found.max(1).mean() - truth.max(1).mean())
+    assert np.abs(excesses).mean() < 0.04
 
 
 @pytest.mark.parametrize("frequencies", ["equal", "observed"])
@@ -66,19 +68,21 @@ def test_the_reasons_add_up_to_the_odds(frequencies):
     assert any(best.reasons["frequency"] for best, _ in pairs) == (frequencies == "observed")
 
 
-def test_the_settings_of_the_vote_and_the_duel_leave_out_their_successors():
+@pytest.mark.parametrize("kind", ["subspace", "nearest"])
+def test_a_kind_of_evidence_that_is_left_out_is_not_heard(kind):
     points, labels = (own[:150] for own in checkerboard())
-    for old, kind in (("vote", "subspace"), ("duel", "nearest")):
-        explained = taught(points, labels, readout={old: 0}, rules=[]).explain(points[:20])
-        heard = {name for best, *_ in explained for name, own in best.reasons.items() if own}
-        assert heard & {"subspace", "nearest"} == {"subspace", "nearest"} - {kind}
+    memory = taught(points, labels, readout={"evidence": ["centre", kind]})
+    explained = memory.explain(points[:20])
+    heard = {name for best, *_ in explained for name, own in best.reasons.items() if own}
+    assert heard & {"subspace", "nearest"} == {kind}
 
 
 @pytest.mark.parametrize("edges", ["none", "shuffled"])
 def test_messages_between_contenders_reach_the_prediction(edges):
     points, labels = blobs(6, 100, noise=2.5)
-    memory = taught(points, labels, rule_settings={"replay": {"gnn_learning_rate": 1}})
-    usual, memory._core.model.settings.edges = memory.predict_proba(points), edges
+    rate = {"replay": {"gnn_learning_rate": 1}}
+    memory = taught(points, labels, gnn="torch_geometric.nn:SAGEConv", rule_settings=rate)
+    usual, memory._engine.model.settings.edges = memory.predict_proba(points), edges
     assert np.abs(memory.predict_proba(points) - usual).max() > 1e-3
 
 
@@ -99,7 +103,7 @@ def test_what_is_cached_never_changes_a_prediction(width):
 
 def test_consolidating_a_sorted_stream_leaves_its_last_label_no_advantage():
     leads = []
-    for seed in range(4):
+    for seed in range(16):
         random, labels = np.random.default_rng(seed), np.repeat([0, 1], [1000, 500])
         points = random.normal(size=(1500, 3)) + [1.3, 0, 0] * labels[:, None]
         peer, border = LogisticRegression().fit(points, labels), random.normal(size=(200, 3))

@@ -158,7 +158,7 @@ class ItemControls(PrivacyControls):
         for owner in (checked_user(user), COMMON):
             if (core := self._store.core(owner)) is None:
                 continue
-            view = core.view(self._store.scope(user, owner))
+            view = core.visible(self._store.scope(user, owner))
             own = np.flatnonzero(view.shown & view.by(user))
             entries = own[view.times[own].argsort(kind="stable")].tolist()
             if wanted is None:  # A fact that was repeated is one item.

@@ -118,7 +118,9 @@ class Listings:
         if (core := self._store.core(owner)) is None:
             return None
         moment = np.inf if as_of is None else moment_of(as_of, core.bank).timestamp()
-        return core.searchable(core.view(self._store.scope(user, owner, audience), moment, matches))
+        return core.searchable(
+            core.visible(self._store.scope(user, owner, audience), moment, matches)
+        )
 
 
 def moment_of(time: Time, bank: EpisodicBank) -> datetime:

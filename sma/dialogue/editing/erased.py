@@ -122,7 +122,7 @@ def leave_out(
 
 def _erase(core: DialogueCore, user: str, gone: set[Sentence], own: Erased) -> int:
     """The other file has what is left of a turn, unless this one has changed that turn too."""
-    view, size = core.view(), len(core.bank)
+    view, size = core.visible(), len(core.bank)
     entries = _by_entry(core, user, claims=True)
     hit = {entry: found for entry, each in entries.items() if (found := gone & set(each))}
     turns, changed = [], [int(view.turn[entry]) for entry in hit]
@@ -143,7 +143,7 @@ def _parts(core: DialogueCore, text: str, claims: bool) -> list[str]:
 
 
 def _by_entry(core: DialogueCore, user: str, claims: bool) -> dict[int, list[Sentence]]:
-    view, size, found = core.view(), len(core.bank), {}
+    view, size, found = core.visible(), len(core.bank), {}
     for entry in np.flatnonzero(view.by(user) & (view.kind <= ENDING)).tolist():
         if entry < size:
             texts = _parts(core, view.text(entry), claims and view.bank["users"][entry])

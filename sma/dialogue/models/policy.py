@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from sma._utils.errors import SMAError, first_line, require
 from sma.dialogue.models.inputs import difference, policy_inputs, width_of
+from sma.storage.modules import module_state, restore_module
 from sma.storage.snapshot import load_snapshot, save_snapshot
-from sma.storage.state import Array, module_state, restore_module
+from sma.storage.state import Array
 
 SHIPPED = Path(__file__).parents[1] / "policy.safetensors"
 # The features of every policy whose file has format 1, which holds only widths. Never change it.

@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from sma.dialogue.text.claims import gap_features
 from sma.dialogue.text.parsing import hashed
 from sma.dialogue.text.words import stem, terms, words
+from sma.storage.modules import module_state, restore_module
 from sma.storage.snapshot import load_snapshot, save_snapshot
-from sma.storage.state import Array, module_state, restore_module
+from sma.storage.state import Array
 
 SHIPPED = Path(__file__).parents[1] / "reviser.safetensors"
 STANCES = STATES, IDLES, PASTES, UNDOES = range(4)

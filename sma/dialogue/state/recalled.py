@@ -7,7 +7,7 @@ import numpy as np
 
 from sma.dialogue.items import LINE, lines_showing
 from sma.dialogue.schema import local_days, role_and_name, statements
-from sma.memory.core import Core
+from sma.memory.engine import Engine
 from sma.storage.texts import TextTable
 
 
@@ -24,7 +24,7 @@ class LastContext:
         return frozenset() if outdated else self.claims
 
 
-def without_recalled(core: Core[Any], content: str) -> str:
+def without_recalled(core: Engine[Any], content: str) -> str:
     """Without the lines that are this memory's own output."""
     lines = content.splitlines(keepends=True)
     kept, place = [], 0
@@ -35,7 +35,7 @@ def without_recalled(core: Core[Any], content: str) -> str:
     return content if len(kept) == len(lines) else "".join(kept).strip()
 
 
-def _written(core: Core[Any], lines: list[str], place: int) -> int:
+def _written(core: Engine[Any], lines: list[str], place: int) -> int:
     """How many lines, from this place on, are one of its items."""
     if not (match := LINE.fullmatch(lines[place].strip())):
         return 0

@@ -12,14 +12,14 @@ from sma.dialogue.schema import local_time
 from sma.dialogue.state.recalled import without_recalled
 from sma.dialogue.text.messages import Message
 from sma.dialogue.text.tags import ids_in
-from sma.memory.core import Core
+from sma.memory.engine import Engine
 from sma.storage.texts import text_bytes
 
 _BETWEEN = 1000  # Turns of other conversations that may have come since.
 
 
 def backdated(
-    core: Core[Any], messages: Sequence[Message | None], undated: Collection[float]
+    core: Engine[Any], messages: Sequence[Message | None], undated: Collection[float]
 ) -> tuple[list[Message | None], set[float]]:
     """The messages and their `undated` times, where those sent before have their turns' times.
 

@@ -14,10 +14,10 @@ from sma._utils.settings import fill, parse_budget
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.models.model import DialogueModel
 from sma.dialogue.privacy.marks import KINDS
-from sma.dialogue.settings import DialogueSettings, stored_settings
+from sma.dialogue.settings import DialogueSettings
 from sma.encoders.intake import Intake
 from sma.storage.database import COMMON, Database
-from sma.storage.old_encoders import encoder_description
+from sma.storage.migrations import FORMAT
 from sma.storage.persistent import Contents, Persistent
 from sma.storage.state import State
 from sma.storage.table import Table
@@ -108,6 +108,7 @@ class StoredCore(Persistent):
             "encoder": self.intake.describe(),
             "settings": asdict(self.settings),
             "marks": KINDS,
+            "format": FORMAT,
         }
         if self.core is None:
             return Contents(description, {}, {})
@@ -130,7 +131,7 @@ class StoredCore(Persistent):
             self._lacks_marks = False
 
     def _adopt(self, description: dict[str, Any]) -> None:
-        self._lacks_marks = "marks" not in description
+        self._lacks_marks = not description["marks"]
         options, made_with = self._options, description["budget"]
         require(
             options.budget == "auto" or self._common or self.budget == made_with,
@@ -138,11 +139,9 @@ class StoredCore(Persistent):
         )
         offered = Offered(options.plugins, self.database.path)
         self.budget = made_with
-        self.intake = options.intake.restored(
-            encoder_description(description, 3)["encoder"], offered
-        )
+        self.intake = options.intake.restored(description["encoder"], offered)
         if (key := json.dumps(description.get("settings"))) not in options.checked:
-            settings = stored_settings(description, offered)
+            settings = DialogueSettings.stored(description["settings"], offered)
             options.checked[key] = settings, _conflict(asdict(settings), options)
         self.settings, self._conflict = options.checked[key]
 

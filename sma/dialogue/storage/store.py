@@ -158,7 +158,7 @@ class Store:
         expired = (scope.past(table["expires"]).any() for table in (core.bank, core.graph.nodes))
         if not (scope.restricts or any(expired)):
             return ""
-        view = core.view(scope)
+        view = core.visible(scope)
         reasons = np.where(view.by(user), view.refusals(), "")
         if reason := max(reasons, default=""):
             refused, turn = reasons == reason, view.kind == 0
@@ -180,7 +180,7 @@ class Store:
             self.stored(user).delete()
             if (core := self.core(COMMON)) and user in core.speakers:
                 with self.for_good(COMMON, user), self.changing(COMMON, user, why):
-                    view = core.view()
+                    view = core.visible()
                     remove(core, view.turn[view.by(user)], [], revive=False)
         finally:
             self.release(user, COMMON)

@@ -18,7 +18,8 @@ from sma.dialogue.models import reviser as r
 from sma.dialogue.text.anchors import ANCHORS, usual_cosine
 from sma.dialogue.text.claims import gap_features
 from sma.encoders.frozen import Remembering
-from sma.storage.state import Array, round_to_half
+from sma.storage.modules import round_to_half
+from sma.storage.state import Array
 
 _STANCES = {"idle": r.IDLES, "paste": r.PASTES, "undo": r.UNDOES}
 # What a line with the second label does to one of the same thread with the first.

@@ -18,7 +18,7 @@ from sma.dialogue.training.examples import Example
 from sma.dialogue.training.labels import UNKNOWN
 from sma.dialogue.training.losses import contrastive_loss, decision_loss, outcome_loss, ranking_loss
 from sma.dialogue.training.traces import trace
-from sma.storage.state import round_to_half
+from sma.storage.modules import round_to_half
 
 _DECISIONS = 8  # The weight of a batch of single decisions, against one question.
 _NARRATIVE = ("scene", "narrative", "headline")

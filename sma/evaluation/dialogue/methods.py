@@ -118,7 +118,7 @@ class MemoryMethod:
         self._added += len(ids)
 
     def __call__(self, question: Question, tokens: int, scope: Scope | None = None) -> list[Item]:
-        memories = [self.core.searchable(self.core.view(scope))]
+        memories = [self.core.searchable(self.core.visible(scope))]
         profile, _ = build_profile(
             memories, question.text, question.time, False, tokens, count_tokens
         )

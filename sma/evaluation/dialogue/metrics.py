@@ -74,7 +74,7 @@ def earliest_stages(
     question: Question, items: Sequence[Item], memory: MemoryMethod
 ) -> dict[str, float]:
     """Each missed or stale thing, put down to the first stage that could have prevented it."""
-    view, stages = memory.core.view(), defaultdict[str, float](float)
+    view, stages = memory.core.visible(), defaultdict[str, float](float)
     entries = np.flatnonzero(view.known & (view.kind > 0))
     places = np.array([memory.places[turn] - 1 for turn in view.turn[entries].tolist()], int)
     live = np.isnan(view.until[entries])
