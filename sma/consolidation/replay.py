@@ -21,7 +21,9 @@ _TRAINED, _CHANGED = 2.0, 6.0  # How much more often such a group is drawn than 
 _MOST_CHANGED = 32  # Concepts whose surroundings are trained in one consolidation.
 _MOST_BYSTANDERS = 128
 _MOST_ROWS = 2**15  # Old episodes that are drawn from.
-_GROWTH = 0.4  # There is a quiz whenever the stream has grown by this part of its length.
+# There is a quiz whenever the stream has grown by a part of its length. Each group adds to a quiz's
+# cost, so that part rises with their number.
+_GROWTH_A_GROUP, _LEAST_GROWTH, _MOST_GROWTH = 0.004, 0.4, 1.0
 
 
 @dataclass
@@ -53,7 +55,8 @@ class Replay:
         # An encoder that is trained does the residuals' work, and would outdate them at once.
         if self.steps and "residual" in model.kinds and not model.trains_encoder:
             self._train_residuals(context, view)
-        if context.has_grown(_GROWTH) or context.requested:
+        growth = min(max(_GROWTH_A_GROUP * len(view.groups), _LEAST_GROWTH), _MOST_GROWTH)
+        if context.has_grown(growth) or context.requested:
             contests = quiz(view, self.questions, context.random)
             if contests and model.gnn is not None and model.settings.gnn:
                 from sma.prediction.gnn import train_gnn
