@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from speed import Data
 
 from sma import SyntheticMemory
 from tests.helpers import blobs
@@ -111,3 +113,29 @@ def test_consolidating_a_sorted_stream_leaves_its_last_label_no_advantage():
         memory = taught(points, labels, readout={"frequencies": "observed"})
         leads.append(memory.predict_proba(border)[:, 1].mean() - 0.5)
     assert abs(np.mean(leads)) < 0.012
+
+
+def shuffled(labels, width, count, noise, seed):
+    random = np.random.default_rng(seed)
+    targets = random.permutation(count) % labels
+    centres = np.random.default_rng(9).normal(size=(labels, width))
+    return centres[targets] + noise * random.normal(size=(count, width)), targets
+
+
+def accuracy_in_batches(memory, train, test):
+    for start in range(0, len(train[0]), 64):
+        memory.observe(*(column[start : start + 64] for column in train))
+    return np.mean(memory.predict(test[0]) == test[1])
+
+
+def test_a_thousand_overlapping_labels_are_told_apart_nearly_as_well_as_by_lda():
+    data = Data(width=16, labels=1000, rows=10_000)
+    best = LinearDiscriminantAnalysis().fit(*data.train()).score(*data.test())
+    assert accuracy_in_batches(SyntheticMemory(), data.train(), data.test()) > best - 0.05
+
+
+def test_a_few_pending_strays_do_not_take_the_queries_of_faded_labels():
+    train, test = shuffled(100, 384, 2000, 4.5, seed=0), shuffled(100, 384, 1000, 4.5, seed=1)
+    # Centres of 3 bits cannot match exact means, but must keep much of their accuracy.
+    best = NearestCentroid().fit(*train).score(*test)
+    assert accuracy_in_batches(SyntheticMemory(136_000), train, test) > 0.45 * best
