@@ -15,6 +15,7 @@ SHORT = 2**16 - 1  # The greatest fingerprint of two bytes.
 
 _FINE = 4  # Bits. A coarser code would fit the input's neighbours too.
 _RECODINGS = 4  # A code may have been made again from itself, and lost as much each time.
+_EARLY, _EARLY_LOSS = 16, 0.005  # While rows are so few, each changes the units and every code.
 _COARSEST = 0.5  # Of its squared length: the most that any code is taken to have lost.
 
 
@@ -81,6 +82,7 @@ def corrected(bank: EpisodicBank, embeddings: Array) -> tuple[Array, Array]:
 def fits(bank: EpisodicBank, rows: Array, embeddings: Array, slack: float = EQUAL) -> Array:
     """Whether the episode in each of the `rows` [n] could be a code of that embedding [n, d]."""
     lost = np.minimum(_RECODINGS * distortion(bank["bits"][rows]), _COARSEST)
+    lost += _EARLY_LOSS * (bank["id"][rows] <= _EARLY)
     coded, gaps = embeddings - bank.anchor_vectors(rows), embeddings - bank.vectors(rows)
     allowed = lost * np.vecdot(coded, coded) + slack * np.vecdot(embeddings, embeddings)
     return np.asarray(np.vecdot(gaps, gaps) <= allowed)

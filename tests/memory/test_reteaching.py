@@ -212,3 +212,15 @@ def test_a_bad_rename_changes_nothing(changes, cause):
     with pytest.raises(SMAError, match=cause):
         memory.rename(changes)
     assert_same_state(memory.state(), before)
+
+
+@pytest.mark.parametrize("width", [2, 8, 384])
+def test_a_correction_among_the_first_rows_outlasts_the_changes_of_units(width):
+    points, labels = blobs(3, 20, width, noise=0.2)
+    points = points * np.logspace(-2, 2, width)
+    memory, order = SyntheticMemory(), np.arange(60).reshape(3, 20).T.reshape(60, 1)
+    for step, row in enumerate(order):
+        memory.observe(points[row], labels[row])
+        if step == 2:
+            memory.observe(points[20:21], [2])
+    assert memory.predict(points[20:21]).tolist() == [2]
