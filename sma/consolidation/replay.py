@@ -1,5 +1,6 @@
 """Replay trains the residuals on episodes, and the readout on the stream's own errors."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,11 +20,10 @@ from sma.storage.state import Array
 _BATCH, _PASSES, _LEARNING_RATE = 256, 3, 11.0  # Of the residuals.
 _TRAINED, _CHANGED = 2.0, 6.0  # How much more often such a group is drawn than a bystander.
 _MOST_CHANGED = 32  # Concepts whose surroundings are trained in one consolidation.
-_MOST_BYSTANDERS = 128
+_MOST_BYSTANDERS, _USUAL_GROUPS = 128, 96
 _MOST_ROWS = 2**15  # Old episodes that are drawn from.
-# There is a quiz whenever the stream has grown by a part of its length. Each group adds to a quiz's
-# cost, so that part rises with their number.
-_GROWTH_A_GROUP, _LEAST_GROWTH, _MOST_GROWTH = 0.004, 0.4, 1.0
+_GROWTH = 0.4  # There is a quiz whenever the stream has grown by this part of its length.
+_MANY = 400  # Each group adds to a quiz's cost, so with more it waits until the stream has doubled.
 
 
 @dataclass
@@ -31,13 +31,14 @@ class Replay:
     """Train the residuals of the labels that the new episodes endanger, and quiz the readout.
 
     Attributes:
-        steps: Of gradient descent on the residuals.
+        steps: Of gradient descent on the residuals. If over 96 labels take part, there are
+            fewer in proportion, so that the cost stays the same.
         questions: The most episodes that are held out and put to the readout in one quiz.
         gnn_steps: Of gradient descent on a GNN, in one quiz.
         gnn_learning_rate: Of those steps.
     """
 
-    steps: int = 8
+    steps: int = 15
     questions: int = 1024
     gnn_steps: int = 8
     gnn_learning_rate: float = 0.05
@@ -55,8 +56,7 @@ class Replay:
         # An encoder that is trained does the residuals' work, and would outdate them at once.
         if self.steps and "residual" in model.kinds and not model.trains_encoder:
             self._train_residuals(context, view)
-        growth = min(max(_GROWTH_A_GROUP * len(view.groups), _LEAST_GROWTH), _MOST_GROWTH)
-        if context.has_grown(growth) or context.requested:
+        if context.has_grown(1 if len(view.groups) > _MANY else _GROWTH) or context.requested:
             contests = quiz(view, self.questions, context.random)
             if contests and model.gnn is not None and model.settings.gnn:
                 from sma.prediction.gnn import train_gnn
@@ -88,7 +88,8 @@ class Replay:
         if not chances.any():
             return
         chances /= chances.sum()
-        count = min(-(-self.steps // _PASSES) * _BATCH, 16 * len(rows))
+        steps = math.ceil(self.steps * min(_USUAL_GROUPS / len(involved), 1))
+        count = min(math.ceil(steps / _PASSES) * _BATCH, 16 * len(rows))
         drawn, often = random.choice(len(rows), count, p=chances), np.bincount(answers, chances)
         batches = []
         for own in np.split(drawn, range(_BATCH, count, _BATCH)):
@@ -98,8 +99,8 @@ class Replay:
         # Each group learns at the same pace, however many of a batch's examples are its own.
         trained = (shares[involved] > 1) & (often > 0)
         rates = _LEARNING_RATE * trained / np.maximum(_BATCH * often, 1)
-        for step in range(self.steps):
-            batches[step % len(batches)].step(weights, rates * (1 - step / self.steps))
+        for step in range(steps):
+            batches[step % len(batches)].step(weights, rates * (1 - step / steps))
         table.put(view.groups.first_ids[involved[trained]], weights[trained], context.graph.bits)
 
 
