@@ -17,6 +17,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "\
 _MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?"}  # A spreadsheet's errors.
 _UNITS = re.compile(r"[$€£¥%]")
 _WRAPPED = re.compile(r"np\.\w+\((.*?)\)")  # As NumPy prints a number in a list.
+_PLAIN = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)
 _SAMPLE = 200
 
 
@@ -36,14 +37,19 @@ def holds_numbers(cells: Cells) -> bool:
 
 def words_among(cells: Cells) -> Array:
     """The positions of the cells that are neither numbers nor missing."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+    if _are_plain(cells):
         return np.zeros(0, dtype=int)
     return np.flatnonzero([_is_word(cell) for cell in cells])
 
 
+def _are_plain(cells: Cells) -> bool:
+    """Whether NumPy can read them all at once, as it can most columns of numbers."""
+    if isinstance(cells, np.ndarray):
+        return cells.dtype.kind in "biuf"
+    return set(map(type, cells)) == {str} and all(map(_PLAIN.fullmatch, cells))
+
+
 def _is_word(cell: Any) -> bool:
-    if isinstance(cell, str) and cell.replace(".", "", 1).isdecimal():  # Most are, and it is fast.
-        return False
     return not is_missing(cell) and all(_number(cell, mark) is None for mark in ".,")
 
 
@@ -60,8 +66,10 @@ def numbers_among_words(cells: Cells, marks: str) -> Array:
 
 def mostly(cells: Cells, test: Callable[[Any], bool], share: float = 0.5) -> bool:
     """So that a stray cell does not change the column's kind."""
-    present = [cell for cell in cells if not is_missing(cell)]
-    sample = present[:: len(present) // _SAMPLE + 1]
+    sample = cells[:: len(cells) // _SAMPLE + 1]
+    if any(map(is_missing, sample)):
+        present = [cell for cell in cells if not is_missing(cell)]
+        sample = present[:: len(present) // _SAMPLE + 1]
     return sum(map(test, sample)) > share * len(sample)
 
 
@@ -77,9 +85,8 @@ def numbers(sheet: Sheet, names: list[str], decimal: str | None, earlier: str | 
     A column whose cells can be read both ways, such as 1,234, follows the file's other columns,
     or else the mark of an `earlier` file.
     """
-    marks = decimal or ".,"
-    readings = [{mark: _column(sheet.columns[name], mark) for mark in marks} for name in names]
-    fitting = [[mark for mark in marks if not np.isinf(own[mark]).any()] for own in readings]
+    readings = [_readings(sheet.columns[name], decimal or ".,") for name in names]
+    fitting = [[mark for mark in own if not np.isinf(own[mark]).any()] for own in readings]
     usual = {fits[0] for fits in fitting if len(fits) == 1}
     sheet.decimal = next(iter(usual)) if len(usual) == 1 else None
     values = np.zeros((len(sheet.rows), len(names)))
@@ -105,6 +112,14 @@ def numbers(sheet: Sheet, names: list[str], decimal: str | None, earlier: str | 
                 raise sheet.error(row, f"{cause}; give data.decimal=comma or data.decimal=point")
         values[:, place] = own[mark]
     return values
+
+
+def _readings(cells: Cells, marks: str) -> dict[str, Array]:
+    """The column under each mark. The second is left out if it fails where the first does not."""
+    first, others = _column(cells, marks[0]), marks[1:]
+    if others and not np.isinf(first).any() and np.isinf(_column(cells[:_SAMPLE], others)).any():
+        others = ""
+    return {marks[0]: first} | {mark: _column(cells, mark) for mark in others}
 
 
 def vectors(sheet: Sheet, name: str, width: int | None = None) -> Array:
@@ -165,11 +180,15 @@ def _column(cells: Cells, mark: str) -> Array:
     """NaN for a missing cell, and infinity for one that is no number."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and cells.ndim == 1:
         return cells.astype(np.float64)
+    if isinstance(cells, list) and _are_plain(cells) and (mark == "." or "." not in "".join(cells)):
+        return np.array(cells, dtype=np.float64)
     parsed: Iterable[float | None] = (np.nan if is_missing(c) else _number(c, mark) for c in cells)
     return np.array([np.inf if value is None else value for value in parsed], dtype=np.float64)
 
 
 def _number(cell: Any, mark: str) -> float | None:
+    if mark == "." and isinstance(cell, str) and _PLAIN.fullmatch(cell):
+        return float(cell)
     if isinstance(cell, int | float | np.integer | np.floating | np.bool_ | Decimal):
         return float(cell) if not isinstance(cell, int) or abs(cell) < 1e300 else None
     if not isinstance(cell, str):

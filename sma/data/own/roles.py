@@ -247,8 +247,7 @@ def _existing(sheet: Sheet, given: str, key: str) -> str:
 
 
 def _is_nested(cell: object) -> bool:
-    inner = cell if isinstance(cell, list) else [cell]
-    return any(isinstance(value, dict) for value in inner[:1])
+    return isinstance(cell[0] if isinstance(cell, list) and cell else cell, dict)
 
 
 def _values(sheet: Sheet, name: str) -> set[str]:
