@@ -56,8 +56,10 @@ def test_dim_colours_of_16_bits_are_not_black(read):
 
 
 def test_colours_that_pillow_would_garble_are_refused(read, tmp_path):
-    Image.new("RGB", (2, 2)).save(path := tmp_path / "a.tif", tiffinfo={284: 2})  # In planes.
-    path.write_bytes(path.read_bytes().replace(b"\x08\0" * 3, b"\x10\0" * 3))
+    Image.new("RGB", (2, 2)).save(path := tmp_path / "a.tif")
+    interleaved, in_planes = (struct.pack("<HHII", 284, 3, 1, value) for value in (1, 2))
+    deep = path.read_bytes().replace(b"\x08\0" * 3, b"\x10\0" * 3)
+    path.write_bytes(deep.replace(interleaved, in_planes))
     with pytest.raises(SMAError, match="16-bit colours in planes"):
         read(None, "a.tif", labelled=False)
 
