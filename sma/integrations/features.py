@@ -25,7 +25,9 @@ def values_of(features: Mapping[Any, Any]) -> Values:
     """Each string is a flag under a key of its own."""
     values: Values = {}
     for name, value in features.items():
-        if isinstance(value, str):
+        if type(value) is float and abs(value) <= _LARGEST:  # Most are, and it is fast.
+            values[name] = value
+        elif isinstance(value, str):
             values[str, name, str(value)] = 1.0
         elif value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
             values[name] = None

@@ -52,25 +52,18 @@ class Learned:
         if len(contenders.askers):
             askers, places = contenders.askers, (contenders.concepts, contenders.askers)
             scores = settled(view, contenders, weighed(view, contenders))
-            shares = np.exp(log_shares(scores + priors(view)[contenders.groups], askers))
+            shares = np.exp(log_shares(scores + view.log_priors[contenders.groups], askers))
             chances[places] = shares * np.bincount(askers, chances[places])[askers]
         if groups.practice.min() < 1:
             chances = view.centres.blended(embeddings, chances)
         return chances.T
 
 
-def priors(view: View) -> Array:
-    """[g]: the log of how common each group is, and of how far it is judged by the readout."""
-    groups = view.groups
-    common = np.bincount(groups.of_concept, view.frequencies)
-    return np.asarray(np.log(common * np.maximum(groups.practice, 1e-20)), np.float32)
-
-
 def shortlist(view: View, embeddings: Array) -> tuple[Array, Contenders]:
     """The gate's probabilities [concepts, m], and the close calls that it leaves."""
     groups, most, found = view.groups, view.model.settings.shortlist, []
     chances = np.zeros((len(view.concepts), len(embeddings)), np.float32)
-    readiness, prior = np.log(np.maximum(groups.practice, 1e-20))[:, None], priors(view)[:, None]
+    readiness, prior = np.log(np.maximum(groups.practice, 1e-20))[:, None], view.log_priors[:, None]
     step = max(_CELLS // len(view.concepts), 16)
     for start in range(0, len(embeddings), step):
         queries = groups.centred(embeddings[start : start + step])

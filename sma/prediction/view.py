@@ -123,6 +123,12 @@ class View:
         weights = label_weights(self.bank, self.concepts, self.model.settings)
         return np.asarray(np.maximum(self.concepts.counts, 1) * weights[self.concepts.labels])
 
+    @cached_property
+    def log_priors(self) -> Array:
+        """[g]: the log of how common each group is, and of how far it is judged by the readout."""
+        common = np.bincount(self.groups.of_concept, self.frequencies)
+        return np.asarray(np.log(common * np.maximum(self.groups.practice, 1e-20)), np.float32)
+
     def concept_probabilities(self, embeddings: Array) -> Array:
         """[m, c], by the memory's readout."""
         given = self.model.readout(self, embeddings)
