@@ -52,22 +52,25 @@ class Points(NamedTuple):
 class Subspace:
     """A group's episodes, as weighted rows E less its centre, show in which directions it varies.
 
-    Its covariance is taken to be proportional to S = I + E'E / prior. Woodbury's identity gives
-    z' S^-1 z = |z|^2 - |WEz|^2, which needs only a system as large as the number of rows.
+    Its covariance is taken to be proportional to S = I + E'E / prior, and the episodes *explain*
+    |z|^2 - z' S^-1 z of a query z. If E is tall, S itself is factored. Otherwise Woodbury's
+    identity gives that as |WEz|^2, from a system only as large as the number of rows.
     """
 
     def __init__(self, points: Points, centre: Array, prior: float) -> None:
         rows, weights = points.vectors - centre, points.weights / np.float32(prior**0.5)
-        (self.size, width), self._rows, self._first = rows.shape, rows, 0
+        (self.size, width), self._rows = rows.shape, rows
         self._half_lengths = (np.vecdot(rows, rows) - points.errors) / 2
         self.newcomers: tuple[Array, Array] | None = None
-        if self.size > min(2 * width, _MOST_DIRECTIONS):
-            # Fewer rows stand in: an even sample if the width is great, or else some of equal E'E.
-            rows, step = rows * weights[:, None], self.size // _MOST_DIRECTIONS + 1
-            rows = rows[::step] if width > _MOST_DIRECTIONS else _cholesky(rows.T @ rows, 1e-9).T
-            self._rows, self._first = np.vstack([self._rows, rows]), self.size
-            weights = np.ones(len(rows), np.float32)
-        lower = _cholesky((rows @ rows.T) * weights * weights[:, None], 1)
+        self._is_tall = width <= _MOST_DIRECTIONS and self.size > min(2 * width, _MOST_DIRECTIONS)
+        # If rows and columns are both too many, an even sample of the rows stands in.
+        self._sample = slice(None, None, math.ceil(self.size / _MOST_DIRECTIONS) or 1)
+        if self._is_tall:
+            rows = rows * weights[:, None]
+            lower, weights = _cholesky(rows.T @ rows), np.ones(width, np.float32)
+        else:
+            rows, weights = rows[self._sample], weights[self._sample]
+            lower = _cholesky((rows @ rows.T) * weights * weights[:, None])
         self.log_volume = 2 * float(np.log(lower.diagonal()).sum()) / width
         self._solver = lapack.strtri(lower, lower=True)[0] * weights if self.size else lower
 
@@ -79,12 +82,12 @@ class Subspace:
         return other
 
     def measure(self, queries: Array, nearest: Array, explained: Array) -> None:
-        """For `queries` z [m, d], fill `explained` [m] with |WEz|^2, and `nearest` [m, k].
+        """For `queries` z [m, d], fill `explained` [m] and `nearest` [m, k].
 
         That is (|z - e|^2 - |z|^2) / 2 for the nearest episodes e. The farthest fills any gap.
         """
         products, count = queries @ self._rows.T, nearest.shape[1]
-        gaps = self._half_lengths - products[:, : len(self._half_lengths)]
+        gaps = self._half_lengths - products
         if self.newcomers is not None:
             rows, half_lengths = self.newcomers
             gaps = np.hstack([gaps, half_lengths - queries @ rows.T])
@@ -94,13 +97,18 @@ class Subspace:
             gaps = np.partition(gaps, count)[:, :count]
         gaps.sort()
         nearest[:, : self.size], nearest[:, self.size :] = gaps[:, :count], gaps[:, -1:]
-        solved = blas.strmm(1, self._solver, products[:, self._first :].T, lower=1, overwrite_b=1)
-        np.vecdot(solved.T, solved.T, out=explained)
+        if self._is_tall:
+            solved = blas.strmm(1, self._solver, queries.T, lower=1).T
+            explained[:] = np.vecdot(queries, queries) - np.vecdot(solved, solved)
+        else:
+            products = products[:, self._sample]
+            solved = blas.strmm(1, self._solver, products.T, lower=1, overwrite_b=1).T
+            np.vecdot(solved, solved, out=explained)
 
 
-def _cholesky(gram: Array, ridge: float) -> Array:
-    """The relative term keeps it sound beside an episode that is vastly far out."""
-    gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-4) + ridge
+def _cholesky(gram: Array) -> Array:
+    """Of I + `gram`. The relative term keeps it sound beside an episode that is vastly far out."""
+    gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-4) + 1
     return np.asarray(lapack.spotrf(gram.T, lower=True, overwrite_a=True)[0])
 
 
