@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtrc, chdtri, xlogy
 
-from sma._utils.arrays import smallest, squared_distances
+from sma._utils.arrays import rank_in_group, smallest, squared_distances
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
 from sma.consolidation.disputes import Claim, Dispute, Witnesses
@@ -24,6 +24,10 @@ _LEVEL = 0.02  # Of the tests of suspicion, and that the arrivals are right more
 _MARGIN = 1.25  # The odds by which arrivals may win disputes with nothing changed.
 _MOST = 0.6  # A concept that loses this part of its old episodes loses the rest too.
 _NARROW = 16  # In so few columns a label can change its shape and keep its mean.
+_WIDE = 128  # In more, hearing episodes is dear, and a label that has changed lies nearer another.
+_SCREENED = 16  # A label's latest arrivals, for each window, that are set against the centres.
+_ASTRAY, _FEWEST_ASTRAY = 0.25, 3  # Of those: the part and the number that make it a suspect.
+_CLEARLY, _ABOUT = 1.15, 1.1  # Ratios of squared distances.
 _REHEARD = 8  # Episodes that are drawn from those set aside, whose changes are then heard again.
 _DEVIATIONS = 2.0  # Standard deviations by which they must do better, to come back.
 
@@ -108,7 +112,12 @@ class Reconsolidate:
         suspects: Array = np.intersect1d(np.flatnonzero(old), np.flatnonzero(new))
         if not len(suspects) or (span >= 4 and graph.width <= _NARROW):
             return suspects
-        return _moved(context, Witnesses.of(bank, latest[np.isin(bank["label"][latest], suspects)]))
+        rows = latest[np.isin(bank["label"][latest], suspects)]
+        if graph.width <= _WIDE:
+            return _moved(context, Witnesses.of(bank, rows))
+        later_fellows = rank_in_group(bank["label"][rows][::-1])[::-1]
+        screened = Witnesses.of(bank, rows[later_fellows < _SCREENED * span])
+        return _strayed(context, screened, bank["concept"][earlier])
 
     def _examine(
         self, context: Context, suspects: Array, earlier: Array, new: Witnesses, first_id: int
@@ -206,6 +215,26 @@ def _moved(context: Context, recent: Witnesses) -> Array:
         old.spreads + np.vecdot(old.centres, old.centres)
     )
     return np.asarray(names[old.gaps(new) > chance + rounding])
+
+
+def _strayed(context: Context, recent: Witnesses, settled: Array) -> Array:
+    """The labels whose `recent` examples often fit another's `settled` concept, and not their own.
+
+    To fit one, an example must lie about as near to it as to its label's newer concepts and to the
+    mean of its fellows. Inputs of a new kind fit none, though they move every mean.
+    """
+    concepts = Concepts.of(context.graph)
+    distances = squared_distances(recent.points, concepts.vectors)
+    old, own = np.isin(concepts.ids, settled), recent.labels[:, None] == concepts.labels
+    foreign, former, newer = (
+        np.where(among, distances, np.inf).min(1) for among in (old & ~own, old & own, ~old & own)
+    )
+    names, which = np.unique(recent.labels, return_inverse=True)
+    _, counts, spreads = Clusters.of(recent.points, which)
+    fellows = (spreads * (counts + 1) / np.maximum(counts - 1, 1))[which]
+    astray = (_CLEARLY * foreign < former) & (foreign < _ABOUT * np.minimum(fellows, newer))
+    enough = np.maximum(_ASTRAY * counts, _FEWEST_ASTRAY)
+    return np.asarray(names[np.bincount(which, astray) >= enough])
 
 
 def _old_witnesses(context: Context, asked: Witnesses, earlier: Array, size: int) -> Witnesses:

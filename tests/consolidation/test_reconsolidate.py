@@ -51,6 +51,17 @@ def test_two_labels_that_swap_are_learned_anew(width, budget):
     assert memory.sizes()["reconsolidate.reopened"] >= 2
 
 
+def test_a_swap_in_wide_vectors_is_found_after_many_new_kinds_of_input():
+    points, labels = clusters(6000, 160)
+    for start in range(0, 4200, 600):
+        columns = np.random.default_rng(start).permutation(160)
+        points[start : start + 600] = points[start : start + 600, columns]
+    given = np.concatenate([labels[:5400], swapped(labels[5400:])])
+    assert "reconsolidate.reopened" not in taught(points[:5400], given[:5400]).sizes()
+    memory = taught(points[:5700], given[:5700])
+    assert (memory.predict(points[5700:]) == given[5700:]).mean() > 0.95
+
+
 def set_aside(memory, points):
     """Of each point's own episode, whether it is."""
     return np.array([found.set_aside for (found,) in memory.recall(points, k=1)])
