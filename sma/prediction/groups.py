@@ -20,6 +20,7 @@ _FARTHEST = 1e8  # In spreads. Beyond it, a squared distance could overflow.
 _LONGEST = 3.0  # Of an input to the residuals.
 _PRACTISED = 8  # A residual counts for half when its label has this many examples.
 _LINEAR_RANGE = 8.0  # Nats over which LDA's log-likelihood is taken as it is.
+_GATHERED = 32  # A product of two gathered rows costs as much as so many in a matrix product.
 
 
 class Groups:
@@ -125,9 +126,8 @@ class Groups:
         """
         (along, lengths), (residuals, biases, practice) = self._placed, self._residuals
         squares, theirs = np.vecdot(queries, queries), queries @ self.metric.directions
-        plain = (
-            squares[askers] + self._squares[groups] - 2 * (self.offsets @ queries.T)[groups, askers]
-        )
+        products = _products(self.offsets, groups, queries, askers)
+        plain = squares[askers] + self._squares[groups] - 2 * products
         distances = self.metric.lengths(theirs[askers] - along[groups], plain)
         nearest = distances[:, PLAIN]
         if len(self.concepts) > len(self):
@@ -141,7 +141,7 @@ class Groups:
         likelihoods = _LINEAR_RANGE * np.log1p((nats - least[askers]) / _LINEAR_RANGE)
 
         # What a group lacks of a residual is filled with its rivals' mean, which is neutral.
-        logits = (residuals @ queries.T)[groups, askers]
+        logits = _products(residuals, groups, queries, askers)
         logits *= self.damping(queries)[askers] / self.length
         logits += biases[groups]
         base = BASE_WEIGHT * self._model.sharpness * logs[:, 1 + PARTIAL]
@@ -173,3 +173,10 @@ class Groups:
     def _placed(self) -> tuple[Array, Array]:
         along = self.offsets @ self.metric.directions
         return along, self.metric.lengths(along, self._squares)
+
+
+def _products(vectors: Array, groups: Array, queries: Array, askers: Array) -> Array:
+    """[n], of each group's vector with its asker's query, by whichever way is cheaper."""
+    if _GATHERED * len(groups) < len(vectors) * len(queries):
+        return np.asarray(np.vecdot(vectors[groups], queries[askers]))
+    return np.asarray((vectors @ queries.T)[groups, askers])
