@@ -29,7 +29,7 @@ KINDS = [*GRAPH_KINDS, *EPISODE_KINDS]
 def refit(context: Context) -> None:
     """A rule that fits a fresh mix. Its prior is vague, as the usual one expects all evidence."""
     model, vague = context.model, {name: Column(column.kind) for name, column in MIX.items()}
-    model.mix = Mix(vague, model.sharpness, retention=0)
+    model.mix = Mix(vague, model.sharpness, loose=False)
     quiz(context.view(), Replay.questions, context.random)
 
 

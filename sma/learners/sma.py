@@ -21,7 +21,7 @@ class SMA(Learner):
 
     Settings = MemorySettings
     feeding = "batches"
-    version = 10
+    version = 11
 
     def __init__(self, setup: Setup, settings: MemorySettings) -> None:
         super().__init__(setup, settings)

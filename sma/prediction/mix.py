@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from sma._utils.arrays import group_sums
 from sma.storage.state import Array
@@ -11,6 +12,7 @@ from sma.storage.state import Array
 _STEPS = 10
 _SETTLED = 0.01  # Nats that a step must be expected to gain.
 _CHANCE = 1.5  # Standard errors by which new weights may seem worse than the old.
+_RETENTION = 0.9  # The part by which a loose prior's mean follows the weights.
 _CHECKED = 4  # One question in this many checks the new weights, and does not train them.
 
 
@@ -99,12 +101,15 @@ class Mix:
     """Scores w . e for evidence e: a logistic regression over a query's contenders.
 
     `mix["centre"]` reads or sets a weight by its column's name, and `columns` lists those. Each
-    weight has a Gaussian prior, so a few questions move it only a little. With some `retention`,
-    the prior's mean follows the weights by that part, so that small quizzes add up.
+    weight has a Gaussian prior, so a few questions move it only a little.
+
+    Where the priors are `loose`, their means follow the weights, so that small quizzes add up. And
+    one of a quiz's n questions may be odd: an answer's loss is -log(p + 1/n), so that an outlier
+    cannot carry the weights away.
     """
 
-    def __init__(self, columns: Mapping[str, Column], sharpness: float, retention: float) -> None:
-        self._retention = retention
+    def __init__(self, columns: Mapping[str, Column], sharpness: float, loose: bool) -> None:
+        self._loose = loose
         self.columns, self.kinds = list(columns), [column.kind for column in columns.values()]
         _, means, deviations, self._capped, distances = map(
             np.array, zip(*columns.values(), strict=True)
@@ -138,19 +143,24 @@ class Mix:
         own_scale = (evidence.var(axis=0, dtype=float) + 1e-12) / 9
         prior = np.where(np.isinf(self._deviations), own_scale, self._deviations**-2.0)
 
-        means = self._means + self._retention * (self.weights - self._means)
+        means = self._means + self._loose * _RETENTION * (self.weights - self._means)
+        log_odd = -np.log(max(right.sum(), 1)) if self._loose else -np.inf
 
         def loss(weights: Array) -> float:
-            return float(questions.losses(weights).sum() + prior @ (weights - means) ** 2 / 2)
+            fit = np.logaddexp(-questions.losses(weights), log_odd).sum()
+            return float(prior @ (weights - means) ** 2 / 2 - fit)
 
         def moved(step: Array) -> Array:
             return np.where(self._capped, np.minimum(weights + step, 0), weights + step)
 
         for _ in range(_STEPS):
-            chances = np.exp(questions.log_shares(weights))[:, None]
+            logs = questions.log_shares(weights)
+            chances = np.exp(logs)[:, None]
             centred = evidence - group_sums(chances * evidence, askers)[askers]
-            curvature = np.diag(prior) + (chances * centred).T @ centred
-            slope = centred[right].sum(axis=0) - prior * (weights - means)
+            # A question counts as far as it is likely to be no odd one.
+            heeded = centred * expit(np.bincount(askers, logs * right) - log_odd)[askers, None]
+            curvature = np.diag(prior) + (chances * heeded).T @ centred
+            slope = heeded[right].sum(axis=0) - prior * (weights - means)
             step, before = _newton(curvature, slope, self._capped & (weights >= 0)), loss(weights)
             while step @ slope > _SETTLED and loss(moved(step)) > before:
                 step /= 2

@@ -18,7 +18,6 @@ from sma.storage.weights import Weights
 T = TypeVar("T")
 
 _WIDEST_POOLED = 128  # In fewer dimensions, clustering cuts up even a plain Gaussian.
-_RETENTION = 0.9  # In those, the best weights vary from one table to the next.
 
 
 class Residuals(VectorTable):
@@ -70,8 +69,8 @@ class Model(Weights):
         self.residuals = Residuals(RotatedCodec(width), concept=int, bias=np.float16)
         self.tables["residuals"] = self.residuals
         columns = (MIX if self.pools_concepts else WIDE_MIX) | {k: Column(k) for k in own_evidence}
-        retention = _RETENTION if self.pools_concepts else 0
-        self.gate, self.mix = (Mix(each, self.sharpness, retention) for each in (GATE, columns))
+        loose = self.pools_concepts  # The best weights vary from one table to the next.
+        self.gate, self.mix = (Mix(each, self.sharpness, loose) for each in (GATE, columns))
         self.kinds, self.edge_kinds = {*settings.evidence, *own_evidence}, list[int]()
         self.novelty, self.keeps_episodes, self.device = 0.0, True, "cpu"
         self._cache: dict[Hashable, tuple[object, Any]] = {}

@@ -38,8 +38,8 @@ def choices(truth, count=600):
     return evidence, (evidence @ truth + random.gumbel(size=(count, 2))).argmax(1)
 
 
-def mix_of(*columns):
-    return Mix({str(place): Column("centre", *own) for place, own in enumerate(columns)}, 1, 0)
+def mix_of(*columns, loose=False):
+    return Mix({str(place): Column("centre", *own) for place, own in enumerate(columns)}, 1, loose)
 
 
 def test_a_mix_is_a_logistic_regression():
@@ -58,6 +58,16 @@ def test_a_capped_weight_stays_at_zero_and_the_rest_fit_without_it():
     peer = LogisticRegression(C=4, fit_intercept=False)
     peer.fit((evidence[:, 1] - evidence[:, 0])[:, 1:], answers)
     np.testing.assert_allclose(mix.weights, [0, *peer.coef_[0]], atol=0.02)
+
+
+def test_two_outliers_do_not_carry_loose_weights_away():
+    evidence, answers = choices([3.0], count=60)
+    peer = LogisticRegression(C=4, fit_intercept=False)
+    peer.fit(evidence[2:, 1] - evidence[2:, 0], answers[2:])
+    evidence[:2, :, 0], answers[:2] = [20, 0], 1
+    mix = mix_of((2, 2), loose=True)
+    mix.learn(asked(evidence, answers))
+    assert mix.weights[0] == pytest.approx(peer.coef_[0, 0], rel=0.35)
 
 
 def test_weights_that_do_worse_on_held_out_questions_do_not_replace_the_old():
