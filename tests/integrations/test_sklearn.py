@@ -31,7 +31,7 @@ def test_a_prediction_does_not_depend_on_its_batch():
 )
 def test_rare_classes_are_flagged_as_bayes_rule_says(class_weight, threshold):
     flagged = expected = 0
-    for random in map(np.random.default_rng, range(3)):  # One set has only 15 such rows.
+    for random in map(np.random.default_rng, range(12)):  # One set has only 18 such rows.
         labels = (random.random(10_000) < 0.02) * 1
         points = random.normal(size=(10_000, 4)) + np.outer(labels, [2, 0, 0, 0])
         model = SMAClassifier(class_weight=class_weight).fit(points[:6000], labels[:6000])
