@@ -19,7 +19,7 @@ from measuring import publish
 from sma import StoredMemory
 from sma.reporting.table import Table
 
-ROWS, KILLS_A_FILE, WITHIN = 20_000, 5, 1.5
+ROWS, KILLS_A_FILE, WITHIN = 100_000, 5, 0.75
 
 
 def kill_once(path: Path, data: Path, skip: int, delay: float) -> int:
@@ -60,7 +60,7 @@ def held_texts(path: Path) -> list[str]:
 
 def main(kills: int, folder: Path) -> Table:
     random, outcomes, held = np.random.default_rng(0), Counter[str](), []
-    texts = [f"note {row} on topic{row // 200} and item{row % 17}" for row in range(ROWS)]
+    texts = [f"note {row} on topic{row // 1000} and item{row % 17}" for row in range(ROWS)]
     with (data := folder / "data.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["text", "label"], *([t, t.split()[3]] for t in texts)])
     for kill in range(kills):
