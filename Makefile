@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST ?= $(VENV)/lowest
+CORE := memory prediction consolidation forgetting semantic episodic storage formats plugins
 
-.PHONY: run test test-quick test-lowest lint docs install install-dev install-gpu
+.PHONY: run test test-core test-quick test-lowest lint docs install install-dev install-gpu
 
 run: install
 	$(BIN)/sma run workers=2 $(ARGS)
 
 test: install-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-core: install-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(addprefix tests/,$(CORE)) $(ARGS)
 
 test-quick: install-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
