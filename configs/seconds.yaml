@@ -1,16 +1,16 @@
 # CPU seconds for one run, from results/. They serve only to estimate how long a table will take.
-intents: {sma: 51, finetune: 12, finetune-cosine: 7, ewc: 31, ewc-cosine: 9, lwf: 9, replay: 36,
+intents: {sma: 7, finetune: 12, finetune-cosine: 7, ewc: 31, ewc-cosine: 9, lwf: 9, replay: 36,
   replay-cosine: 26, derpp: 28, cls-er: 34, er-ace: 72, icarl: 7, remind: 43, retrain: 26, ncm: 2,
   slda: 2, fecam: 7, ranpac: 9, klda: 9, knn: 98, joint: 20, offline: 73}
-icd10: {sma: 35, finetune: 8, finetune-cosine: 3, ewc: 24, lwf: 4, replay: 32, replay-cosine: 10,
+icd10: {sma: 5, finetune: 8, finetune-cosine: 3, ewc: 24, lwf: 4, replay: 32, replay-cosine: 10,
   derpp: 36, cls-er: 31, er-ace: 34, icarl: 4, remind: 16, retrain: 15, ncm: 1, slda: 2, fecam: 4,
   ranpac: 6, klda: 6, knn: 35, joint: 12, offline: 37}
-cifar100: {sma: 61, finetune: 5, finetune-cosine: 3, ewc: 11, ewc-cosine: 5, lwf: 5, replay: 18,
+cifar100: {sma: 9, finetune: 5, finetune-cosine: 3, ewc: 11, ewc-cosine: 5, lwf: 5, replay: 18,
   replay-cosine: 17, derpp: 18, cls-er: 27, er-ace: 18, icarl: 6, remind: 33, retrain: 10, ncm: 1,
   slda: 1, fecam: 2, ranpac: 6, klda: 5, knn: 20, joint: 31, offline: 39}
-omniglot: {sma: 258, ewc: 81, replay-cosine: 159, finetune: 46, replay: 145, retrain: 134, joint: 92,
+omniglot: {sma: 81, ewc: 81, replay-cosine: 159, finetune: 46, replay: 145, retrain: 134, joint: 92,
   offline: 243}
-permuted-mnist: {sma: 370, finetune: 18, ewc: 32, replay: 27, derpp: 66, retrain: 16, joint: 34,
+permuted-mnist: {sma: 66, finetune: 18, ewc: 32, replay: 27, derpp: 66, retrain: 16, joint: 34,
   offline: 196}
 split-mnist: {finetune: 5, ewc: 15, replay: 12, derpp: 25, cls-er: 22, joint: 6}
 permuted-mnist-full: {finetune: 30, ewc: 43, replay: 56, derpp: 86, joint: 28}
@@ -38,12 +38,12 @@ table-planes: {sma: 1}
 table-planes-shuffled: {sma: 2, knn-all: 4, logistic: 6, boosting: 3}
 table-messy: {sma: 1}
 table-messy-shuffled: {sma: 1, knn-all: 2, logistic: 2, boosting: 2}
-cifar100-b0-inc10: {sma: 33, icarl: 30, derpp: 8, remind: 7, replay-cosine: 5, er-ace: 6, retrain: 3,
+cifar100-b0-inc10: {sma: 5, icarl: 30, derpp: 8, remind: 7, replay-cosine: 5, er-ace: 6, retrain: 3,
   slda: 1, fecam: 19, klda: 7}
-cifar100-b50-inc10: {sma: 42, icarl: 27, derpp: 5, remind: 6, replay-cosine: 4, er-ace: 7, retrain: 3,
+cifar100-b50-inc10: {sma: 7, icarl: 27, derpp: 5, remind: 6, replay-cosine: 4, er-ace: 7, retrain: 3,
   slda: 1, fecam: 16, klda: 6}
-cifar100-few-shot: {sma: 44, icarl: 1, derpp: 2, remind: 2, replay-cosine: 2, er-ace: 4, retrain: 2,
+cifar100-few-shot: {sma: 6, icarl: 1, derpp: 2, remind: 2, replay-cosine: 2, er-ace: 4, retrain: 2,
   teen: 1, slda: 1, fecam: 27, klda: 5}
-clinc150-bart: {sma: 23, klda: 10, slda: 1}
-banking77-bart: {sma: 17, klda: 7, slda: 1}
-split-mnist-online: {sma: 698, retrain: 113, klda: 4}
+clinc150-bart: {sma: 3, klda: 10, slda: 1}
+banking77-bart: {sma: 2, klda: 7, slda: 1}
+split-mnist-online: {sma: 191, retrain: 113, klda: 4}
