@@ -19,6 +19,7 @@ from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
 from measuring import publish
 from torch import nn
 
+import sma.prediction.term_gnn  # noqa: F401  Neither side's imports are timed.
 from sma._utils.settings import fill
 from sma.benchmarks import Stream, StreamSettings, build_stream
 from sma.evaluation import metrics

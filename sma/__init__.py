@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sma._utils.errors import SMAError
 
 if TYPE_CHECKING:
+    from sma.encoders.layout import Embedded
     from sma.memory.discovery import Discovery
     from sma.memory.inspection import Episode, Evidence
     from sma.memory.stored import StoredMemory
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Discovery",
+    "Embedded",
     "Episode",
     "Evidence",
     "SMAError",
@@ -25,6 +27,7 @@ __all__ = [
 ]
 _HOMES = {
     "Discovery": "sma.memory.discovery",
+    "Embedded": "sma.encoders.layout",
     "Episode": "sma.memory.inspection",
     "Evidence": "sma.memory.inspection",
     "StoredMemory": "sma.memory.stored",

@@ -11,7 +11,10 @@ shared:
   no residuals: {method: sma, rule_settings: {replay: {steps: 0}}}
   observed frequencies: {method: sma, readout: {frequencies: observed}}
   reservoir: {method: sma, forgetting: {gists: false, signals: {}}}
-  with surprise: {method: sma, forgetting: {signals: {surprise: 1}}}
+  no messages: {method: sma, readout: {gnn: false}}
+  fixed messages: {method: sma, gnn: null}
+  shuffled edges: {method: sma, readout: {edges: shuffled}}
+  blind forgetting: {method: sma, forgetting: {signals: {}}}
 experiments:
   # The runs of `main`, to subtract.
   - {benchmark: intents, methods: [sma]}
@@ -26,6 +29,12 @@ experiments:
   - <<: *parts
     benchmark: icd10
     methods: [no bank, no consolidation, no residuals, reservoir, observed frequencies]
-  - &tight {<<: *parts, budget: 256KiB, methods: [sma, reservoir, with surprise]}
-  - {<<: *tight, benchmark: icd10, methods: [sma, reservoir]}
-  - {<<: *tight, benchmark: cifar100, methods: [sma, reservoir]}
+  - &messages {<<: *parts, methods: [no messages, fixed messages, shuffled edges]}
+  - {<<: *messages, benchmark: icd10}
+  - {<<: *parts, benchmark: fewrel, methods: [sma, no messages, fixed messages, shuffled edges]}
+  - &tight {<<: *parts, budget: 256KiB, methods: [sma, blind forgetting]}
+  - {<<: *tight, benchmark: icd10}
+  - {<<: *tight, benchmark: cifar100}
+  - &noisy {<<: *tight, label_noise: 0.2}
+  - {<<: *noisy, benchmark: icd10}
+  - {<<: *noisy, benchmark: cifar100}

@@ -20,13 +20,19 @@ experiments:
   - {benchmark: table-phishing-shuffled}
   - {benchmark: table-shuttle, methods: [sma]}
   - {benchmark: table-shuttle-shuffled}
-  - {benchmark: table-checkerboard, methods: [sma]}
-  - {benchmark: table-checkerboard-shuffled}
-  - {benchmark: table-blobs, methods: [sma]}
-  - {benchmark: table-blobs-shuffled}
-  - {benchmark: table-rare, methods: [sma]}
-  - {benchmark: table-rare-shuffled}
-  - {benchmark: table-planes, methods: [sma]}
-  - {benchmark: table-planes-shuffled}
-  - {benchmark: table-messy, methods: [sma]}
-  - {benchmark: table-messy-shuffled}
+  - {benchmark: table-churn, methods: [sma]}
+  - {benchmark: table-churn-shuffled}
+  - {benchmark: table-connect-4, methods: [sma]}
+  - {benchmark: table-connect-4-shuffled}
+  - {benchmark: table-fars, methods: [sma]}
+  - {benchmark: table-fars-shuffled}
+  - {benchmark: table-krkopt, methods: [sma]}
+  - {benchmark: table-krkopt-shuffled}
+  - {benchmark: table-magic, methods: [sma]}
+  - {benchmark: table-magic-shuffled}
+  - {benchmark: table-nursery, methods: [sma]}
+  - {benchmark: table-nursery-shuffled}
+  - {benchmark: table-satimage, methods: [sma]}
+  - {benchmark: table-satimage-shuffled}
+  - {benchmark: table-splice, methods: [sma]}
+  - {benchmark: table-splice-shuffled}

@@ -122,6 +122,12 @@ def rank_in_group(groups: NDArray[Any]) -> NDArray[np.int64]:
     return ranks
 
 
+def spans(starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[np.int64]:
+    """The integers from each start up to its end, one span after another."""
+    lengths = ends - starts
+    return np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths)
+
+
 def checked_inputs(
     inputs: Any, shape: tuple[int, ...] | None, precise: bool = False
 ) -> NDArray[Any]:

@@ -24,6 +24,7 @@ _REMOVED = {
     "readout.": "least_odds senders sharpness prior lenders lent lent_weight gist_weight "
     "most_numbers widest_pooled vote duel likeness kinship inferred_worth evidence=description",
     "forgetting.": "fade pending_bits least_importance gist_share shed headroom",
+    "forgetting.signals.": "surprise rarity",
     "rule_settings.reconsolidate.": "longest every witnesses level enough most alarms rest",
     "rule_settings.represent.": "batch_size new_share sharpness warmup",
     "rule_settings.refresh.": "most",

@@ -166,11 +166,11 @@ def _with_extras(stream: Stream, settings: StreamSettings, device: str) -> Strea
             if name in dataset.groups
         }
         texts += [group.replace("_", " ") for group in groups]
-        descriptions = encode_cached(encoder, np.array(texts, dtype=object))
+        descriptions = _encoded(Examples(np.array(texts, object), np.arange(len(texts))), encoder)
         stream = replace(stream, descriptions=descriptions, parents=parents)
     if settings.abstain and dataset.unknown:
         unknown = dataset.unknown[settings.split == "test"]
-        stream = replace(stream, unknown=_encoded(unknown, encoder).floats())
+        stream = replace(stream, unknown=_encoded(unknown, encoder))
     return stream
 
 
@@ -184,7 +184,8 @@ def _encoded(examples: Examples, encoder: Encoder, track: Track = iter) -> Examp
     inputs = encode_cached(encoder, examples.inputs, track)
     if examples.features is not None:
         inputs = np.hstack([inputs, examples.features])
-    return replace(examples, inputs=inputs, features=None)
+    texts = examples.inputs if examples.inputs.dtype.kind in "OU" else examples.texts
+    return replace(examples, inputs=inputs, features=None, texts=texts)
 
 
 def _loaded(settings: StreamSettings, device: str) -> tuple[Dataset, Encoder]:

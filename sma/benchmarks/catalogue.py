@@ -8,6 +8,7 @@ from sma.benchmarks.stream import Stream, class_incremental, mixed, permuted
 from sma.data.cifar100 import load_cifar100, load_cifar100_embeddings
 from sma.data.dataset import Dataset, Examples
 from sma.data.drifting import GENERATORS, generated, load_generated
+from sma.data.fewrel import load_fewrel
 from sma.data.icd10 import load_icd10
 from sma.data.intents import load_banking77, load_intents
 from sma.data.mnist import load_mnist
@@ -83,6 +84,7 @@ BENCHMARKS = {
         tasks=10,
     ),
     "banking77": Benchmark("Banking77 alone", load_banking77, "text", tasks=7, frequencies="equal"),
+    "fewrel": Benchmark("Relations between two names: 80 labels", load_fewrel, "text", tasks=80),
     "cifar100": Benchmark(
         "CIFAR-100 through DINOv2-small: one label a task",
         load_cifar100,

@@ -48,7 +48,7 @@ def drifting(
     names, labels = np.unique(rows.labels, return_inverse=True)
     if not generate:
         labels = _relabelled(labels, meanings, random)
-    whole = Examples(rows.inputs, labels)
+    whole = Examples(rows.inputs, labels, texts=rows.texts)
     batches = [whole[start : start + BATCH] for start in range(0, size, BATCH)]
     steps = [Task(*pair) for pair in pairwise(batches)]
     return Stream(steps, [str(name) for name in names], drifts=True)

@@ -30,6 +30,7 @@ class OwnBenchmark(Benchmark):
     """If it is `weighted`, standardising its inputs would undo the weights of its columns."""
 
     weighted: bool = False
+    columns: int | None = None  # The setting of that name, for SMA.
 
 
 @dataclass
@@ -113,6 +114,7 @@ def _benchmark(described: str) -> Benchmark:
         name=path.resolve().stem,
         notes=tuple(notes),
         weighted=layout.is_mixed,
+        columns=layout.width if layout.is_mixed and not layout.vectors else None,
     )
 
 

@@ -1,6 +1,6 @@
 """Data sets, dealt into streams of tasks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,9 +48,9 @@ class Stream:
     label_names: list[str]
     scarce: frozenset[int] = frozenset()
     groups: dict[str, str] = field(default_factory=dict)
-    descriptions: NDArray[Any] | None = None
+    descriptions: Examples | None = None
     parents: dict[int, int] = field(default_factory=dict)
-    unknown: NDArray[Any] | None = None
+    unknown: Examples | None = None
     drifts: bool = False
     heads: list[NDArray[Any]] | None = None
     online: int | None = None
@@ -70,7 +70,7 @@ def class_incremental(
     require(tasks <= len(names), f"{len(names)} labels cannot fill {tasks} tasks: lower tasks=.")
     require(np.isin(test.labels, names).all(), "The test split has labels that training lacks.")
     random = np.random.default_rng(seed)
-    train, test = (Examples(s.inputs, np.searchsorted(names, s.labels)) for s in (train, test))
+    train, test = (_numbered(s, names) for s in (train, test))
     order = np.arange if in_order else random.permutation
     hands = np.array_split(order(len(names)), tasks)
     # `array_split` puts the larger hands first, which would tie a task's size to its age.
@@ -102,7 +102,7 @@ def as_given(train: Examples, test: Examples, tasks: int, seed: int) -> Stream:
         np.asarray(train.tasks),
     )
     test_homes = test.tasks
-    train, test = (Examples(s.inputs, np.searchsorted(names, s.labels)) for s in (train, test))
+    train, test = (_numbered(s, names) for s in (train, test))
     if test_homes is None:
         first = np.full(len(names), tasks)
         np.minimum.at(first, train.labels, homes)
@@ -128,3 +128,7 @@ def permuted(
     orders = (random.permutation(train.inputs[0].size) for _ in range(tasks))
     dealt = [Task(shuffled(train, sizes[0], o), shuffled(test, sizes[1], o)) for o in orders]
     return Stream(dealt, [str(name) for name in names])
+
+
+def _numbered(examples: Examples, names: NDArray[Any]) -> Examples:
+    return replace(examples, labels=np.searchsorted(names, examples.labels), tasks=None)

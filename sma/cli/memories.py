@@ -173,7 +173,7 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
         "columns": ", ".join(summary["columns"][:12]) + ", ..." * (len(summary["columns"]) > 12)
     }
     facts = [
-        [name.replace("set_aside", "set aside"), str(value)]
+        [name.replace("_", " "), str(value)]
         for name, value in (summary | {"labels": len(labels)}).items()
         if value != ""
     ]
@@ -194,6 +194,10 @@ def inspect(path: Path, arguments: Sequence[str], as_json: bool) -> None:
     rows = [[str(label["label"]), *(f"{label[name]:,}" for name in columns)] for label in labels]
     header = [name.replace("_", " ").capitalize() for name in ("label", *columns)]
     print_table(Table("labels", "Labels", header, rows))
+    if rows := [[str(own["label"]), ", ".join(own["terms"])] for own in labels if own["terms"]]:
+        print_table(Table("terms", "Strongest terms", ["Label", "Terms"], rows, text_columns=2))
+    if rows := [[str(own["label"]), rule] for own in labels for rule in own["rules"]]:
+        print_table(Table("rules", "Strongest rules", ["Label", "Rule"], rows, text_columns=2))
 
 
 def erase(path: Path, arguments: Sequence[str], ids: list[int], names: list[str]) -> None:

@@ -4,6 +4,7 @@ from sma._utils.plugins import Registry
 from sma.consolidation.abstract import Abstract
 from sma.consolidation.context import Context, Rule
 from sma.consolidation.encoder import Refresh, Represent
+from sma.consolidation.induce import Induce
 from sma.consolidation.link import Appraise, Link
 from sma.consolidation.reconsolidate import Reconsolidate
 from sma.consolidation.replay import Replay
@@ -20,5 +21,6 @@ RULES: dict[str, type[Rule]] = {
     "replay": Replay,
     "appraise": Appraise,
     "spread": Spread,
+    "induce": Induce,
 }
 RULE_REGISTRY = Registry("rule", RULES)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
-from sma.consolidation.upkeep import fit_capacity, write_concepts
+from sma.consolidation.upkeep import count_terms, fit_capacity, write_concepts
 from sma.semantic.concepts import Clusters, Concepts
 from sma.storage.state import Array
 
@@ -36,6 +36,7 @@ class Abstract:
         points = bank.embeddings(rows)
         homes = self._homes(context, points, bank["label"][rows])
         _absorb(context, points, homes)
+        count_terms(context, rows)
         context.assign(rows, homes)
         fit_capacity(context)
 

@@ -8,13 +8,15 @@ from sma._utils.arrays import group_order, smallest, squared_distances
 from sma._utils.errors import require
 from sma.consolidation.quiz import askable, folds
 from sma.prediction.groups import FLOOR
+from sma.prediction.messages import Reading
 from sma.prediction.mix import EPISODES
-from sma.prediction.view import View
+from sma.prediction.view import Texts, View
 from sma.storage.state import Array
 
 TOO_FEW = "To tell what fits no label, the memory must hold two or more episodes of some label."
 
 _QUESTIONS, _RIVALS, _CHUNK = 1024, 4, 1024
+_MESSAGE = 0.25
 _TELLING = [[*EPISODES].index(name) for name in ("nearest 3", "unexplained")]
 
 
@@ -29,35 +31,45 @@ class Norms(NamedTuple):
     advantage: float
 
 
-def strangers(view: View, embeddings: Array, share: float) -> Array:
+def strangers(view: View, embeddings: Array, texts: Texts, share: float) -> Array:
     """Which inputs [n] are stranger than all but this `share` of those that fit a label."""
     norms = _norms(view)
     require(len(norms.shares), TOO_FEW)
     limit = norms.strangeness.take(norms.shares.searchsorted(1 - share), mode="clip")
-    return np.asarray(strangeness(view, embeddings) > limit)
+    return np.asarray(strangeness(view, embeddings, texts) > limit)
 
 
-def strangeness(view: View, embeddings: Array) -> Array:
-    """[n]: the log squared distance, in spreads, to the label that fits an input best."""
+def strangeness(view: View, embeddings: Array, texts: Texts = None) -> Array:
+    """[n]: the log squared distance, in spreads, to the label that fits an input best.
+
+    For a text, a part of the mean message that its terms send to that label is taken off. So it is
+    the stranger for each term that the graph has never met there.
+    """
     scarce, found = view.groups.practice[view.groups.of_concept] < 1, []
-    for queries in np.split(embeddings, range(_CHUNK, len(embeddings), _CHUNK)):
-        found.append(_by_episodes(view, queries)[0])
+    for start in range(0, len(embeddings), _CHUNK):
+        queries = embeddings[start : start + _CHUNK]
+        found.append(_by_episodes(view, queries, texts and texts[start : start + _CHUNK])[0])
         if scarce.any():  # They have too few episodes to tell.
             by_centres = view.centres.distances(queries)[scarce].min(axis=0)
             found[-1] = np.minimum(found[-1], by_centres - _norms(view).advantage)
     return np.concatenate(found)
 
 
-def _by_episodes(view: View, queries: Array) -> tuple[Array, Array]:
-    """The strangeness [m] by the nearest episodes and their subspace, and by the centres alone."""
+def _by_episodes(view: View, queries: Array, texts: Texts) -> tuple[Array, Array]:
+    """The strangeness [m] by the episodes and the terms, and by the centres alone."""
     groups = view.groups
     whitened = (groups.metric.whiten(own) for own in (groups.centred(queries), groups.offsets))
     by_centres = np.log(squared_distances(*whitened) + FLOOR) - groups.doubts
     rivals = smallest(-groups.gate(groups.centred(queries), view.model.gate.weights)[0].T, _RIVALS)
     order = group_order(rivals.ravel())
-    found = view.episodes.evidence(queries, order // rivals.shape[1], rivals.ravel()[order])
-    by_episodes = found[order.argsort()][:, _TELLING].mean(axis=1).reshape(rivals.shape)
-    return by_episodes.min(axis=1), by_centres.min(axis=1)
+    askers, chosen = order // rivals.shape[1], rivals.ravel()[order]
+    found = view.episodes.evidence(queries, askers, chosen)[:, _TELLING].mean(axis=1)
+    if texts is not None and view.has_terms:
+        reading = Reading(view, texts, view.held_labels)
+        lit = reading.lit(askers, groups.labels[chosen])
+        sums = np.bincount(lit.targets, lit.features[:, 0], len(askers))
+        found -= _MESSAGE * sums / (reading.lengths[askers] + 1)
+    return found[order.argsort()].reshape(rivals.shape).min(axis=1), by_centres.min(axis=1)
 
 
 def _norms(view: View) -> Norms:
@@ -65,9 +77,9 @@ def _norms(view: View) -> Norms:
 
     def measure() -> Norms:
         rows, parts = np.random.default_rng(0).permutation(askable(view))[:_QUESTIONS], []
-        for without, questions, answers, rates in folds(view, rows):
+        for without, questions, answers, rates, texts in folds(view, rows):
             weights = (without.groups.counts / rates)[answers]
-            parts.append(np.vstack([*_by_episodes(without, questions), weights]))
+            parts.append(np.vstack([*_by_episodes(without, questions, texts), weights]))
         if not parts:
             return Norms(rows, rows, 0.0)
         found = np.hstack(parts)
@@ -75,5 +87,5 @@ def _norms(view: View) -> Norms:
         shares = weights.cumsum() / (weights.sum() + weights.mean())
         return Norms(by_episodes, shares, float(np.median(by_centres - by_episodes)))
 
-    depends_on = view.bank.version, view.groups, view.model.gate.weights.tobytes()
+    depends_on = view.bank.version, view.groups, view.graph.terms, view.model.gate.weights.tobytes()
     return view.model.cached("norms", depends_on, measure)

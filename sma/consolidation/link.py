@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
-from sma._utils.arrays import rank_in_group, smallest, softmax, squared_distances
+from sma._utils.arrays import rank_in_group, smallest, squared_distances
 from sma.consolidation.context import Context
 from sma.prediction.groups import FLOOR
 from sma.semantic.concepts import Concepts
@@ -47,8 +48,8 @@ def _link(graph: SemanticGraph, concepts: Concepts, ids: Array) -> None:
 class Appraise:
     """Score the surprise of new episodes, and join their concepts to those they are mistaken for.
 
-    With p the probability that the concepts' centres give to other labels than an episode's own,
-    its surprise is p (1 - p^8): an episode that is wholly out of place is likely mislabelled.
+    With r the squared distance to the nearest concept of its own label over that to the nearest of
+    another, an episode's surprise is r^6 / (1 + r^6). So above a half, it is taken for the other.
     """
 
     def __call__(self, context: Context) -> None:
@@ -58,8 +59,9 @@ class Appraise:
         concepts = Concepts.of(graph)
         distances = _distances(concepts, bank.embeddings(rows))
         wrong = bank["label"][rows, None] != concepts.labels
-        mistaken = np.vecdot(softmax(-_SHARPNESS * np.log(distances + FLOOR), 1), wrong).clip(0, 1)
-        bank.set(rows, surprise=np.rint(255 * mistaken * (1 - mistaken**8)))
+        own, other = (np.where(side, distances, np.inf).min(axis=1) for side in (~wrong, wrong))
+        odds = _SHARPNESS * (np.log(own + FLOOR) - np.log(other + FLOOR))
+        bank.set(rows, surprise=np.rint(255 * expit(odds)))
 
         taken_for = distances.argmin(axis=1)
         errors = wrong[np.arange(len(rows)), taken_for]

@@ -8,10 +8,12 @@ import numpy as np
 from sma._utils.arrays import rank_in_group, softmax
 from sma.episodic.bank import KEPT_BACK, EpisodicBank
 from sma.prediction.mix import Questions
-from sma.prediction.readout import shortlist, weighed
+from sma.prediction.readout import Contenders, shortlist, weighed
 from sma.prediction.settings import EPISODE_KINDS
 from sma.prediction.view import View
 from sma.storage.state import Array
+
+Contest = tuple[View, Contenders, Questions]
 
 _FOLDS = 8  # At most one in this many of the episodes is held out at a time.
 _FINE = 3  # Bits.
@@ -20,7 +22,7 @@ _LIKELY_RIVALS, _ANY_RIVALS = 64, 8  # For each question, drawn by the gate's od
 
 
 class Fold(NamedTuple):
-    """The `view` without the `questions` [q, d], whose `answers` [q] are groups.
+    """The `view` without the `questions` [q, d] and their `texts`, whose `answers` [q] are groups.
 
     `rates` [groups] say how many questions each group could be expected to have.
     """
@@ -29,6 +31,7 @@ class Fold(NamedTuple):
     questions: Array
     answers: Array
     rates: Array
+    texts: list[str] | None
 
 
 def is_fine(bank: EpisodicBank, rows: Array) -> Array:
@@ -55,14 +58,15 @@ def folds(view: View, rows: Array) -> Iterator[Fold]:
     count = min(-(-_FOLDS * len(rows) // max(len(bank), 1)), len(rows))
     for held in (np.sort(rows[start::count]) for start in range(count)):
         questions, answers = bank.embeddings(held), groups.of_concept[view.owners[held]]
-        yield Fold(view.without(held, questions), questions, answers, rates)
+        texts = bank.texts(held) if bank.total("text_bytes") else None
+        yield Fold(view.without(held, questions), questions, answers, rates, texts)
 
 
-def quiz(view: View, most: int, random: np.random.Generator) -> list[tuple[View, Array, Questions]]:
+def quiz(view: View, most: int, random: np.random.Generator) -> list[Contest]:
     """Train the gate, and then the mix on the close calls that the gate leaves. Returns those."""
     rows, model = askable(view), view.model
-    if len(rows) < _ROWS_A_WEIGHT * view.groups.centres.size:
-        rows = rows[view.bank.lots(rows) < KEPT_BACK]  # No residual has been trained on these.
+    if len(view.rules) or len(rows) < _ROWS_A_WEIGHT * view.groups.centres.size:
+        rows = rows[view.bank.lots(rows) < KEPT_BACK]  # Nothing has been trained on these.
     if not (asked := list(folds(view, random.permutation(rows)[:most]))):
         return []
     model.gate.learn([_gate_questions(fold, random) for fold in asked])
@@ -92,10 +96,10 @@ def _gate_questions(fold: Fold, random: np.random.Generator) -> Questions:
     return Questions(evidence[:, chosen, askers].T, offsets, askers, right, labels)
 
 
-def _close_calls(fold: Fold) -> tuple[View, Array, Questions] | None:
-    """Those between the right group and another label's. Also gives the group of each choice."""
+def _close_calls(fold: Fold) -> Contest | None:
+    """Those between the right group and another label's."""
     view, groups = fold.view, fold.view.groups
-    contenders = shortlist(view, fold.questions)[1]
+    contenders = shortlist(view, fold.questions, fold.texts)[1]
     askers, chosen = contenders.askers, contenders.groups
     right = chosen == fold.answers[askers]
     rivals = contenders.labels != groups.labels[fold.answers[askers]]
@@ -104,8 +108,5 @@ def _close_calls(fold: Fold) -> tuple[View, Array, Questions] | None:
         return None
     rates = fold.rates if view.model.kinds.intersection(EPISODE_KINDS) else groups.counts
     evidence, offsets = weighed(view, contenders), np.log(rates[chosen])
-    return (
-        view,
-        chosen[fair],
-        Questions(evidence, offsets, askers, right, contenders.labels).at(fair),
-    )
+    questions = Questions(evidence, offsets, askers, right, contenders.labels)
+    return view, contenders.at(fair), questions.at(fair)

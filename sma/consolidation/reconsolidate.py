@@ -9,9 +9,10 @@ from sma._utils.arrays import rank_in_group, smallest, squared_distances
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
 from sma.consolidation.disputes import Claim, Dispute, Witnesses
-from sma.consolidation.upkeep import recount, renew_covariance, set_aside
+from sma.consolidation.upkeep import lessen_terms, recount, renew_covariance, set_aside
 from sma.episodic.bank import REPLACED
 from sma.semantic.concepts import Clusters, Concepts
+from sma.semantic.rules import NO_RULES
 from sma.storage.codec import distortion
 from sma.storage.state import Array
 
@@ -260,6 +261,10 @@ def _reopen(context: Context, dispute: Dispute, claims: list[Claim]) -> None:
     gone = rows[stale | (np.bincount(homes, stale) >= _MOST * np.bincount(homes))[homes]]
     reopened, marks = np.setdiff1d(bank["concept"][gone], 0), np.unique(bank["aside"])
     context.model.residuals.discard(nodes["id"][np.isin(nodes["label"], bank["label"][gone])])
+    graph, size = context.graph, max(len(context.graph.terms.sizes), bank["label"].max() + 1)
+    forgotten = np.bincount(nodes["label"], nodes["count"] * np.isin(nodes["id"], reopened), size)
+    lessen_terms(context, forgotten.astype(np.int64), gone)
+    graph.rules = NO_RULES
     context.assign(gone, np.array(0))
     set_aside(context, gone, np.setdiff1d(REPLACED + 1 + np.arange(len(marks) + 1), marks)[0])
     recount(context, reopened)

@@ -9,6 +9,7 @@ import numpy as np
 from sma._utils.arrays import softmax, squared_distances
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
+from sma.consolidation.messages import train_messages
 from sma.consolidation.quiz import is_fine, quiz
 from sma.episodic.bank import KEPT_BACK
 from sma.prediction.groups import BASE_WEIGHT, FLOOR
@@ -34,7 +35,7 @@ class Replay:
         steps: Of gradient descent on the residuals. If over 96 labels take part, there are
             fewer in proportion, so that the cost stays the same.
         questions: The most episodes that are held out and put to the readout in one quiz.
-        gnn_steps: Of gradient descent on a GNN, in one quiz.
+        gnn_steps: How often a GNN is trained on the questions of one quiz.
         gnn_learning_rate: Of those steps.
     """
 
@@ -57,7 +58,10 @@ class Replay:
         if self.steps and "residual" in model.kinds and not model.trains_encoder:
             self._train_residuals(context, view)
         if context.has_grown(1 if len(view.groups) > _MANY else _GROWTH) or context.requested:
-            contests = quiz(view, self.questions, context.random)
+            if model.learns_messages and view.has_terms:
+                train_messages(context, view, self.gnn_steps, self.gnn_learning_rate)
+            # Rules have seen every episode, so `induce` holds the quiz with others that have not.
+            contests = [] if len(view.rules) else quiz(view, self.questions, context.random)
             if contests and model.gnn is not None and model.settings.gnn:
                 from sma.prediction.gnn import train_gnn
 

@@ -8,10 +8,15 @@ from sma._utils.arrays import squared_distances
 from sma.consolidation.context import Context
 from sma.encoders.units import Units
 from sma.semantic.concepts import Clusters, Concepts
+from sma.semantic.rules import NO_RULES
+from sma.semantic.terms import MOST_EDGES, Terms, summed, worth
+from sma.semantic.words import Words
 from sma.storage.state import Array
 from sma.storage.table import CHUNK
 
 CROWD = 2000  # In a covariance of fewer examples than this, a single one may show.
+
+_SPELT, _SPELLING_SHARE = 8, 0.025  # The most spellings for a label, and their part of the budget.
 
 
 def write_concepts(context: Context, ids: Array, clusters: Clusters) -> None:
@@ -49,6 +54,57 @@ def fit_capacity(context: Context) -> None:
         join(context, *min(pairs)[1:])
 
 
+def count_terms(context: Context, rows: Array) -> None:
+    """Give the graph the terms of episodes that are joining its concepts.
+
+    A graph that has none yet also takes those of the episodes that have joined already.
+    """
+    bank, graph = context.bank, context.graph
+    if "terms" not in context.model.kinds or not bank.total("text_bytes"):
+        return
+    if not len(graph.terms.sizes):
+        rows = np.union1d(rows, np.flatnonzero(bank["concept"]))
+    rows = rows[(bank["label"][rows] > 0) & (bank["text_bytes"][rows] > 0)]
+    for start in range(0, len(rows), CHUNK):
+        words = Words(bank.texts(own := rows[start : start + CHUNK]))
+        terms = graph.terms.joined(Terms.of(words, bank["label"][own]))
+        if len(terms) > MOST_EDGES:
+            terms = terms.thinned(worth(terms.terms, terms.counts), len(terms) - MOST_EDGES)
+        graph.terms = terms.spelt(words, _SPELT, int(_SPELLING_SHARE * graph.allowance))
+
+
+def uncount_terms(context: Context, rows: Array) -> None:
+    """Take out of the graph the terms of episodes that are leaving its concepts.
+
+    A gist's words are not known. So each edge into its label loses as much as they could have
+    given it, though no more than leaves it the counts of the texts that are still held.
+    """
+    bank, graph = context.bank, context.graph
+    if not len(graph.terms.sizes):
+        return
+    rows = rows[(bank["concept"][rows] > 0) & (bank["label"][rows] > 0)]
+    worded = bank["text_bytes"][rows] > 0
+    graph.terms = graph.terms.without(_terms_of(context, rows[worded]))
+    if len(gists := rows[~worded]):
+        lost = np.bincount(bank["label"][gists], 1 + bank["merged"][gists], len(graph.terms.sizes))
+        lessen_terms(context, lost.astype(np.int64), rows)
+
+
+def lessen_terms(context: Context, lost: Array, leaving: Array) -> None:
+    """Each label has `lost` [labels] so many texts of unknown words. The rows `leaving` go too."""
+    bank, graph, terms = context.bank, context.graph, context.graph.terms
+    rows = np.flatnonzero(np.isin(bank["label"], np.flatnonzero(lost)) & (bank["concept"] > 0))
+    rows = np.setdiff1d(rows[bank["text_bytes"][rows] > 0], leaving)
+    unheld = terms.without(_terms_of(context, rows))
+    counts = np.minimum(unheld.counts, lost[unheld.labels])
+    sizes = np.minimum(unheld.sizes, summed(lost, 0 * unheld.sizes)[: len(unheld.sizes)])
+    graph.terms = terms.without(Terms(unheld.keys, counts, sizes).at(counts > 0))
+
+
+def _terms_of(context: Context, rows: Array) -> Terms:
+    return Terms.of(Words(context.bank.texts(rows)), context.bank["label"][rows])
+
+
 def set_aside(context: Context, rows: Array, mark: int) -> None:
     """Take episodes out of force. With `aside=0` they count again at once, as new ones do."""
     if len(rows):
@@ -62,6 +118,7 @@ def leave_concepts(context: Context, rows: Array) -> None:
     if not len(rows := rows[bank["concept"][rows] > 0]):
         return
     ids, leaving = _summed(context, rows)
+    uncount_terms(context, rows)
     context.assign(rows, np.array(0))
     old = Concepts.of(graph, graph.nodes.rows(ids))
     held = np.bincount(bank["concept"], 1 + bank["merged"], ids[-1] + 1)[ids].astype(int)
@@ -111,6 +168,7 @@ def rescale(context: Context, units: Units) -> None:
         vectors += 0 if bank.anchors is None else anchors[homes[rows]]
         bank.write(rows, units(old.inverse(vectors)), bank["bits"][rows])
     bank.forget_index()
+    graph.rules = NO_RULES  # Their cuts are in the old units.
     context.model.units, bank.searched_as = units, units.offsets
 
     if (covariance := graph.covariance).freedom:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sma._utils.datasets import as_arrays
+from sma.encoders.layout import Embedded
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,14 @@ class Examples:
         labels: An array [n] of strings or integers.
         features: Numbers [n, k] that are appended to each input once it is encoded.
         tasks: The number of each example's task [n], where the data fixes the tasks.
+        texts: The texts [n] that the inputs were encoded from, if they were.
     """
 
     inputs: NDArray[Any]
     labels: NDArray[Any]
     features: NDArray[Any] | None = None
     tasks: NDArray[Any] | None = None
+    texts: NDArray[Any] | None = None
 
     @staticmethod
     def of(dataset: Any) -> "Examples":
@@ -44,7 +47,8 @@ class Examples:
         return len(self.labels)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> "Examples":
-        extras = (None if part is None else part[rows] for part in (self.features, self.tasks))
+        parts = self.features, self.tasks, self.texts
+        extras = (None if part is None else part[rows] for part in parts)
         return Examples(self.inputs[rows], self.labels[rows], *extras)
 
     def floats(self) -> NDArray[Any]:
@@ -54,6 +58,19 @@ class Examples:
             The inputs. Bytes are taken for pixels, and are scaled to lie from 0 to 1.
         """
         return self.inputs / np.float32(255) if self.inputs.dtype == np.uint8 else self.inputs
+
+    def given(self, with_texts: bool) -> NDArray[Any] | Embedded:
+        """Give the `floats`, and the texts too to a learner that reads them.
+
+        Args:
+            with_texts: Whether it does.
+
+        Returns:
+            An `Embedded` if there are texts for it, and else an array.
+        """
+        if with_texts and self.texts is not None:
+            return Embedded(self.floats(), self.texts.tolist())
+        return self.floats()
 
 
 @dataclass(frozen=True)
@@ -81,7 +98,9 @@ class Dataset:
 
 def concatenate(parts: Sequence[Examples]) -> Examples:
     inputs = np.concatenate([part.inputs for part in parts])
-    return Examples(inputs, np.concatenate([part.labels for part in parts]))
+    labels = np.concatenate([part.labels for part in parts])
+    texts = [part.texts for part in parts if part.texts is not None]
+    return Examples(inputs, labels, texts=np.concatenate(texts) if texts else None)
 
 
 def text_examples(pairs: Sequence[tuple[str, str]]) -> Examples:

@@ -1,4 +1,4 @@
-"""Small tables of raw numbers, which come inside packages or are generated."""
+"""Real tables of raw numbers, from the Penn Machine Learning Benchmarks or inside packages."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,14 +7,26 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import RandomState  # Unlike a `Generator`, it draws alike in every release.
 
 from sma._utils.errors import require
 from sma.data.dataset import Dataset, Examples, hold_out
+from sma.data.download import fetch
 from sma.storage.state import Array
 
 Rows = tuple[Array, Array]  # Columns [n, k] and labels [n].
-_GENERATED = 16_000
+
+_PMLB = "https://github.com/EpistasisLab/pmlb/raw/0820182add20998ed3f88b30efd273107286c695/datasets"
+_SHA256 = {
+    "churn": "7a8bf22bd4c0845187d4d6eb39b215181ba149834b851430a68052a7a3a86bcc",
+    "connect_4": "e283074e1123d23361332bd83414c172640d2596fc076d1e20e8f4a64a658137",
+    "fars": "aa9ed26f7111c3998e867d30986075f26f0fb0a35bf70645fa482713e2cf5c71",
+    "krkopt": "0d05767a4c118752a25c4632aeea3b71ffa1bfe122b6a2401f85d20541be19a4",
+    "magic": "c823ea26d676538f9194d41f290798ff2f3fe59255c340418fd9439d8fc9c07f",
+    "nursery": "5e56c09fc2c6a983c031879fe7de5fc945c44db2ca65f10fc5f5b6fc770489ff",
+    "satimage": "1ee8cf9693351db7afe68f6fc32942845caae3e1030c688efa6c5d0b24229f46",
+    "splice": "30f7c126059de9f5962c41bbfbdee2926ea9432e4d620930ce6db79a43885510",
+}
+_MOST_ROWS = 12_000
 
 
 class Source(NamedTuple):
@@ -44,49 +56,17 @@ def _river(name: str, every: int = 1) -> Rows:
     return inputs, np.array([str(label) for _, label in rows])
 
 
-def _checkerboard(random: RandomState, n: int) -> Rows:
-    inputs = random.rand(n, 2)
-    return inputs, (6 * inputs).astype(int).sum(1) % 2
+def _pmlb(name: str) -> Rows:
+    """Olson et al. 2017, MIT. Categories are coded as integers. Of a long table, a fixed sample."""
+    path = fetch(f"pmlb/{name}.tsv.gz", f"{_PMLB}/{name}/{name}.tsv.gz", _SHA256[name])
+    table = np.loadtxt(path, delimiter="\t", skiprows=1)
+    if len(table) > _MOST_ROWS:
+        table = table[hold_out(table[:, -1], _MOST_ROWS / len(table))]
+    return table[:, :-1], table[:, -1].astype(int)
 
 
-def _blobs(random: RandomState, n: int) -> Rows:
-    """Each of 20 labels has three blobs of unequal sizes and widths, among the others' blobs."""
-    centres, widths = random.randn(60, 4), random.uniform(0.2, 0.5, (60, 4))
-    shares = random.uniform(1, 4, 60)
-    blob = random.choice(60, n, p=shares / shares.sum())
-    return centres[blob] + widths[blob] * random.randn(n, 4), blob % 20
-
-
-def _rare(random: RandomState, n: int) -> Rows:
-    """The positives lie on the flank of the negatives, so that about half can be found."""
-    labels = (random.rand(n) < 0.02).astype(int)
-    return random.randn(n, 8) + 1.7 * np.outer(labels, np.arange(8) < 3), labels
-
-
-def _planes(random: RandomState, n: int) -> Rows:
-    """Labels are drawn from a logistic model of hidden factors, which the columns mix."""
-    factors = random.randn(n, 24)
-    labels = (factors @ random.randn(24, 5) + random.gumbel(size=(n, 5))).argmax(1)
-    return (factors * np.geomspace(1, 0.1, 24)) @ random.randn(24, 24), labels
-
-
-def _messy(random: RandomState, n: int) -> Rows:
-    """Six numbers and two rare flags tell of the label, and as many of each tell nothing."""
-    labels = random.choice(4, n, p=[0.5, 0.25, 0.15, 0.1])
-    numbers = random.randn(n, 12)
-    numbers[:, :6] += random.randn(4, 6)[labels]
-    numbers[:, 0::3] = np.exp(1.5 * numbers[:, 0::3])  # Skewed, as incomes are.
-    numbers[:, 1::3] += 0.3 * random.standard_t(1.5, (n, 4))  # With wild outliers.
-    scales = 10.0 ** random.permutation(np.linspace(-4, 5, 12))
-    offsets = scales * random.choice([0, -30, 1000], 12)
-    chances = np.full((4, 4), 0.005)
-    chances[2, 0] = chances[3, 1] = 0.2
-    flags = random.rand(n, 4) < chances[labels]
-    return np.hstack([numbers * scales + offsets, flags, np.full((n, 1), 7)]), labels
-
-
-def _generated(about: str, labels: int, draw: Callable[[RandomState, int], Rows]) -> Source:
-    return Source(about, labels, lambda: draw(RandomState(0), _GENERATED), 0.75)
+def _from_pmlb(name: str, description: str, labels: int) -> Source:
+    return Source(description, labels, partial(_pmlb, name), 0.25)
 
 
 TABLES = {
@@ -97,9 +77,12 @@ TABLES = {
     "bananas": Source("Curved clusters that overlap", 2, partial(_river, "Bananas")),
     "phishing": Source("Web pages by discrete features", 2, partial(_river, "Phishing")),
     "shuttle": Source("Sensors, with 7% anomalies", 2, partial(_river, "Shuttle", 3), 0.75),
-    "checkerboard": _generated("A 6×6 checkerboard", 2, _checkerboard),
-    "blobs": _generated("20 labels of three overlapping blobs each", 20, _blobs),
-    "rare": _generated("2% positives", 2, _rare),
-    "planes": _generated("Flat borders in correlated columns", 5, _planes),
-    "messy": _generated("Wild scales, heavy tails and useless columns", 4, _messy),
+    "churn": _from_pmlb("churn", "Customers who leave a telephone company", 2),
+    "connect-4": _from_pmlb("connect_4", "Who wins from a position of Connect Four", 3),
+    "fars": _from_pmlb("fars", "Injuries in road accidents", 8),
+    "krkopt": _from_pmlb("krkopt", "Moves to mate with king and rook", 18),
+    "magic": _from_pmlb("magic", "Gamma rays in a telescope", 2),
+    "nursery": _from_pmlb("nursery", "Applications to nursery schools", 4),
+    "satimage": _from_pmlb("satimage", "Soils and crops from a satellite", 6),
+    "splice": _from_pmlb("splice", "Splice junctions in DNA", 3),
 }

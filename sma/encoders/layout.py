@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from sma.storage.state import Array
 Greys = dict[str, list[float]]
 
 CATEGORY_WIDTH, CODE_WIDTH, DATE_WIDTH = 16, 64, 9
+MOST_VALUES = 32  # Of one category, that are kept in words.
 
 
 def plain_name(name: str) -> str:
@@ -49,6 +51,7 @@ class Layout:
     day_first: bool | None = None  # Whether 03/04/2025 is in April, once a date has shown it.
     codes: list[str] = field(default_factory=list)
     seen: dict[str, list[int]] = field(default_factory=dict)  # Digests of categories' values.
+    values: dict[str, list[str]] = field(default_factory=dict)  # Their usual ones, to word rules.
     as_spelt: bool = False  # Categories differ unless only in case, so 2 is not 2.0.
     text_encoder: str = "text"  # The one that suits the first texts' language.
 
@@ -106,6 +109,11 @@ class Layout:
         return self.weighing.width
 
     @property
+    def plain_features(self) -> Array:
+        """The places of the features that are no part of an embedding."""
+        return np.flatnonzero(~self.weighing.of_kind("vector"))
+
+    @property
     def is_mixed(self) -> bool:
         """Whether it weighs several kinds of column against each other."""
         coded = bool(self.categories or self.dates or self.codes)
@@ -125,13 +133,15 @@ class Layout:
         told, scaling = later.layout, self.scaling
         if scaling and later.numbers is not None and later.numbers.shape[1:] == (self.width,):
             scaling = self.weighing.completed(scaling, later.numbers, later.labels)
-        seen = self.seen
+        seen, values = self.seen, self.values
         if told.columns == self.columns:
             seen = {n: sorted({*seen[n], *told.seen[n]}) for n in seen if n in told.seen}
+            values = self._values_with(told)
         return replace(
             self,
             scaling=scaling,
             seen=seen,
+            values=values,
             typical=self.typical or told.typical,
             decimal=self.decimal or told.decimal,
             day_first=told.day_first if self.day_first is None else self.day_first,
@@ -143,7 +153,12 @@ class Layout:
         if not (self.scaling and other.scaling) or self.weighing != other.weighing:
             return self
         seen = {n: sorted({*self.seen[n], *other.seen[n]}) for n in self.seen if n in other.seen}
-        return replace(self, scaling=self.weighing.joined(self.scaling, other.scaling), seen=seen)
+        scaling = self.weighing.joined(self.scaling, other.scaling)
+        return replace(self, scaling=scaling, seen=seen, values=self._values_with(other))
+
+    def _values_with(self, other: "Layout") -> dict[str, list[str]]:
+        joined = {n: [*self.values.get(n, []), *other.values.get(n, [])] for n in self.categories}
+        return {n: [*dict.fromkeys(own)][:MOST_VALUES] for n, own in joined.items() if own}
 
     def scaled(self, features: Array) -> Array:
         if self.typical:
@@ -157,6 +172,25 @@ class Layout:
         if not self.scaling:
             return scores
         return self.scaling.inverse(scores, self.weighing.weights(self.scaling))
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """Texts that are encoded already. A memory takes its vectors as they are, and reads the texts.
+
+    Attributes:
+        vectors: Numbers [n, width].
+        texts: The n texts that they stand for.
+    """
+
+    vectors: Any
+    texts: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: Array | slice) -> "Embedded":
+        return Embedded(self.vectors[rows], np.array(self.texts, object)[rows].tolist())
 
 
 @dataclass(frozen=True)

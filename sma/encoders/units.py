@@ -13,6 +13,7 @@ _DENSE = 0.4  # A column in which fewer values than this differ from the centre 
 _TOLERANCE = 1.4  # The factor by which a scale may be off before all that is stored is rescaled.
 _SAMPLE = 2**22  # The most numbers of a batch that are looked at.
 _FEW = 16  # Rows, after which the first centres have given way.
+_UNEVEN = 10  # The scales of an embedding's columns differ by less than this factor.
 _FARTHEST = 60.0  # A greater score could overflow on its way back.
 
 
@@ -90,6 +91,14 @@ class Units:
                     break
                 units = _moved(units, units.centres, units.scales * _misfit(counted))
         return counted
+
+    @property
+    def are_uneven(self) -> bool:
+        """Whether many columns keep to one value, or have scales far from the others'."""
+        if not (varied := self.scales > 0).any():
+            return False
+        low, high = np.quantile(self.scales[varied], [0.1, 0.9])
+        return bool(high > _UNEVEN * low or (self.moments[2][varied] < 0.75).mean() > 0.25)
 
     def maps_as(self, other: "Units") -> bool:
         pairs = (self.centres, other.centres), (self.scales, other.scales)

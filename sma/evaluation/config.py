@@ -230,9 +230,9 @@ def _method_settings(
         for layer in (winner if tuned else {}, given)
     ]
     if issubclass(learner_type(method), METHODS["sma"]):
-        # Standardising would undo the weights of a table's columns.
-        weighted = isinstance(config.source, OwnBenchmark) and config.source.weighted
-        suited = {"readout": {"frequencies": config.frequencies}, "standardise": not weighted}
+        suited: dict[str, Any] = {"readout": {"frequencies": config.frequencies}}
+        if isinstance(source := config.source, OwnBenchmark):
+            suited |= {"standardise": not source.weighted, "columns": source.columns}
         layers.insert(0, suited)
     return method, asdict(fill(learner_type(method).Settings, *layers, prefix=f"{name}."))
 

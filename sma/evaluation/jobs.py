@@ -64,7 +64,7 @@ def _calibration(learner: Learner, stream: Stream) -> dict[str, Any]:
         return {}
     confidences, right = [], []
     for test in (task.test for task in stream.tasks if len(task.test)):
-        if (given := learner.probabilities(test.floats())) is None:
+        if (given := learner.probabilities(test.given(learner.reads_texts))) is None:
             return {}
         labels, probabilities = given
         confidences += probabilities.max(axis=1).tolist()
@@ -75,8 +75,9 @@ def _calibration(learner: Learner, stream: Stream) -> dict[str, Any]:
 def _abstention(learner: Learner, stream: Stream, abstain: float) -> dict[str, Any]:
     if stream.unknown is None:
         return {}
-    known = concatenate([task.test for task in stream.tasks]).floats()
-    if (given := learner.strangeness(np.concatenate([known, stream.unknown]), abstain)) is None:
+    known = concatenate([task.test for task in stream.tasks])
+    inputs = concatenate([known, stream.unknown]).given(learner.reads_texts)
+    if (given := learner.strangeness(inputs, abstain)) is None:
         return {}
     from sklearn.metrics import roc_auc_score
 

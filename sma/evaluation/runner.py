@@ -104,7 +104,7 @@ def _marked(learner: Learner, stream: Stream, start: int, stop: int) -> list[Arr
 def _right_among(learner: Learner, test: Examples, head: Array) -> Array:
     if not len(test):
         return np.zeros(0, dtype=bool)
-    if (given := learner.label_scores(test.floats())) is None:
+    if (given := learner.label_scores(test.given(learner.reads_texts))) is None:
         raise SMAError(f"For scoring=task, {type(learner).__name__} must define label_scores.")
     labels, scores = np.array(given[0]), given[1]
     return np.asarray(
@@ -119,7 +119,7 @@ def _right(learner: Learner, tests: Sequence[Examples]) -> list[Array]:
     if not any(map(len, tests)):
         return [np.zeros(0, dtype=bool)] * len(tests)
     together = concatenate(tests)
-    right = learner.predict(together.floats()) == together.labels
+    right = learner.predict(together.given(learner.reads_texts)) == together.labels
     return np.split(right, np.cumsum([len(test) for test in tests])[:-1])
 
 
@@ -136,13 +136,13 @@ def _counted(labels: Array, stream: Stream, before: list[int]) -> list[int]:
 def _teach(learner: Learner, stream: Stream, done: int, history: History) -> Iterator[None]:
     """Give the learner the task with this number, from 1. Yields after each call."""
     if done == 1 and stream.descriptions is not None:
-        learner.describe(stream.descriptions, stream.parents)
+        learner.describe(stream.descriptions.given(learner.reads_texts), stream.parents)
         yield
     if learner.feeding != "stream":
         yield from _teach_task(learner, stream, done, history)
     elif done == len(stream.tasks):
         whole = concatenate([task.train for task in stream.tasks])
-        learner.learn(whole.floats(), whole.labels)
+        learner.learn(whole.given(learner.reads_texts), whole.labels)
         yield
     if (unlabelled := stream.tasks[done - 1].unlabelled) is not None:
         for start in range(0, len(unlabelled), BATCH_SIZE):
@@ -160,7 +160,7 @@ def _teach_task(learner: Learner, stream: Stream, done: int, history: History) -
     for start, stop in pairwise([0, *sorted(stops), len(train)]):
         for first in range(start, stop, size or len(train) or 1):
             batch = train[first : min(first + (size or stop), stop)]
-            learner.learn(batch.floats(), batch.labels)
+            learner.learn(batch.given(learner.reads_texts), batch.labels)
             yield
         if stop in stops:
             started = time.process_time()

@@ -13,7 +13,12 @@ from sma.storage.codec import MAX_BITS
 from sma.storage.state import Array
 
 _LARGEST = 512  # Rows that are compared with each other at once.
-_SHED = 0.12  # A concept that must merge rows loses at least this part, so that it seldom has to.
+# Times the usual importance: below the first an episode would only blur a gist, and so goes; above
+# the second it stays whole.
+_IDLE, _DEAR = 0.02, 4.0
+# A concept that must merge rows loses at least this part, so that it seldom has to. Beside a text's
+# terms its rows count for less, and it loses twice that.
+_SHED = 0.12
 
 
 def drop_aside(bank: EpisodicBank, nbytes: int) -> None:
@@ -38,11 +43,17 @@ def forget(
     allowed = bank.nbytes - nbytes
     left = _bits_left(bank, nbytes, priorities, settings.fewest_bits)
     if settings.gists and priorities.ndim == 2 and bank.holds_embeddings:
-        free = _may_merge(bank) & ~spared(bank, settings)
+        free = may_merge(bank) & ~spared(bank, settings)
         if count := int((free & (left < np.minimum(bank["bits"], settings.fewest_bits))).sum()):
             # Before any fading, since gists of finely coded episodes are much the better.
             ids = bank["id"].copy()
-            merge(bank, np.flatnonzero(free), count, importance, _SHED)
+            usual = np.median(importance[free])
+            idle = np.flatnonzero(free & (importance < _IDLE * usual))[:count]
+            bank.remove(idle)
+            if count > len(idle):
+                rows = np.flatnonzero(np.delete(free & (importance < _DEAR * usual), idle))
+                shed = _SHED * (2 if bank.total("text_bytes") else 1)
+                merge(bank, rows, count - len(idle), np.delete(importance, idle), shed)
             priorities = priorities[ids.searchsorted(bank["id"])]
             left = _bits_left(bank, bank.nbytes - allowed, priorities, settings.fewest_bits)
     evicted = (left < settings.fewest_bits) & (left < bank["bits"])
@@ -50,7 +61,7 @@ def forget(
     bank.remove(evicted)
 
 
-def _may_merge(bank: EpisodicBank) -> Array:
+def may_merge(bank: EpisodicBank) -> Array:
     settled = (bank["concept"] > 0) & (bank["id"] <= bank.consolidated_id)
     return np.asarray(settled & (bank["label"] > 0) & ~bank["pinned"] & ~bank["corrected"])
 
@@ -95,7 +106,7 @@ def thin(
         bank.remove(rows[(bank["aside"][rows] > 0) & ~bank["pinned"][rows]][:excess])
     for rows, excess in crowds(bank, *limits) if settings.gists and bank.holds_embeddings else ():
         asked = bank.lots(rows) < settings.spared * len(bank) / bank.last_id
-        if len(free := rows[_may_merge(bank)[rows] & ~(asked & (bank["merged"][rows] == 0))]):
+        if len(free := rows[may_merge(bank)[rows] & ~(asked & (bank["merged"][rows] == 0))]):
             merge(bank, free, excess, importance[ids.searchsorted(bank["id"])], shed=0)
     for rows, excess in crowds(bank, *limits):
         rows = rows[~bank["pinned"][rows]]
@@ -109,7 +120,7 @@ def merge(bank: EpisodicBank, rows: Array, count: int, importance: Array, shed: 
     those that have most for the root of their mass. Each sheds at least the part `shed`.
     """
     rows = rows[group_order(bank["concept"][rows])]
-    masses = (1 + bank["merged"][rows]) * (1 + importance[rows])
+    masses = (1 + bank["merged"][rows]) * importance[rows]
     _, homes, sizes = np.unique(bank["concept"][rows], return_inverse=True, return_counts=True)
     targets = _targets(sizes, np.bincount(homes, masses) ** 0.5, count, shed)
     if not (shedding := targets < sizes).any():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sma._utils.errors import require
-from sma._utils.settings import ALL_OFF, at_least, within
+from sma._utils.settings import ALL_OFF, at_least, refuse_removed, within
 from sma.forgetting.signals import SIGNALS
 from sma.storage.codec import MAX_BITS
 
@@ -27,7 +27,7 @@ class ForgettingSettings:
     """
 
     signals: dict[str, float] = field(
-        default_factory=lambda: {"surprise": 0.0, "rarity": 0.0, "use": 1.0, "recency": 0.0}
+        default_factory=lambda: {"plausibility": 0.1, "use": 1.0, "recency": 0.0}
     )
     signal_settings: dict[str, Any] = field(default_factory=dict)
     chance: float = 0.25
@@ -39,6 +39,7 @@ class ForgettingSettings:
         within(self, chance=at_least(0), fewest_bits=(1, MAX_BITS), spared=(0, 0.5))
         weights = {name: weight for name, weight in self.signals.items() if name != ALL_OFF}
         for name, weight in weights.items():
+            refuse_removed(f"forgetting.signals.{name}")
             require(0 <= weight < np.inf, f"The weight of {name} must be at least 0, not {weight}.")
         self.signals = {SIGNALS.pin(name): weight for name, weight in weights.items()}
         self.signal_settings = SIGNALS.settings_by_name(list(self.signals), self.signal_settings)

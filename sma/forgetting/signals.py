@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from sma._utils.arrays import fixed_chance, rank_in_group
 from sma._utils.errors import require
 from sma._utils.names import short_name
 from sma._utils.plugins import Registry
@@ -14,18 +13,12 @@ from sma.episodic.bank import EpisodicBank
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
 
-
-def surprise(bank: EpisodicBank) -> Array:
-    """The probability that the graph gave to labels other than the episode's own."""
-    return bank["surprise"] / 255
+_STRAY = 225  # The surprise at a ratio of 1.4 between the squared distances.
 
 
-def rarity(bank: EpisodicBank) -> Array:
-    """1, 1/2, 1/3 and so on over each concept's episodes, so that every concept keeps a few."""
-    order = np.argsort(fixed_chance(bank["id"], seed=-1))
-    values = np.empty(len(bank))
-    values[order] = 1 / (1 + rank_in_group(bank["concept"][order]))
-    return values
+def plausibility(bank: EpisodicBank) -> Array:
+    """0 for an episode that lay so much nearer to another label that its own is probably wrong."""
+    return np.asarray(bank["surprise"] < _STRAY)
 
 
 def use(bank: EpisodicBank) -> Array:
@@ -40,7 +33,7 @@ def recency(bank: EpisodicBank) -> Array:
     return values
 
 
-SIGNALS = Registry("signal", {own.__name__: own for own in (surprise, rarity, use, recency)})
+SIGNALS = Registry("signal", {own.__name__: own for own in (plausibility, use, recency)})
 
 
 class Importance:

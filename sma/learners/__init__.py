@@ -26,6 +26,7 @@ _HOMES = {
     "replay": "replay:Replay",
     "replay-cosine": "replay:CosineReplay",
     "retrain": "retrain:Retrain",
+    "retrain-terms": "lexical:RetrainTerms",
     "derpp": "derpp:DERPlusPlus",
     "cls-er": "cls_er:CLSER",
     "er-ace": "er_ace:ERACE",

@@ -64,6 +64,8 @@ class Learner(ABC):
         one_pass: Whether it reads each example once whatever it is given, so that an online stream
             need not come in small batches.
         budgeted: Whether it is held to the budget.
+        reads_texts: Whether, on a benchmark of texts, its inputs and descriptions come as an
+            `Embedded`, with the texts beside the vectors.
         version: It rises whenever the method's results change, so that old records are not reused.
     """
 
@@ -71,6 +73,7 @@ class Learner(ABC):
     feeding: ClassVar[Literal["batches", "tasks", "stream"]] = "tasks"
     one_pass: ClassVar[bool] = False
     budgeted: ClassVar[bool] = True
+    reads_texts: ClassVar[bool] = False
     version: ClassVar[int] = 1
 
     def __init__(self, setup: Setup, settings: Any) -> None:
@@ -140,7 +143,7 @@ class Learner(ABC):
         """
         return self.probabilities(inputs)
 
-    def describe(self, vectors: Array, parents: Mapping[int, int]) -> None:
+    def describe(self, vectors: Any, parents: Mapping[int, int]) -> None:
         """Learn what the labels mean, in a run with `names=true`. By default, as examples.
 
         Args:
@@ -152,7 +155,7 @@ class Learner(ABC):
     def learn_unlabelled(self, inputs: Array) -> None:  # noqa: B027
         """Learn from inputs [n, *shape] that have no label. By default they are ignored."""
 
-    def strangeness(self, inputs: Array, abstain: float) -> tuple[Array, Array | None] | None:
+    def strangeness(self, inputs: Any, abstain: float) -> tuple[Array, Array | None] | None:
         """Say how badly each input fits the labels, if the method can. This must change nothing.
 
         Args:

@@ -1,5 +1,7 @@
 """The upper reference: the best of several strong learners, on all the data at once."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -10,11 +12,13 @@ from torch import Tensor
 from sma._utils.errors import look_up
 from sma._utils.settings import fill
 from sma.data.dataset import hold_out
+from sma.encoders.layout import Embedded
 from sma.encoders.networks import image_shape
 from sma.learners.base import Learner
 from sma.learners.baseline import Baseline
 from sma.learners.finetune import Joint
 from sma.learners.klda import KLDA
+from sma.learners.lexical import RetrainTerms
 from sma.learners.peers import Boosting
 from sma.learners.sma import SMA
 from sma.storage.labels import Label
@@ -27,6 +31,7 @@ _LEARNERS: dict[str, type[Learner]] = {
     "klda": KLDA,
     "boosting": Boosting,
     "sma": SMA,
+    "retrain-terms": RetrainTerms,
 }
 _NETWORK = {"network": "mlp:1024", "head": "cosine", "dropout": 0.3, "learning_rate": 0.002}
 _WIDEST_TABLE = 64  # Beyond it, trees are slow and seldom the best.
@@ -48,9 +53,11 @@ def _settings(candidate: dict[str, Any]) -> Any:
     return fill(method.Settings, own, prefix="offline.candidates.")
 
 
-def usual_candidates(shape: tuple[int, ...]) -> list[dict[str, Any]]:
+def usual_candidates(shape: tuple[int, ...], texts: bool = False) -> list[dict[str, Any]]:
     third: dict[str, Any] = {"method": "klda", "shrinkage": 0.01}
-    if image_shape(shape) and len(shape) == 3:
+    if texts:
+        third = {"method": "retrain-terms", **_NETWORK, "bits": 8}
+    elif image_shape(shape) and len(shape) == 3:
         third = {"method": "joint", **_NETWORK, "network": "conv:32-64-128-256", "distortion": 0.1}
     elif np.prod(shape) <= _WIDEST_TABLE:
         third = {"method": "boosting"}
@@ -68,25 +75,46 @@ class Offline(Baseline):
     settings: OfflineSettings
     feeding = "stream"
     budgeted = False
+    reads_texts = True
+    version = 2
 
     def build(self) -> None:
         self.inputs = np.zeros((0, *self.setup.shape), dtype=np.float32)
         self.targets = np.zeros(0, dtype=np.int64)
+        self.texts: list[str] = []
+
+    def learn(self, inputs: Any, labels: Any) -> None:
+        self._arriving = list(getattr(inputs, "texts", []))
+        super().learn(getattr(inputs, "vectors", inputs), labels)
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        given = {"inputs": to_array(inputs), "targets": to_array(targets)}
-        self.load({name: np.concatenate([own, given[name]]) for name, own in self.arrays().items()})
+        self.inputs = np.concatenate([self.inputs, to_array(inputs)])
+        self.targets = np.concatenate([self.targets, to_array(targets)])
+        self.texts += self._arriving
+        self.load(self.arrays())
+
+    def _given(self, learner: Learner, rows: Array) -> Any:
+        reads = learner.reads_texts and len(self.texts) == len(self.inputs)
+        return Embedded(self.inputs, self.texts)[rows] if reads else self.inputs[rows]
 
     def _taught(self, candidate: dict[str, Any], rows: Array) -> Learner:
         setup = replace(self.setup, budget=None, exemplars=None, label_exemplars=None)
         setup = replace(setup, frequencies="observed")  # It evens the winner's scores itself.
         learner = _LEARNERS[candidate["method"]](setup, _settings(candidate))
-        learner.learn(self.inputs[rows], self.targets[rows])
+        learner.learn(self._given(learner, rows), self.targets[rows])
         return learner
 
-    def scores(self, inputs: Tensor) -> Tensor:
-        labels, chances = cast(tuple[list[int], Array], self.winner.probabilities(inputs))
+    def scores(self, inputs: Any) -> Tensor:
+        given = inputs if self.winner.reads_texts else getattr(inputs, "vectors", inputs)
+        labels, chances = cast(tuple[list[int], Array], self.winner.probabilities(given))
         return torch.from_numpy(chances[:, np.argsort(labels)])
+
+    def _scored(self, inputs: Any) -> Iterator[Array]:
+        if not isinstance(inputs, Embedded):
+            yield from super()._scored(inputs)
+        elif self.known and len(inputs):
+            scores = self.scores(inputs).numpy()
+            yield self._evened(scores) if self.setup.frequencies == "equal" else scores
 
     def probabilities(self, inputs: Any) -> tuple[list[Label], Array]:
         return self.label_scores(inputs)
@@ -98,17 +126,22 @@ class Offline(Baseline):
         return {"episodes": len(self.targets)}
 
     def arrays(self) -> State:
-        return {"inputs": self.inputs, "targets": self.targets}
+        texts = np.frombuffer(json.dumps(self.texts).encode(), np.uint8)
+        return {"inputs": self.inputs, "targets": self.targets, "texts": texts}
 
     def load(self, arrays: State) -> None:
         self.inputs, self.targets = arrays["inputs"], arrays["targets"]
+        self.texts = json.loads(arrays["texts"].tobytes())
         if not len(self.targets):
             return
-        candidates = self.settings.candidates or usual_candidates(self.setup.shape)
+        candidates = self.settings.candidates or usual_candidates(
+            self.setup.shape, bool(self.texts)
+        )
         best, held = candidates[0], hold_out(self.targets, _HELD_OUT)
 
         def accuracy(candidate: dict[str, Any]) -> float:
-            predicted = self._taught(candidate, ~held).predict(self.inputs[held])
+            learner = self._taught(candidate, ~held)
+            predicted = learner.predict(self._given(learner, held))
             return float(np.mean(predicted == self.targets[held]))
 
         if len(candidates) > 1 and held.any():

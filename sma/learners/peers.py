@@ -95,12 +95,18 @@ class Logistic(Peer):
 
 
 class Boosting(Peer):
-    """Gradient-boosted trees on all rows, with scikit-learn's defaults."""
+    """Gradient-boosted trees on all rows: scikit-learn's, with a cross-validated penalty.
+
+    With none, as by its default, a label of a few rows can make training diverge.
+    """
+
+    version = 2
 
     def estimator(self) -> Any:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
-        return HistGradientBoostingClassifier(random_state=self.setup.seed)
+        trees = HistGradientBoostingClassifier(random_state=self.setup.seed)
+        return self.searched(trees, l2_regularization=[0.1, 0, 1])
 
 
 def _as_many_threads_as_torch() -> Any:

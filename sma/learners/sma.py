@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sma._utils.errors import SMAError
+from sma.encoders.layout import Embedded
 from sma.learners.base import Learner, Setup
 from sma.memory.settings import MemorySettings
 from sma.memory.synthetic import SyntheticMemory
@@ -21,7 +22,8 @@ class SMA(Learner):
 
     Settings = MemorySettings
     feeding = "batches"
-    version = 11
+    reads_texts = True
+    version = 12
 
     def __init__(self, setup: Setup, settings: MemorySettings) -> None:
         super().__init__(setup, settings)
@@ -44,13 +46,18 @@ class SMA(Learner):
     def probabilities(self, inputs: Any) -> tuple[list[Label], Array]:
         return self.memory.labels, self.memory.predict_proba(inputs)
 
-    def describe(self, vectors: Array, parents: Mapping[int, int]) -> None:
-        self.memory.describe(dict(enumerate(vectors)), parents=parents)
+    def describe(self, vectors: Any, parents: Mapping[int, int]) -> None:
+        each = (
+            map(Embedded, vectors.vectors, vectors.texts)
+            if isinstance(vectors, Embedded)
+            else vectors
+        )
+        self.memory.describe(dict(enumerate(each)), parents=parents)
 
     def learn_unlabelled(self, inputs: Array) -> None:
         self.memory.observe(inputs)
 
-    def strangeness(self, inputs: Array, abstain: float) -> tuple[Array, Array]:
+    def strangeness(self, inputs: Any, abstain: float) -> tuple[Array, Array]:
         refused = [label is None for label in self.memory.predict(inputs, abstain=abstain)]
         return self.memory.strangeness(inputs), np.array(refused)
 

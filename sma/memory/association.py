@@ -17,7 +17,9 @@ _UNLIKELY = 0.001  # A label with less chance is not kept for an episode.
 _INDEXED: WeakKeyDictionary[View, tuple[Array, Any]] = WeakKeyDictionary()
 
 
-def nearest(source: Kind, target: Kind, vectors: Array, k: int) -> list[tuple[Array, Array]]:
+def nearest(
+    source: Kind, target: Kind, vectors: Array, texts: list[str] | None, k: int
+) -> list[tuple[Array, Array]]:
     """For each query of the `source`, the rows of `k` episodes of the `target`, and distances.
 
     Between two spaces, the distance is the probability that the two labels differ.
@@ -30,7 +32,7 @@ def nearest(source: Kind, target: Kind, vectors: Array, k: int) -> list[tuple[Ar
     if engine.view not in _INDEXED or _INDEXED[engine.view][1].shape[1] != len(engine.vocabulary):
         _INDEXED[engine.view] = _indexed(engine.view, len(engine.vocabulary))
     rows, labels = _INDEXED[engine.view]
-    for query in chain.from_iterable(source.probabilities(vectors, engine.vocabulary)):
+    for query in chain.from_iterable(source.probabilities(vectors, texts, engine.vocabulary)):
         same = labels @ query
         best = np.flatnonzero((same >= np.partition(same, -k)[-k]) & (same > 0))
         best = best[np.argsort(-same[best], kind="stable")[:k]]

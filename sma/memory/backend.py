@@ -16,6 +16,7 @@ from sma._utils.errors import DoesNotFit, SMAError, require
 from sma._utils.plugins import Offered
 from sma.encoders.intake import Intake
 from sma.encoders.kinds import KINDS, Intakes, kind_of
+from sma.encoders.layout import Embedded
 from sma.encoders.networks import are_pictures
 from sma.memory.classifier import Classifier, new_classifier, standardised
 from sma.memory.reteaching import reteach
@@ -52,12 +53,15 @@ class Kind(NamedTuple):
         """Those of the memory's `ids` that are this kind's, as its engine knows them."""
         return np.asarray(ids[ids // ID_SPAN == self.base // ID_SPAN] - self.base)
 
-    def probabilities(self, vectors: Array, names: Vocabulary | None = None) -> Iterator[Array]:
+    def probabilities(
+        self, vectors: Array, texts: list[str] | None, names: Vocabulary | None = None
+    ) -> Iterator[Array]:
         """Of some queries at a time, over the `names` or else over its own labels."""
         engine, known = self.engine, self.engine.vocabulary
         for start in range(0, max(len(vectors), 1), _QUERY_CHUNK):
-            queries = engine.model.embed(vectors[start : start + _QUERY_CHUNK])
-            chances = engine.view.label_probabilities(queries, len(known))
+            chunk = slice(start, start + _QUERY_CHUNK)
+            queries = engine.model.embed(vectors[chunk])
+            chances = engine.view.label_probabilities(queries, len(known), texts and texts[chunk])
             if names is not None and names is not known:
                 columns = known.extended(names.labels).numbers(names.labels)
                 chances = np.pad(chances, ((0, 0), (0, 1)))[:, np.minimum(columns, len(known))]
@@ -143,11 +147,11 @@ class Backend:
             same = self.intakes is before or self.intakes == before
             yield batch if same else self.encode(inputs, True, labels)
 
-    def query(self, inputs: Any) -> tuple[Array, Kind | None]:
-        """Vectors, and the kind that answers them. In a shared space, the first stands in."""
+    def query(self, inputs: Any) -> tuple[Array, list[str] | None, Kind | None]:
+        """Vectors, any texts, and the kind that answers them. In a shared space, the first stands in."""
         self.current()
         batch = self.encode(inputs, learning=False)
-        return batch.vectors, self._held(batch.later) or self._held(None)
+        return batch.vectors, batch.texts, self._held(batch.later) or self._held(None)
 
     def _held(self, later: str | None) -> Kind | None:
         if later is None:
@@ -164,6 +168,11 @@ class Backend:
 
     def encode(self, inputs: Any, learning: bool, labels: Any = None) -> Batch:
         """It changes nothing. For `learning`, the intake is what it would then become."""
+        if isinstance(inputs, Embedded):
+            batch, told = self.encode(inputs.vectors, learning, labels), list(inputs.texts)
+            valid = len(told) == len(batch.vectors) and set(map(type, told)) <= {str, np.str_}
+            require(valid, "Embedded needs one text for each of its vectors.")
+            return batch._replace(texts=told)
         inputs = unpacked(inputs)[0]
         if hasattr(inputs, "columns"):
             from sma.data.own.frames import read_frame
@@ -267,6 +276,14 @@ class Backend:
         if intake.layout and intake.layout.is_mixed:  # Standardising would undo its weights.
             settings = replace(settings, standardise=False)
         engine = new_classifier(shape, self.budget, settings, self.seed, intake.device, state)
+        model, layout = engine.model, intake.layout
+        if len(shape) == 1 and not model.trains_encoder:
+            if settings.columns is not None:
+                model.features = np.arange(model.width)[::-1][: settings.columns]
+            elif layout and not layout.raw and (intake.kind != "own" or layout.embeds_texts):
+                model.features = model.width - layout.width + layout.plain_features
+            else:
+                model.is_array = intake.kind in ("auto", "identity")
         return Kind.of(later, intake, engine)
 
     def note_origin(self, ids: Array, inputs: Any) -> None:

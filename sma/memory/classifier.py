@@ -18,8 +18,8 @@ from sma.episodic.bank import EpisodicBank, ImageBank
 from sma.memory.engine import Engine
 from sma.memory.settings import MemorySettings
 from sma.prediction.model import Model
-from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
-from sma.prediction.settings import EPISODE_KINDS
+from sma.prediction.readout import EVIDENCE, GNNS, READOUTS, Learned
+from sma.prediction.settings import EPISODE_KINDS, MESSAGE_KINDS
 from sma.storage.codec import MAX_BITS, ExactCodec, codec_for
 from sma.storage.labels import Label
 from sma.storage.state import Array, State
@@ -88,11 +88,11 @@ def _new_model(
 
         with seeded(seed):
             parts["network"], width = build_network(network, shape, settings.network_settings)
-    if settings.gnn:
+    if settings.own_gnn:
         from sma.prediction.gnn import build_gnn
 
         with seeded(seed, 1):
-            parts["gnn"] = build_gnn(GNNS, settings.gnn, settings.gnn_settings)
+            parts["gnn"] = build_gnn(GNNS, settings.own_gnn, settings.gnn_settings)
     extra = {short_name(name): name for name in settings.extra_evidence}
     model = Model(shape, width, settings.readout, list(extra))
     with seeded(seed, 2):
@@ -112,6 +112,10 @@ def _new_model(
         model.put(name, part)
 
     model.kinds -= set() if settings.keep_episodes else set(EPISODE_KINDS)
+    silent = not settings.readout.gnn or settings.readout.edges == "none"
+    if silent or not isinstance(model.readout, Learned):
+        model.kinds -= set(MESSAGE_KINDS)
+    model.learns_messages = settings.gnn == "auto"
     model.keeps_episodes, model.edge_kinds = settings.keep_episodes, settings.gnn_edges
     model.novelty = settings.rule_settings.get("abstract", {}).get("novelty", Abstract.novelty)
     units = Units.blank(width)

@@ -20,8 +20,10 @@ from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import Classifier
 from sma.memory.descriptions import descriptions_of, parents_of
 from sma.memory.inspection import label_counts, themes
+from sma.memory.readable import strongest
 from sma.semantic.graph import CONFUSED, INFERRED, LABEL, PARENT, SIMILAR
 from sma.semantic.knowledge import inferred_labels
+from sma.semantic.rules import RULE_BYTES
 from sma.storage.codec import MAX_BITS, ExactCodec
 from sma.storage.mirror import Provenance
 from sma.storage.state import Array
@@ -39,6 +41,8 @@ _PARTS = {
     "bank.": "Episodes' ids and counts",
     "graph.nodes.": "Concepts and descriptions",
     "graph.edges.": "Edges",
+    "graph.terms.": "Terms",
+    "graph.rules.": "Rules",
     "graph.covariance.": "Shared covariance",
     "model.residuals.": "Residuals",
     "model.network.": "Trainable encoder",
@@ -54,7 +58,7 @@ Record = dict[str, Any]
 def as_networkx(kinds: Sequence[Kind]) -> Any:
     """Theme, label and concept nodes, with `member`, `similar`, `confused` and `parent` edges.
 
-    With several kinds of input, a concept says in `input` of which it is.
+    A `term` or a `rule` is a node with an edge of that kind into a label. With several kinds of input, a concept says in `input` of which it is.
     """
     import networkx as nx
 
@@ -71,6 +75,11 @@ def as_networkx(kinds: Sequence[Kind]) -> Any:
         graph.nodes[names[label]]["description"] = _NOT_XML.sub("\ufffd", text)
     for label, parent in parents_of(kinds).items():
         graph.add_edge(names[label], names[parent], key="parent", kind="parent")
+    for label, known in strongest(kinds).items():
+        for role, wordings in (("term", known["terms"]), ("rule", known["rules"])):
+            for rank, wording in enumerate(_NOT_XML.sub("\ufffd", own) for own in wordings):
+                graph.add_node(f"{role} {wording}", kind=role, label=wording)
+                graph.add_edge(f"{role} {wording}", names[label], kind=role, rank=rank + 1)
     for concept in _concepts(kinds):
         name, role = f"concept {concept['id']}", "inferred" if concept["inferred"] else "concept"
         graph.add_node(name, kind=role, examples=concept["seen"])
@@ -169,6 +178,8 @@ def _labels(kinds: Sequence[Kind], graph: Any) -> list[Record]:
             "name": shown(labels[number]["label"]),
             "theme": (node := graph.nodes.get(f"label {number}", {})).get("theme"),
             "description": shown(node.get("description", ""), _LONGEST_TEXT),
+            "terms": _leading_to(graph, f"label {number}", "term"),
+            "rules": _leading_to(graph, f"label {number}", "rule"),
             "parent": parents.get(number),
             "seen": labels[number]["seen"],
             "episodes": episodes,
@@ -177,6 +188,12 @@ def _labels(kinds: Sequence[Kind], graph: Any) -> list[Record]:
         }
         for number, (episodes, gists, *taken) in enumerate(sums.tolist())
     ]
+
+
+def _leading_to(graph: Any, label: str, role: str) -> list[str]:
+    sources = graph.predecessors(label) if label in graph else []
+    nodes = (graph.nodes[source] for source in sources)
+    return [shown(node["label"], _LONGEST_TEXT) for node in nodes if node["kind"] == role]
 
 
 def _sums_by_label(engine: Classifier) -> Array:
@@ -191,6 +208,9 @@ def _sums_by_label(engine: Classifier) -> Array:
     graph = np.zeros(size) + np.bincount(owners[edges["target"]], None, size) * edges.row_bytes
     graph += np.bincount(nodes["label"], _row_bytes(nodes) + nodes["text_bytes"], size)
     graph += np.bincount(owners[residuals["concept"]], _row_bytes(residuals), size)
+    terms, rules = engine.graph.terms, engine.graph.rules
+    graph += np.bincount(terms.labels, None, size) * terms.nbytes / max(len(terms), 1)
+    graph += np.bincount(rules.labels.astype(int), rules.sizes, size) * RULE_BYTES
     weights = None, bank["merged"] > 0, _row_bytes(bank), bank["text_bytes"]
     sums = [np.bincount(bank["label"], each, size) for each in weights]
     return np.column_stack([*sums, graph]).astype(np.int64)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sma._utils.arrays import checked_labels
 from sma._utils.errors import SMAError, require
+from sma.encoders.layout import Embedded
 from sma.memory.backend import Backend, Batch, Kind
 from sma.memory.classifier import Classifier, standardised
 from sma.semantic.graph import LABEL, PARENT
@@ -22,7 +23,10 @@ Parents = Mapping[Label, Label | None]
 def describe(backend: Backend, descriptions: Any, parents: Any) -> None:
     """The descriptions go to their kind of input, and the parents to every kind."""
     labels, parents = _checked(descriptions, parents, backend.current())
-    with backend.teaching(list(descriptions.values()), labels) as batch:
+    told: Any = list(descriptions.values())
+    if told and all(isinstance(each, Embedded) for each in told):
+        told = Embedded([each.vectors for each in told], [each.texts for each in told])
+    with backend.teaching(told, labels) as batch:
         kind = backend.learner(batch) if labels else None
         if kind:
             backend.admit(kind, batch, _added_bytes(kind.engine, batch, parents))

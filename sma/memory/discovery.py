@@ -47,7 +47,8 @@ def _discoveries(kind: Kind, k: int, smallest: int) -> list[Discovery]:
     engine, bank, found = kind.engine, kind.engine.bank, []
     rows = np.flatnonzero(bank["label"] == 0)[-_LOOKED_AT:]
     points, errors = bank.unbiased(rows)
-    strange = np.flatnonzero(strangers(engine.view, points, _SHARE))[-_CLUSTERED:]
+    texts = bank.texts(rows) if bank.total("text_bytes") else None
+    strange = np.flatnonzero(strangers(engine.view, points, texts, _SHARE))[-_CLUSTERED:]
     for members in _clusters(engine.view, points, errors, strange, smallest):
         cluster = bank.searched_as(points[members])
         distances = np.square(cluster - cluster.mean(axis=0)).sum(1)

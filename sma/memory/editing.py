@@ -14,6 +14,7 @@ from sma.episodic.copies import replaced_by
 from sma.memory.backend import Kind
 from sma.memory.classifier import Classifier, used_labels
 from sma.semantic.knowledge import tidy
+from sma.semantic.rules import NO_RULES
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.state import Array
 
@@ -37,6 +38,7 @@ def erase_from(kinds: Sequence[Kind], ids: Sequence[int] | Array, labels: Sequen
         )
         count += erase(engine, np.union1d(rows, replaced_by(bank, rows)), numbers, listed)
         kept |= set(engine.vocabulary.labels)
+        engine.end_batch(bank.last_id + 1)  # Rules are due to be mined again.
     return count
 
 
@@ -59,6 +61,11 @@ def erase(
     upkeep.leave_concepts(context, rows[~np.isin(bank["label"][rows], labels)])
     if len(guessed := rows[bank["inferred"][rows] > 0]):
         remark(context, guessed, np.array(0))
+    if len(concepts) or len(labels):  # They stand for forgotten texts too.
+        whole = np.isin(nodes["id"], concepts) | np.isin(nodes["label"], labels)
+        size = max(len(engine.vocabulary) + 1, len(engine.graph.terms.sizes))
+        lost = np.bincount(nodes["label"], nodes["count"] * whole, size)
+        upkeep.lessen_terms(context, lost.astype(np.int64), rows)
     bank.remove(rows)
 
     gone = nodes["id"][np.isin(nodes["label"], labels) | np.isin(nodes["id"], concepts)]
@@ -68,6 +75,8 @@ def erase(
     if (settled or len(gone)) and engine.graph.covariance.freedom < upkeep.CROWD + len(rows):
         upkeep.renew_covariance(context)
     renew_units(engine, len(rows))
+
+    engine.graph.rules = NO_RULES  # They were mined from these episodes too.
 
     # A name may be private too. Later labels move down to fill the gap.
     used = {*bank["label"].tolist(), *nodes["label"].tolist()}
@@ -104,6 +113,9 @@ def rename(engines: list[Classifier], changes: Mapping[Label, Label]) -> None:
         # A residual was trained to tell its label from the one that it has now joined.
         joined = np.bincount(engine.vocabulary.numbers(names) + 1, None, 1) > 1
         engine.model.residuals.discard(nodes["id"][joined[nodes["label"]]])
+        if joined.any():
+            engine.graph.rules = NO_RULES
+            engine.end_batch(engine.bank.last_id + 1)
 
 
 def _relabel(engine: Classifier, names: Sequence[Label | None]) -> None:
@@ -114,5 +126,6 @@ def _relabel(engine: Classifier, names: Sequence[Label | None]) -> None:
     for table in (engine.bank, engine.graph.nodes):
         moved = np.flatnonzero(numbers[table["label"]] != table["label"])
         table.set(moved, label=numbers[table["label"][moved]])
+    engine.graph.terms = engine.graph.terms.relabelled(numbers)
     engine.clear_caches()  # They hold decoded episodes.
     engine.fit_budget()

@@ -15,10 +15,13 @@ from sma.episodic.bank import EpisodicBank
 from sma.forgetting.eviction import crowds, drop_aside, forget, thin
 from sma.forgetting.policies import EVICTIONS, PENDING_BITS
 from sma.forgetting.signals import Importance
+from sma.forgetting.worth import forget_edges
 from sma.memory.settings import CoreSettings
 from sma.prediction.model import Model
 from sma.prediction.view import View
 from sma.semantic.graph import LABEL, LARGEST_SHARE, SemanticGraph
+from sma.semantic.rules import NO_RULES
+from sma.semantic.terms import Terms
 from sma.storage.codec import MAX_BITS
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array, State, nest, part, state_bytes
@@ -30,6 +33,7 @@ M = TypeVar("M")
 
 MOST_WAITING = 100_000  # Recalled ids that may wait to be counted, and numbers in the log.
 _SMALLEST_ALLOWANCE = 4096
+_LATEST = 256  # Episodes that show how long the next texts will be.
 # Parts of the budget: the most for names, descriptions and pinned episodes; for one text; and for
 # new episodes before they are consolidated.
 _PROTECTED_SHARE, _TEXT_SHARE, _PENDING_SHARE = 0.2, 0.25, 0.125
@@ -165,7 +169,8 @@ class Engine(Generic[M]):
     def view(self: "Engine[Model]") -> View:
         """The memory as a query meets it. It is kept until the memory changes."""
         graph, model = self.graph, self.model
-        versions = [table.version for table in self.tables.values()], graph.covariance
+        versions: list[object] = [table.version for table in self.tables.values()]
+        versions += graph.covariance, graph.terms, graph.rules
         if self._view[0] != versions:
             self._view = versions, View.of(self.bank, graph, model)
         view: View = self._view[1]
@@ -195,8 +200,10 @@ class Engine(Generic[M]):
     def _headroom(self) -> int:
         """What is freed beyond need: room for the rest of the period, so as to forget seldom."""
         rows, room = self._until_due()
-        each = self._arrival_bits() * self.bank.plane_bytes + self.bank.row_bytes
-        wanted = min(rows, room // self.episode_bytes + 1) * each
+        latest = self.bank["text_bytes"][-_LATEST:]
+        text = int(latest.sum()) // max(np.count_nonzero(latest), 1)
+        each = self._arrival_bits() * self.bank.plane_bytes + self.bank.row_bytes + text
+        wanted = min(rows, room // (self.episode_bytes + text) + 1) * each
         return min(max(wanted, self.budget // 100), self.budget // 8)
 
     def fit_budget(self) -> None:
@@ -209,12 +216,22 @@ class Engine(Generic[M]):
             thin(bank, self.limits, *self._priorities(), settings)
         elif not crowded:
             drop_aside(bank, self.nbytes - self.budget + self.budget // 100)
-            if len(bank) and self.nbytes > (allowed if len(bank) == size else self.budget):
-                forget(bank, self.nbytes - allowed, *self._priorities(), settings)
+            if self.nbytes > (allowed if len(bank) == size else self.budget):
+                self._forget(allowed)
         self.evictions += size - len(bank)
         if (crowded or self.nbytes > self.budget) and len(bank.pending):
             self.consolidate(requested=False)
         require(self.nbytes <= self.budget, "The rules keep more than the budget can hold.")
+
+    def _forget(self, allowed: int) -> None:
+        """Edges and episodes go, in the order of their worth for each byte. Rules go last."""
+        bank, graph, settings = self.bank, self.graph, self.settings.forgetting
+        priorities, importance = self._priorities() if len(bank) else (NO_IDS, NO_IDS)
+        forget_edges(graph, bank, self.nbytes - allowed, importance, settings)
+        if len(bank) and self.nbytes > allowed:
+            forget(bank, self.nbytes - allowed, priorities, importance, settings)
+        if self.nbytes > self.budget and not len(bank.pending):
+            graph.terms, graph.rules = Terms(), NO_RULES
 
     def _priorities(self) -> tuple[Array, Array]:
         """What the eviction policy gives, and the importance that it was given."""

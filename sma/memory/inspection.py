@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from sma.episodic.bank import REPLACED
 from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import used_labels
 from sma.memory.descriptions import descriptions_of, parents_of
+from sma.memory.readable import deciding_rules, deciding_terms, strongest
 from sma.prediction.readout import Learned, reasons
-from sma.prediction.view import View
+from sma.prediction.view import Texts, View
 from sma.semantic.graph import SIMILAR
 from sma.semantic.knowledge import inferred_labels
 from sma.storage.labels import Label, Vocabulary
@@ -63,6 +65,8 @@ class Evidence:
             empty for a label that was not in the running, and with a readout of your own.
         description: The label's description, if it was given as a text.
         parents: The label's parent, then that one's, and so on.
+        terms: The words of the query that most favour the label over that rival, with their logits.
+        rules: Likewise, the rules that the query's columns meet.
     """
 
     label: Label
@@ -74,6 +78,8 @@ class Evidence:
     reasons: dict[str, float] = field(default_factory=dict)
     description: str | None = None
     parents: list[Label] = field(default_factory=list)
+    terms: dict[str, float] = field(default_factory=dict)
+    rules: dict[str, float] = field(default_factory=dict)
 
     @property
     def decided_by(self) -> str | None:
@@ -93,13 +99,19 @@ def episodes_at(kind: Kind, rows: Array, distances: Array) -> list[Episode]:
     return found
 
 
-def explanations(kinds: Sequence[Kind], kind: Kind, inputs: Array, k: int) -> list[list[Evidence]]:
+def explanations(
+    kinds: Sequence[Kind], kind: Kind, inputs: Array, texts: Texts, k: int
+) -> list[list[Evidence]]:
     """The `k` likeliest concepts of one kind, with what any kind was told of their labels."""
     engine, view, names = kind.engine, kind.engine.view, [None, *kind.engine.vocabulary.labels]
     concepts, bank, graph = view.concepts, engine.bank, engine.graph
-    texts, parents = descriptions_of(kinds), parents_of(kinds)
+    descriptions, parents = descriptions_of(kinds), parents_of(kinds)
 
-    def evidence(position: int, query: Array, chances: Array, why: dict[str, float]) -> Evidence:
+    def evidence(
+        position: int, query: Array, text: str | None, chances: Array, why: dict[str, float]
+    ) -> Evidence:
+        label = concepts.labels[position]
+        rival = concepts.labels[np.where(concepts.labels == label, -1, chances).argmax()]
         rows, node = view.episodes_of(position), concepts.ids[[position]]
         gaps = bank.searched_as(bank.embeddings(rows)) - bank.searched_as(query[None])
         nearest = (distances := np.vecdot(gaps, gaps)).argsort()[:k]
@@ -116,27 +128,29 @@ def explanations(kinds: Sequence[Kind], kind: Kind, inputs: Array, k: int) -> li
             neighbours=[other for other in linked if other != line[0]],
             episodes=episodes_at(kind, rows[nearest], distances[nearest]),
             reasons=why,
-            description=texts.get(line[0]),
+            description=descriptions.get(line[0]),
             parents=line[1:],
+            terms=deciding_terms(kind, text, label, rival),
+            rules=deciding_rules(kind, query, label, rival),
         )
 
     embeddings, found = engine.model.embed(inputs), []
-    everyone = view.concept_probabilities(embeddings)
-    for query, chances in zip(embeddings, everyone, strict=True):
+    everyone = view.concept_probabilities(embeddings, texts)
+    for query, text, chances in zip(embeddings, texts or repeat(None), everyone, strict=False):
         order = np.argsort(-chances, kind="stable")
         shown = [order[0], *order[1:k][chances[order[1:k]] >= _UNLIKELY]]
-        leads = _leads(view, query, chances, order, shown)
-        found.append([evidence(each, query, chances, leads.get(each, {})) for each in shown])
+        leads = _leads(view, query, text, chances, order, shown)
+        found.append([evidence(each, query, text, chances, leads.get(each, {})) for each in shown])
     return found
 
 
 def _leads(
-    view: View, query: Array, chances: Array, order: Array, shown: list[int]
+    view: View, query: Array, text: str | None, chances: Array, order: Array, shown: list[int]
 ) -> dict[int, dict[str, float]]:
     """The logits that each kind of evidence gave a concept over the likeliest of another label."""
     if not isinstance(view.model.readout, Learned):
         return {}
-    (logits, heard), found = reasons(view, query[None]), {}
+    (logits, heard), found = reasons(view, query[None], None if text is None else [text]), {}
     labels, groups = view.concepts.labels, view.groups.of_concept
     for concept in shown:
         rival = order[(labels[order] != labels[concept]).argmax()]
@@ -167,7 +181,7 @@ def known_labels(kinds: Sequence[Kind]) -> Vocabulary:
 
 def summary(backend: Backend, file: Path) -> dict[str, Any]:
     """What `sma inspect` shows."""
-    kinds, layout = backend.kinds, backend.intake.layout
+    kinds, layout, known = backend.kinds, backend.intake.layout, strongest(backend.kinds)
     each = [
         {"kind": name, "encoder": intake.name, "used": engine.nbytes}
         | {"episodes": len(engine.bank), "concepts": len(engine.graph.concept_rows)}
@@ -181,7 +195,7 @@ def summary(backend: Backend, file: Path) -> dict[str, Any]:
         "file": file.stat().st_size,
         **sizes(kinds),
         **({"kinds": each} if len(each) > 1 else {}),
-        "labels": label_counts(kinds),
+        "labels": [own | known[own["label"]] for own in label_counts(kinds)],
     }
 
 
@@ -190,6 +204,7 @@ def sizes(kinds: Sequence[Kind]) -> dict[str, int]:
     for _, _, engine, _ in kinds:
         total.update({name: len(engine.tables[name]) for name in ("episodes", "nodes", "edges")})
         total.update(evictions=engine.evictions, consolidations=engine.consolidations)
+        total.update(+Counter(term_edges=len(engine.graph.terms), rules=len(engine.graph.rules)))
         if engine.bank.total("aside"):
             total["set_aside"] += int(np.count_nonzero(engine.bank["aside"]))
         for name, array in nest(**engine.states).items():

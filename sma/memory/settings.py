@@ -15,8 +15,8 @@ from sma.forgetting.settings import ForgettingSettings
 from sma.forgetting.signals import SIGNALS
 from sma.prediction.mix import MIX
 from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
-from sma.prediction.settings import EPISODE_KINDS, GRAPH_KINDS, ReadoutSettings
-from sma.semantic.graph import PARENT, SIMILAR, GraphSettings
+from sma.prediction.settings import KINDS, ReadoutSettings
+from sma.semantic.graph import PARENT, RULE, SIMILAR, TERM, GraphSettings
 from sma.storage.codec import MAX_BITS
 
 
@@ -70,7 +70,8 @@ class CoreSettings:
         parts = {"network": NETWORKS, "gnn": GNNS, "sampler": SAMPLERS, "eviction": EVICTIONS}
         lists = {"rules": cls.RULES, "extra_rules": cls.RULES, "extra_evidence": EVIDENCE}
         for key in filter(settings.get, parts):
-            settings[key] = offered(settings[key], parts[key])
+            if settings[key] != "auto":
+                settings[key] = offered(settings[key], parts[key])
         for key in filter(settings.get, lists):
             settings[key] = [offered(name, lists[key]) for name in settings[key]]
         if readout := settings.get("readout"):
@@ -93,13 +94,15 @@ class MemorySettings(CoreSettings):
     Attributes:
         reteach: An input that is taught again with another label loses the old one at once.
         standardise: Bring the columns of vectors to one scale, which follows the stream.
+        columns: How many of a vector's last numbers are a table's columns, from which rules are
+            mined. By default, those of a file, or all of an array that is not like an embedding.
         entropy_coded: Under a tight budget, entropy-code the images kept for a trainable encoder.
         network: The trainable encoder. `auto` gives one to small images, and none to other inputs.
         network_settings: Its own settings.
-        gnn: A GNN of your own, or None.
+        gnn: `auto` for the built-in GNN, one of your own, or None for fixed messages alone.
         gnn_settings: Its own settings.
-        gnn_edges: The kinds of edge that the GNN is given. 0 is *similar*, 1 *confused*, and 255
-            joins labels that have one parent.
+        gnn_edges: The kinds of edge that your GNN is given. 0 is *similar*, 1 *confused*, 253
+            leads from a rule, 254 from a term, and 255 joins labels that have one parent.
         sampler: The replay sampler.
         sampler_settings: Its own settings.
         readout: The readout, or the settings of prediction.
@@ -115,12 +118,13 @@ class MemorySettings(CoreSettings):
     rules: list[str] = field(default_factory=lambda: [*RULES])
     reteach: bool = True
     standardise: bool = True
+    columns: int | None = None
     entropy_coded: bool = True
     network: str = "auto"
     network_settings: dict[str, Any] = field(default_factory=dict)
-    gnn: str | None = None
+    gnn: str | None = "auto"
     gnn_settings: dict[str, Any] = field(default_factory=dict)
-    gnn_edges: list[int] = field(default_factory=lambda: [SIMILAR, PARENT])
+    gnn_edges: list[int] = field(default_factory=lambda: [SIMILAR, PARENT, TERM, RULE])
     sampler: str = "uniform"
     sampler_settings: dict[str, Any] = field(default_factory=dict)
     readout: ReadoutSettings = field(default_factory=ReadoutSettings)
@@ -132,18 +136,20 @@ class MemorySettings(CoreSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        within(self, exemplars=at_least(1), label_exemplars=at_least(1))
+        within(self, columns=at_least(0), exemplars=at_least(1), label_exemplars=at_least(1))
         self.network = check_network(self.network)
         self._complete("network", NETWORKS)
-        if self.gnn is not None:
+        if self.own_gnn:
             refuse_removed(f"gnn={self.gnn}")
             self._complete("gnn", GNNS)
-        require(self.gnn or not self.gnn_settings, "gnn_settings needs a GNN of your own as gnn.")
+        require(
+            self.own_gnn or not self.gnn_settings, "gnn_settings needs a GNN of your own as gnn."
+        )
         self.extra_evidence = list(map(EVIDENCE.pin, self.extra_evidence))
         self.evidence_settings = EVIDENCE.settings_by_name(
             self.extra_evidence, self.evidence_settings
         )
-        taken = {*MIX, *GRAPH_KINDS, *EPISODE_KINDS, "gnn", "frequency"}
+        taken = {*MIX, *KINDS, "gnn", "frequency"}
         for name in taken.intersection(map(short_name, self.extra_evidence)):
             raise SMAError(f"SMA has evidence called {name} already: give yours another name.")
         self._complete("sampler", SAMPLERS)
@@ -153,3 +159,7 @@ class MemorySettings(CoreSettings):
         kinds = self.gnn_edges
         distinct = len(set(kinds)) == len(kinds) and min(kinds, default=0) >= 0
         require(distinct, f"gnn_edges lists kinds of edge from 0 up, each once, not {kinds}.")
+
+    @property
+    def own_gnn(self) -> str | None:
+        return None if self.gnn == "auto" else self.gnn

@@ -25,6 +25,7 @@ from sma.memory.contents import as_networkx
 from sma.memory.descriptions import describe
 from sma.memory.discovery import Discovery, discoveries
 from sma.memory.inspection import Episode, Evidence
+from sma.memory.readable import drop_unheld_values
 from sma.memory.settings import MemorySettings
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.migrations import upgraded
@@ -107,14 +108,15 @@ class SyntheticMemory:
         """
         valid = isinstance(abstain, Real) and 0 <= abstain < 1
         require(valid, f"abstain must be at least 0 and under 1, such as 0.1, not {abstain!r}.")
-        vectors, kind = self._backend.query(inputs)
+        vectors, texts, kind = self._backend.query(inputs)
         if kind is None or not len(kind.engine.view.concepts):
             return np.full(len(vectors), None)
-        engine, best = kind.engine, [chances.argmax(1) for chances in kind.probabilities(vectors)]
+        engine = kind.engine
+        best = [chances.argmax(1) for chances in kind.probabilities(vectors, texts)]
         labels = engine.vocabulary.decode(np.concatenate(best))
         if not abstain or not len(labels):
             return labels
-        refused = strangers(engine.view, engine.model.embed(vectors), abstain)
+        refused = strangers(engine.view, engine.model.embed(vectors), texts, abstain)
         return np.where(refused, np.array(None), labels)
 
     def predict_proba(self, inputs: Any) -> Array:
@@ -122,21 +124,21 @@ class SyntheticMemory:
 
         Labels are taken to be as common as they have been, unless `readout.frequencies` is `equal`.
         """
-        vectors, kind = self._backend.query(inputs)
+        vectors, texts, kind = self._backend.query(inputs)
         if kind is None:
             return np.zeros((len(vectors), 0), dtype=np.float32)
         names = inspection.known_labels(self._backend.kinds)
-        return np.concatenate(list(kind.probabilities(vectors, names)))
+        return np.concatenate(list(kind.probabilities(vectors, texts, names)))
 
     def strangeness(self, inputs: Any) -> Array:
         """Score how badly each of n `inputs` fits the labels. `predict` refuses the highest.
 
         The scores [n] are log squared distances to the label that fits best, or infinite with none.
         """
-        vectors, kind = self._backend.query(inputs)
+        vectors, texts, kind = self._backend.query(inputs)
         if kind is None or not len(kind.engine.view.concepts) or not len(vectors):
             return np.full(len(vectors), np.inf, np.float32)
-        return strangeness(kind.engine.view, kind.engine.model.embed(vectors))
+        return strangeness(kind.engine.view, kind.engine.model.embed(vectors), texts)
 
     def recall(self, inputs: Any, k: int = 5, *, kind: str | None = None) -> list[list[Episode]]:
         """Find each input's episodes, nearest first. They become more important to keep.
@@ -150,13 +152,13 @@ class SyntheticMemory:
         """
         _require_count("k", k, 0)
         wanted = kind is not None and look_up("kind", kind, KINDS)
-        vectors, source = self._backend.query(inputs)
+        vectors, texts, source = self._backend.query(inputs)
         if source is None or not len(vectors):
             return [[] for _ in vectors]
         named = {held.name: held for held in self._backend.kinds}
         if (target := named.get(kind) if wanted else source) is None:
             raise SMAError(f"This memory has learned no {wanted} as a kind of their own to recall.")
-        found = nearest(source, target, vectors, int(k))
+        found = nearest(source, target, vectors, texts, int(k))
         recalled = [inspection.episodes_at(target, rows, distances) for rows, distances in found]
         rows = np.concatenate([rows for rows, _ in found])
         self._backend.count_uses(target.base + target.engine.bank["id"][rows])
@@ -170,10 +172,10 @@ class SyntheticMemory:
             k: The most concepts for each input, and the most episodes for each concept.
         """
         _require_count("k", k, 1)
-        vectors, kind = self._backend.query(inputs)
+        vectors, texts, kind = self._backend.query(inputs)
         if kind is None or not len(kind.engine.view.concepts) or not len(vectors):
             return [[] for _ in vectors]
-        return inspection.explanations(self._backend.kinds, kind, vectors, k)
+        return inspection.explanations(self._backend.kinds, kind, vectors, texts, k)
 
     def discover(self, k: int = 5, *, smallest: int = 5) -> list[Discovery]:
         """Find clusters of unlabelled episodes that fit no label, largest first, for you to name.
@@ -193,7 +195,7 @@ class SyntheticMemory:
     def graph(self) -> Any:
         """Copy the semantic graph, as a `networkx.MultiDiGraph` of themes, labels and concepts.
 
-        It suits `networkx.write_graphml` and `draw_graph`.
+        It also has each label's strongest terms and rules. It suits `networkx.write_graphml` and `draw_graph`.
         """
         return as_networkx(self._kinds)
 
@@ -212,7 +214,9 @@ class SyntheticMemory:
             labels: Labels, which go with their episodes, concepts and names.
         """
         with self._backend.changing():
-            return editing.erase_from(self._backend.kinds, ids, labels)
+            count = editing.erase_from(self._backend.kinds, ids, labels)
+            drop_unheld_values(self._backend)
+        return count
 
     def rename(self, labels: Mapping[Any, Any]) -> None:
         """Give labels other names. `labels` has the new name under each old one.
@@ -256,8 +260,8 @@ class SyntheticMemory:
     def sizes(self) -> dict[str, int]:
         """Count the `episodes`, `nodes`, `edges`, `evictions` and `consolidations`.
 
-        `set_aside` counts the episodes that are set aside, if any are. Each single integer that a
-        rule or another part keeps in its state is given too.
+        So are the `term_edges`, the `rules` and the episodes `set_aside`, if there are any. Each
+        single integer that a rule or another part keeps in its state is given too.
         """
         return inspection.sizes(self._kinds)
 

@@ -13,6 +13,7 @@ from sma.encoders.units import Units
 from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import Classifier
 from sma.memory.inspection import sizes
+from sma.memory.readable import drop_unheld_values
 from sma.merging import union
 from sma.merging.claims import Convert, Part, settle
 from sma.merging.releases import adopted
@@ -41,6 +42,7 @@ def merge_kinds(
         provenance |= {kind.base + episode: origin for episode, origin in origins.items()}
         offered += count
     out.share()
+    drop_unheld_values(out)
     held, labels = sizes(out.kinds), len(out.kinds[0].engine.vocabulary)
     lost = offered - held["episodes"]
     concepts = sum(len(kind.engine.graph.concept_rows) for kind in out.kinds)
@@ -107,7 +109,7 @@ def _merge(
     union.fit(engine)
     if len(parts) > 1:
         union.reconcile(engine)
-    engine.fit_budget()
+    engine.end_batch(engine.bank.last_id + 1)  # Rules are mined from all the episodes together.
     return provenance, offered
 
 

@@ -4,12 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sma.consolidation.upkeep import fit_capacity, join, remove_concepts
+from sma.consolidation.context import NO_IDS
+from sma.consolidation.upkeep import count_terms, fit_capacity, join, remove_concepts
 from sma.memory.classifier import Classifier
 from sma.memory.editing import erase, renew_units
 from sma.semantic.concepts import Concepts
 from sma.semantic.graph import INFERRED, LABEL
 from sma.semantic.knowledge import tidy
+from sma.semantic.rules import NO_RULES
+from sma.semantic.terms import Terms
 from sma.storage.codec import MAX_BITS
 from sma.storage.state import Array
 
@@ -18,12 +21,13 @@ _AT_ONCE = 8  # Concepts in one consolidation, about as many as new episodes tou
 
 
 def strip(engine: Classifier) -> int:
-    """Drop all episodes, and the concepts of one input, which give it away. Returns their count."""
+    """Drop all episodes, terms and rules, and count the concepts of one input, which go too."""
     nodes = engine.graph.nodes
     engine.graph.remove(nodes["id"][nodes["kind"] == INFERRED])
     varied = nodes["spread"] > _LEAST_SPREAD * np.square(nodes.vectors()).sum(axis=1)
     lone = nodes["id"][((nodes["count"] < 2) | ~varied) & (nodes["kind"] != LABEL)]
     engine.bank.remove(slice(None))
+    engine.graph.terms, engine.graph.rules = Terms(), NO_RULES
     remove_concepts(engine.context(), lone)
     renew_units(engine, 0)
     nodes.set_texts(np.arange(len(nodes)), [""] * len(nodes))  # Descriptions, or a plug-in's.
@@ -42,6 +46,8 @@ def absorb(engine: Classifier, other: Classifier, convert: Callable[[Array], Arr
     engine.vocabulary = engine.vocabulary.extended(other.vocabulary.labels)
     labels = np.append(0, engine.vocabulary.numbers(other.vocabulary.labels) + 1)
     shift, first_id, nodes, rows = graph.nodes.last_id, bank.last_id, len(graph.nodes), len(bank)
+    count_terms(other.context(), NO_IDS)
+    graph.terms = graph.terms.joined(theirs.terms.relabelled(labels))
     graph.extend(theirs, label=labels[theirs.nodes["label"]])
     ids = {own: other.bank[own] + shift * (other.bank[own] > 0) for own in ("concept", "inferred")}
     bank.extend(other.bank, label=labels[other.bank["label"]], **ids)

@@ -1,12 +1,14 @@
 """A GNN of your own, which corrects the scores of a query's contenders.
 
-It takes a torch-geometric `Data` and gives each node a score [n], which is added to the linear
-mix of its evidence. A node is one label as a contender for one query. The `Data` has:
+It takes a torch-geometric `Data` and gives each node a score [n]. A contender's is added to the
+linear mix of its evidence. The contenders come first, each being one label for one query. After
+them, every edge that leads into one from a term, a rule or another node brings a node for its source.
 
-- `x` [n, 17]: the node's evidence, against that of the query's other contenders
+- `x` [n, 17]: a contender's evidence, against that of its rivals; or a source's counts
+- `node_type` [n]: 0 for a contender, and for a source 1 more than its edge's type
 - `batch` [n]: the number of its query
-- `edge_index` [2, e] and `edge_type` [e]: edges between the contenders of one query
-- `edge_attr` [e, 1]: the log of the squared distance between their centres, or an edge's weight
+- `edge_index` [2, e] and `edge_type` [e]: edges between the nodes of one query
+- `edge_attr` [e, 1]: the log squared distance between two centres, a message, or an edge's weight
 """
 
 import inspect
@@ -17,25 +19,26 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sma._utils.arrays import fixed_chance, group_sums, rank_in_group, squared_distances
+from sma._utils.arrays import fixed_chance, group_sums, rank_in_group, spans, squared_distances
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
 from sma._utils.tensors import descend
 from sma.prediction.groups import FLOOR
-from sma.prediction.mix import MIX, Questions, log_shares
+from sma.prediction.mix import EPISODES, GRAPH, MIX, Questions, log_shares
+from sma.prediction.readout import Contenders
 from sma.prediction.view import View
-from sma.semantic.graph import PARENT, SIMILAR
+from sma.semantic.graph import CONCEPT, PARENT, RULE, SIMILAR, TERM
 from sma.storage.modules import training
 from sma.storage.state import Array
 
 with warnings.catch_warnings():  # Importing it trips torch's warning against TorchScript.
     warnings.filterwarnings("ignore", ".*torch.jit.script")
-    from torch_geometric.data import Batch, Data
+    from torch_geometric.data import Data
     from torch_geometric.utils import softmax
 
 # A node's inputs, to which come the log of its share and two distances by themselves. Stored
 # weights depend on this order.
-_RELATIVE = [place for place, name in enumerate(MIX) if name != "cosine"] + [[*MIX].index("cosine")]
+_RELATIVE = [[*MIX].index(name) for name in sorted(GRAPH | EPISODES, key="cosine".__eq__)]
 _ABSOLUTE = [[*MIX].index(name) for name in ("nearest concept", "nearest 3")]
 _NODE_WIDTH = len(_RELATIVE) + 1 + len(_ABSOLUTE)
 _SENDERS = 3  # The leading contenders, from which *similar* and *parent* edges lead.
@@ -70,6 +73,7 @@ def build_gnn(registry: Registry, name: str, settings: dict[str, Any]) -> Any:
     nodes, x = torch.arange(3), torch.linspace(-1, 1, 3 * _NODE_WIDTH).view(3, -1)
     edges = torch.stack([nodes.roll(1), nodes])
     example = Data(x, edges, torch.ones(3, 1), batch=0 * nodes, edge_type=0 * nodes)
+    example.node_type = 0 * nodes
     with registry.blamed("run", name):
         gnn = gnn.cpu().float().eval()
         if "edge_index" in inspect.signature(gnn.forward).parameters:
@@ -80,36 +84,50 @@ def build_gnn(registry: Registry, name: str, settings: dict[str, Any]) -> Any:
 
 
 @torch.no_grad()
-def corrections(view: View, askers: Array, groups: Array, evidence: Array) -> Array:
+def corrections(view: View, contenders: Contenders, evidence: Array) -> Array:
     """The GNN's scores [n] for n contenders."""
-    order = np.lexsort((-evidence @ view.model.mix.weights, askers))
-    graph = _rivalry(view, askers[order], groups[order], evidence[order])
-    return np.asarray(view.model.gnn(graph).cpu())[order.argsort()]
+    scores = np.zeros(len(evidence), np.float32)
+    for start in range(0, contenders.askers.max() + 1, _FULL_BATCH):
+        (own,) = (
+            (start <= contenders.askers) & (contenders.askers < start + _FULL_BATCH)
+        ).nonzero()
+        if len(
+            own := own[
+                np.lexsort((-evidence[own] @ view.model.mix.weights, contenders.askers[own]))
+            ]
+        ):
+            scores[own] = view.model.gnn(_rivalry(view, contenders.at(own), evidence[own]))[
+                : len(own)
+            ].cpu()
+    return scores
 
 
-def train_gnn(contests: list[tuple[View, Array, Questions]], steps: int, rate: float) -> None:
-    """On each view's questions, whose choices are the groups beside them."""
+def train_gnn(contests: list[tuple[View, Contenders, Questions]], steps: int, rate: float) -> None:
+    """On each view's questions, whose choices are the contenders beside them."""
     model, graphs = contests[0][0].model, []
-    for view, groups, questions in contests:
+    for view, contenders, questions in contests:
         linear = questions.evidence @ model.mix.weights
         order = np.lexsort((-linear, questions.askers))
-        evidence, offsets, askers, right, _ = questions.at(order)
-        graph = _rivalry(view, askers, groups[order], evidence)
-        graph.base, graph.y = torch.tensor(linear[order] + offsets).float(), torch.tensor(right)
-        graph.asker_index = graph.batch  # A `Batch` raises an index by the nodes before it.
-        graphs.append(graph)
-    graph = Batch.from_data_list(graphs).to(model.device)
-    graph.batch = graph.asker_index.unique(return_inverse=True)[1]
+        graph = _rivalry(view, contenders.at(order), questions.evidence[order])
+        graph.base = torch.tensor((linear + questions.offsets)[order]).float()
+        graph.y = torch.tensor(questions.right[order])
+        graphs.append(graph.to(model.device))
+
+    def losses(graph: Data) -> Tensor:
+        scores = graph.base + model.gnn(graph)[: len(graph.base)]
+        return -(softmax(scores, graph.batch[: len(scores)])[graph.y] + 1e-12).log()  # type: ignore[no-any-return]
+
     if weights := [weight for weight in model.gnn.parameters() if weight.requires_grad]:
-        optimiser = torch.optim.SGD(weights, rate * min(int(graph.y.sum()) / _FULL_BATCH, 1))
+        size = sum(int(graph.y.sum()) for graph in graphs)
+        optimiser = torch.optim.SGD(weights, rate * min(size / _FULL_BATCH, 1))
         with training(model.gnn), torch.enable_grad():
             for _ in range(steps):
-                chances = softmax(graph.base + model.gnn(graph), graph.batch)[graph.y]
-                descend(optimiser, -(chances + 1e-12).log().mean(), longest=1)
+                descend(optimiser, torch.cat(list(map(losses, graphs))).mean(), longest=1)
 
 
-def _rivalry(view: View, askers: Array, groups: Array, evidence: Array) -> Data:
+def _rivalry(view: View, contenders: Contenders, evidence: Array) -> Data:
     """For contenders in order of their query, the best first."""
+    askers, groups = contenders.askers, contenders.groups
     mix, queries = view.model.mix, np.unique(askers, return_inverse=True)[1]
     logs, scaled = (
         log_shares(evidence @ mix.weights, queries),
@@ -130,12 +148,52 @@ def _rivalry(view: View, askers: Array, groups: Array, evidence: Array) -> Data:
         sent = (ranks[sources] < _SENDERS) | (kind not in (SIMILAR, PARENT))
         sent &= (sources != targets) & ~np.isnan(values)
         edges.append(np.stack([sources, targets, 0 * sources + number, values])[:, sent])
+    nodes, owners, types = [x], [queries], [0 * queries]
+    for number, kind in enumerate(view.model.edge_kinds if settings.edges != "none" else ()):
+        reached, features = _sources(view, contenders, kind)
+        numbers = sum(map(len, nodes)) + np.arange(len(reached))
+        edges.append(np.stack([numbers, reached, 0 * reached + number, features[:, 0]]))
+        nodes.append(np.pad(features, ((0, 0), (0, _NODE_WIDTH - features.shape[1]))))
+        owners.append(queries[reached])
+        types.append(0 * reached + number + 1)
     table = torch.from_numpy(np.hstack(edges))
-    ends, types, lengths = table[:2].long(), table[2].long(), table[3, :, None].float()
+    ends, edge_type, lengths = table[:2].long(), table[2].long(), table[3, :, None].float()
+    inputs, batch, node_type = (
+        torch.from_numpy(np.concatenate(own)) for own in (nodes, owners, types)
+    )
     if settings.edges == "shuffled":
-        ends[0] = torch.from_numpy(fixed_chance(np.arange(len(x)), 0).argsort())[ends[0]]
-    nodes, batch = torch.from_numpy(x).float(), torch.from_numpy(queries)
-    return Data(nodes, ends, lengths, batch=batch, edge_type=types).to(view.model.device)
+        ends[0] = torch.from_numpy(fixed_chance(np.arange(len(batch)), 0).argsort())[ends[0]]
+    graph = Data(
+        inputs.float(), ends, lengths, batch=batch, edge_type=edge_type, node_type=node_type
+    )
+    return graph.to(view.model.device)
+
+
+def _sources(view: View, contenders: Contenders, kind: int) -> tuple[Array, Array]:
+    """The contender [e] that each edge from a node that is no concept leads into; and [e, k] of it."""
+    graph, nodes = view.graph, view.graph.nodes
+    if kind == TERM and (read := contenders.reading(view)):
+        lit = read[0].lit(read[1], contenders.labels)
+        return lit.targets, np.column_stack([lit.features, lit.scales[lit.targets]])
+    if kind == RULE and len(view.rules):
+        asked, askers = np.unique(contenders.askers, return_inverse=True)
+        reached, trees = (contenders.labels[:, None] == view.rules.labels).nonzero()
+        met = view.rules.met(contenders.embeddings[asked])[askers[reached], trees]
+        return reached, view.rules.weights[met, None].astype(np.float32)
+    links = graph.links(kind)
+    rows, ends = (
+        nodes.rows(graph.edges["source"][links]),
+        view.positions(graph.edges["target"][links]),
+    )
+    chosen = np.flatnonzero((nodes["kind"][rows] != CONCEPT) & (ends >= 0))
+    chosen = chosen[np.argsort(view.groups.of_concept[ends[chosen]], kind="stable")]
+    groups = view.groups.of_concept[ends[chosen]]
+    starts, stops = (groups.searchsorted(contenders.groups, side) for side in ("left", "right"))
+    reached, chosen = np.arange(len(starts)).repeat(stops - starts), chosen[spans(starts, stops)]
+    gaps = contenders.embeddings[contenders.askers[reached]] - nodes.vectors(rows[chosen])
+    distances = np.log(np.vecdot(gaps, gaps) / view.groups.metric.spread + FLOOR).clip(max=4)
+    weights, counts = graph.edges["weight"][links[chosen]], nodes["count"][rows[chosen]]
+    return reached, np.column_stack([weights, np.log1p(counts), distances])
 
 
 def _edge_values(view: View, present: Array, kind: int) -> Array:

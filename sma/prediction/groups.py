@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sma._utils.arrays import group_order, squared_distances
-from sma.prediction.mix import GATE, log_shares
+from sma.prediction.mix import GATE, filled, log_shares
 from sma.prediction.model import Model
 from sma.semantic.concepts import Concepts
 from sma.semantic.covariance import EXACT, PARTIAL, PLAIN, Metric
@@ -140,14 +140,11 @@ class Groups:
         np.minimum.at(least, askers, nats)
         likelihoods = _LINEAR_RANGE * np.log1p((nats - least[askers]) / _LINEAR_RANGE)
 
-        # What a group lacks of a residual is filled with its rivals' mean, which is neutral.
         logits = _products(residuals, groups, queries, askers)
         logits *= self.damping(queries)[askers] / self.length
         logits += biases[groups]
         base = BASE_WEIGHT * self._model.sharpness * logs[:, 1 + PARTIAL]
-        shares = np.exp(log_shares(logits - base, askers)) * practice[groups]
-        usual = np.bincount(askers, shares * logits) / (np.bincount(askers, shares) + 1e-30)
-        logits = usual[askers] + practice[groups] * (logits - usual[askers])
+        logits = filled(logits, practice[groups], np.exp(log_shares(logits - base, askers)), askers)
 
         sides = lengths[groups, PARTIAL], self.metric.lengths(theirs, squares)[askers, PARTIAL]
         cosines = (sides[0] + sides[1] - distances[:, PARTIAL]) / 2

@@ -50,7 +50,12 @@ EPISODES = {
     "unexplained": Column("subspace", -0.5, 0.2, capped=True, distance=True),
     "volume": Column("subspace", 0, 0.15, distance=True),
 }
-MIX = GRAPH | EPISODES
+MESSAGES = {
+    "terms": Column("terms", 0.5, 0.1),
+    "terms, learned": Column("terms", 0.8, 0.2),
+    "rules": Column("rules", 0.25, 0.4),
+}
+MIX = GRAPH | EPISODES | MESSAGES
 # In wide embeddings the best weights are much the same everywhere, and questions are few.
 WIDE_MIX = MIX | {
     "centre, partly whitened": Column("centre", 0.4, 0.5, distance=True),
@@ -97,6 +102,16 @@ def log_shares(scores: Array, askers: Array) -> Array:
     return np.asarray(scores - np.log(np.bincount(askers, np.exp(scores))[askers]))
 
 
+def filled(values: Array, practice: Array, shares: Array, askers: Array) -> Array:
+    """A contender's `values` count for the part `practice`. The rest is its rivals' mean value.
+
+    That is by their `shares`, so that to lack a kind of evidence neither helps nor harms.
+    """
+    shares = shares * practice
+    usual = np.bincount(askers, shares * values) / (np.bincount(askers, shares) + 1e-30)
+    return np.asarray(usual[askers] + practice * (values - usual[askers]))
+
+
 class Mix:
     """Scores w . e for evidence e: a logistic regression over a query's contenders.
 
@@ -132,12 +147,12 @@ class Mix:
         answers = questions.at(questions.right)
         checks = answers.askers[answers.labels.argsort(kind="stable")][_CHECKED - 1 :: _CHECKED]
         checked = np.isin(questions.askers, checks)
-        tried = self._fitted(questions.at(~checked), self._means)
+        tried = self.fitted(questions.at(~checked), self._means)
         harm = questions.at(checked).losses(tried) - questions.at(checked).losses(self.weights)
         if harm.sum() <= _CHANCE * np.linalg.norm(harm):
-            self.weights = self._fitted(questions, tried).astype(np.float32)
+            self.weights = self.fitted(questions, tried).astype(np.float32)
 
-    def _fitted(self, questions: Questions, weights: Array) -> Array:
+    def fitted(self, questions: Questions, weights: Array) -> Array:
         """The likeliest weights, by Newton's method from these."""
         evidence, _, askers, right, _ = questions
         own_scale = (evidence.var(axis=0, dtype=float) + 1e-12) / 9

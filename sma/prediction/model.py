@@ -50,6 +50,7 @@ class Model(Weights):
         gate: The weights by which the built-in `readout` shortlists labels.
         mix: Those by which it settles a close call.
         evidence: Your own kinds of evidence, by name.
+        message_weights: Those of the built-in GNN, in one array. It is empty until trained.
         gnn: Your GNN, or None.
     """
 
@@ -73,6 +74,8 @@ class Model(Weights):
         self.gate, self.mix = (Mix(each, self.sharpness, loose) for each in (GATE, columns))
         self.kinds, self.edge_kinds = {*settings.evidence, *own_evidence}, list[int]()
         self.novelty, self.keeps_episodes, self.device = 0.0, True, "cpu"
+        self.message_weights, self.learns_messages = np.zeros(0, np.float16), False
+        self.features, self.is_array = np.zeros(0, np.int64), False
         self._cache: dict[Hashable, tuple[object, Any]] = {}
 
     @property
@@ -84,6 +87,17 @@ class Model(Weights):
     @network.setter
     def network(self, network: Any) -> None:
         self.swap("network", network)
+
+    @property
+    def table_columns(self) -> Array:
+        """The coordinates that rules may test: a file's `features`, or an array's if it is a table.
+
+        A wide array is taken for an embedding if its columns are all continuous and of one scale.
+        """
+        if not self.is_array:
+            return self.features
+        is_table = self.pools_concepts or self.units.are_uneven
+        return np.arange(self.width * is_table)
 
     def embed(self, inputs: Array) -> Array:
         """Inputs [n, ...], flattened or not, to embeddings [n, width]."""
@@ -112,7 +126,7 @@ class Model(Weights):
 
     @property
     def nbytes(self) -> int:
-        return self.reserved + self.residuals.nbytes
+        return self.reserved + self.residuals.nbytes + self.message_weights.nbytes
 
     @property
     def reserved(self) -> int:
@@ -123,6 +137,8 @@ class Model(Weights):
         state = super().state() | nest(
             units=self.units.state(), residuals=self.residuals.state(rows)
         )
+        if len(self.message_weights):
+            state["messages"] = self.message_weights.copy()
         return state | {"gate": self.gate.weights.copy(), "mix": self.mix.weights.copy()}
 
     def restore(self, state: State) -> None:
@@ -132,3 +148,4 @@ class Model(Weights):
         self.residuals.restore(part(state, "residuals"))
         self.gate.weights[:] = state.get("gate", self.gate.weights)
         self.mix.weights[:] = state.get("mix", self.mix.weights)
+        self.message_weights = state.get("messages", self.message_weights[:0]).copy()

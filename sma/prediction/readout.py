@@ -1,19 +1,24 @@
 """The built-in readout: the graph shortlists labels, and all the evidence settles a close call."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sma._utils.arrays import as_floats, group_order, softmax
+from sma._utils.arrays import as_floats, group_order, smallest, softmax
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
-from sma.prediction.mix import EPISODES, log_shares
+from sma.prediction.messages import Reading, evened_messages, rule_logits, term_messages
+from sma.prediction.mix import EPISODES, MESSAGES, filled, log_shares
 from sma.prediction.settings import EPISODE_KINDS
-from sma.prediction.view import View
+from sma.prediction.view import Texts, View
 from sma.storage.state import Array
 
-_LEAST_ODDS = 0.015, 0.002  # Against the best, with which a group contends: if wide, if narrow.
+# Odds against the best group. With the first, a rival makes a call close, and with the second it
+# then contends. Messages can overturn more than a wide embedding's episodes can.
+_NARROW_ODDS, _WIDE_ODDS, _MESSAGE_ODDS = (0.002, 0.002), (0.015, 0.015), (0.01, 0.003)
+_TEMPER = 0.6  # Messages repeat much of what the vectors say, which counts for this beside them.
+_SCARCE_RIVALS, _SCARCE_WEIGHT = 12, 0.25  # Concepts that hear terms beside centres, and how far.
 _CELLS = 2**17  # Queries times concepts at once: few enough to stay in the processor's cache.
 
 
@@ -26,6 +31,7 @@ class Contenders:
         askers: The number [n] of each pair's query.
         labels: Its label [n], as the bank stores it.
         concepts: The position [n] in `view.concepts` of that label's concept nearest the query.
+        texts: Those of all the queries, or None.
     """
 
     embeddings: Array
@@ -34,6 +40,20 @@ class Contenders:
     concepts: Array
     groups: Array  # Ascending.
     graph_evidence: Array
+    texts: Texts
+    rule_logits: Array  # [n]
+
+    def at(self, chosen: Array) -> "Contenders":
+        names = "askers", "labels", "concepts", "groups", "graph_evidence", "rule_logits"
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    def reading(self, view: View) -> tuple[Reading, Array] | None:
+        """Of the texts that are in a close call, and the number [n] of each pair's among them."""
+        if self.texts is None or not view.has_terms:
+            return None
+        asked, askers = np.unique(self.askers, return_inverse=True)
+        own = None if view.held_labels is None else view.held_labels[asked]
+        return Reading(view, [self.texts[number] for number in asked.tolist()], own), askers
 
 
 class Learned:
@@ -43,28 +63,58 @@ class Learned:
     chance, they share out what they have by the model's `mix` of all the evidence.
     """
 
-    def __call__(self, view: View, embeddings: Array) -> Array:
+    reads_texts = True
+
+    def __call__(self, view: View, embeddings: Array, texts: Texts = None) -> Array:
         """Probabilities [m, concepts]. A group's goes to its nearest concept."""
         groups = view.groups
         if not groups.practice.any():
-            return view.centres.chances(embeddings).T
-        chances, contenders = shortlist(view, embeddings)
+            return by_centres(view, embeddings, texts).T
+        chances, contenders = shortlist(view, embeddings, texts)
         if len(contenders.askers):
             askers, places = contenders.askers, (contenders.concepts, contenders.askers)
             scores = settled(view, contenders, weighed(view, contenders))
             shares = np.exp(log_shares(scores + view.log_priors[contenders.groups], askers))
             chances[places] = shares * np.bincount(askers, chances[places])[askers]
-        if groups.practice.min() < 1:
-            chances = view.centres.blended(embeddings, chances)
+        if groups.practice.min() < 1 and len(asked := view.centres.concerned(embeddings, chances)):
+            own = by_centres(view, embeddings[asked], texts and [texts[n] for n in asked.tolist()])
+            chances[:, asked] = view.centres.blended(own, chances[:, asked])
         return chances.T
 
 
-def shortlist(view: View, embeddings: Array) -> tuple[Array, Contenders]:
+def by_centres(view: View, embeddings: Array, texts: Texts) -> Array:
+    """Probabilities [concepts, m] by the centres, and by the terms where a scarce label is close."""
+    logits = view.centres.logits(embeddings)
+    if texts is None or not view.has_terms:
+        return softmax(logits, axis=0)
+    close = logits > logits.max(axis=0) + math.log(_MESSAGE_ODDS[1])
+    asked = np.flatnonzero(close[view.centres.practice < 1].any(axis=0) & (close.sum(axis=0) > 1))
+    nearest = smallest(-logits.T[asked], min(_SCARCE_RIVALS, len(logits)))
+    askers, concepts = np.arange(len(asked)).repeat(nearest.shape[1]), nearest.ravel()
+    reading, labels = (
+        Reading(view, [texts[n] for n in asked.tolist()]),
+        view.concepts.labels[concepts],
+    )
+    shares = softmax(logits[nearest, asked[:, None]], axis=1).ravel()
+    messages = filled(
+        evened_messages(reading, askers, labels), reading.sizes[labels] > 0, shares, askers
+    )
+    messages -= np.bincount(askers, shares * messages)[
+        askers
+    ]  # The others' logits stay as they are.
+    logits[concepts, asked[askers]] += _SCARCE_WEIGHT * messages
+    return softmax(logits, axis=0)
+
+
+def shortlist(view: View, embeddings: Array, texts: Texts = None) -> tuple[Array, Contenders]:
     """The gate's probabilities [concepts, m], and the close calls that it leaves."""
     groups, most, found = view.groups, view.model.settings.shortlist, []
     chances = np.zeros((len(view.concepts), len(embeddings)), np.float32)
     readiness, prior = np.log(np.maximum(groups.practice, 1e-20))[:, None], view.log_priors[:, None]
     step = max(_CELLS // len(view.concepts), 16)
+    ruled = rule_logits(view, embeddings) if len(view.rules) else None
+    odds = _MESSAGE_ODDS if ruled is not None or (texts and view.has_terms) else _WIDE_ODDS
+    odds = _NARROW_ODDS if view.model.pools_concepts else odds
     for start in range(0, len(embeddings), step):
         queries = groups.centred(embeddings[start : start + step])
         logits, homes = groups.gate(queries, view.model.gate.weights)
@@ -74,20 +124,24 @@ def shortlist(view: View, embeddings: Array) -> tuple[Array, Contenders]:
         else:
             own[:] = shares
 
+        if ruled is not None:  # The gate is linear, and may overlook what the rules know.
+            backed = np.where(view.rule_practice > 0, ruled[start : start + step], -np.inf)
+            logits = np.maximum(logits - logits.max(axis=0), backed.T[groups.labels])
         logits += readiness  # How common a label is may decide a close call, but not avoid one.
-        least = logits.max(axis=0) + math.log(_LEAST_ODDS[view.model.pools_concepts])
-        counts = np.count_nonzero(logits >= least, axis=0)
-        if len(crowded := np.flatnonzero(counts > most)):
+        best = logits.max(axis=0)
+        unsure = np.flatnonzero(np.count_nonzero(logits >= best + math.log(odds[0]), axis=0) > 1)
+        logits, least = logits[:, unsure], best[unsure] + math.log(odds[1])
+        if len(crowded := np.flatnonzero(np.count_nonzero(logits >= least, axis=0) > most)):
             least[crowded] = np.partition(logits.T[crowded], -most)[:, -most]
-        unsure = np.flatnonzero(np.minimum(counts, most) > 1)
-        close, askers = (logits >= least)[:, unsure].nonzero()
+        close, askers = ((logits >= least) & (most > 1)).nonzero()
         homes = homes[close, unsure[askers]]
         evidence = groups.evidence(queries[unsure], askers, close, homes)
         found.append((start + unsure[askers], homes, close, evidence))
     askers, homes, close, evidence = map(np.concatenate, zip(*found, strict=True))
     order = group_order(close)
     pairs = askers[order], groups.labels[close[order]], homes[order], close[order], evidence[order]
-    return chances, Contenders(embeddings, *pairs)
+    messages = np.zeros(len(close)) if ruled is None else ruled[pairs[0], pairs[1]]
+    return chances, Contenders(embeddings, *pairs, texts, messages)
 
 
 def weighed(view: View, contenders: Contenders) -> Array:
@@ -99,7 +153,8 @@ def weighed(view: View, contenders: Contenders) -> Array:
         )
     else:
         episodes = np.zeros((size, len(EPISODES)), np.float32)
-    columns = [contenders.graph_evidence, episodes]
+    vectors = np.hstack([contenders.graph_evidence, episodes])
+    columns = list(_with_messages(view, contenders, vectors))
     for name, measure in model.evidence.items():
         values = as_floats(measure(view, contenders))
         valid = values.shape == (size,) and np.isfinite(values).all()
@@ -109,6 +164,24 @@ def weighed(view: View, contenders: Contenders) -> Array:
     return np.concatenate(columns, axis=1, dtype=np.float32) * in_use
 
 
+def _with_messages(view: View, contenders: Contenders, vectors: Array) -> tuple[Array, Array]:
+    """The evidence of the `vectors`, tempered where a query sends messages; and those [n, 3]."""
+    askers, labels = contenders.askers, contenders.labels
+    messages, practice = np.zeros((2, len(MESSAGES), len(askers)), np.float32)
+    if read := contenders.reading(view):
+        messages[:2] = term_messages(view, *read, labels).T
+        practice[:2] = 1 - 1 / (1 + read[0].sizes[labels]) ** 2
+    if len(view.rules):
+        messages[2], practice[2] = contenders.rule_logits, view.rule_practice[labels]
+    if not messages.any():
+        return vectors, messages.T
+    heard = np.bincount(askers, messages.any(axis=0))[askers, None] > 0
+    vectors = np.where(heard, np.float32(_TEMPER) * vectors, vectors)
+    shares = np.exp(log_shares(vectors @ view.model.mix.weights[: vectors.shape[1]], askers))
+    pairs = zip(messages, practice, strict=True)
+    return vectors, np.column_stack([filled(*pair, shares, askers) for pair in pairs])
+
+
 def settled(view: View, contenders: Contenders, evidence: Array) -> Array:
     """The contenders' logits [n]."""
     scores = evidence @ view.model.mix.weights
@@ -116,13 +189,13 @@ def settled(view: View, contenders: Contenders, evidence: Array) -> Array:
         return np.asarray(scores)
     from sma.prediction.gnn import corrections
 
-    return np.asarray(scores + corrections(view, contenders.askers, contenders.groups, evidence))
+    return np.asarray(scores + corrections(view, contenders, evidence))
 
 
-def reasons(view: View, query: Array) -> tuple[dict[str, Array], Array]:
+def reasons(view: View, query: Array, texts: Texts) -> tuple[dict[str, Array], Array]:
     """The logits [g] of each kind of evidence for one query [1, d], and the groups heard."""
     model, groups = view.model, view.groups
-    contenders, heard = shortlist(view, query)[1], np.arange(len(groups))
+    contenders, heard = shortlist(view, query, texts)[1], np.arange(len(groups))
     mix, evidence = model.gate, groups.gate_evidence(groups.centred(query))[:, :, 0].T
     logits = {
         kind: np.zeros(len(groups)) for kind in model.mix.kinds + ["gnn"] * (model.gnn is not None)
@@ -133,6 +206,8 @@ def reasons(view: View, query: Array) -> tuple[dict[str, Array], Array]:
             logits["gnn"][heard] = settled(view, contenders, evidence) - evidence @ mix.weights
     for kind, column in zip(mix.kinds, (evidence * mix.weights).T, strict=True):
         logits[kind][heard] += column
+    silent = {"terms": texts is None or not view.has_terms, "rules": not len(view.rules)}
+    logits = {kind: own for kind, own in logits.items() if not silent.get(kind)}
     return logits | {"frequency": np.log(np.bincount(groups.of_concept, view.frequencies))}, heard
 
 

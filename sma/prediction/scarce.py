@@ -22,6 +22,7 @@ _IMAGINED = 2  # Labels that bear out the first guesses below.
 _SLOPE = 0.5
 _ERRORS = np.array([1.0, 0.5])  # In spreads, without a description and with one.
 _LIKENESS, _KINSHIP = 0.5, 0.2  # How far similar descriptions, and an ancestor, make labels alike.
+_REACH = 1.8  # A stray few have no chance beyond so many times the winner's squared distance.
 _INFERRED_WORTH = 8  # The most examples that unlabelled episodes count for.
 
 
@@ -142,7 +143,7 @@ class Centres:
         self._whitened = groups.metric.whiten(groups.centred(vectors))
         self._floor = FLOOR * prior.spread / groups.metric.spread
         self._doubts = model.settings.doubt * np.log1p(1 / self.worth.sum(axis=1, keepdims=True))
-        self._sharpness, self._common = model.sharpness, np.log(frequencies, dtype="f4")[:, None]
+        self._sharpness, self.common = model.sharpness, np.log(frequencies, dtype="f4")[:, None]
 
     def distances(self, embeddings: Array) -> Array:
         """Log squared distances [concepts, m], less what doubt adds."""
@@ -150,13 +151,28 @@ class Centres:
         distances = np.log(squared_distances(self._whitened, queries) + np.float32(self._floor))
         return np.asarray(distances - self._doubts.astype(np.float32))
 
-    def chances(self, embeddings: Array) -> Array:
-        """Probabilities [concepts, m] from the centres alone."""
-        return softmax(self._common - self._sharpness * self.distances(embeddings), axis=0)
+    def logits(self, embeddings: Array) -> Array:
+        """[concepts, m], from the centres alone."""
+        return np.asarray(self.common - self._sharpness * self.distances(embeddings))
 
-    def blended(self, embeddings: Array, learned: Array) -> Array:
-        """Each concept hands over its part `practice`, to be shared out as the readout says."""
-        chances = self.chances(embeddings)
+    def chances(self, embeddings: Array) -> Array:
+        return softmax(self.logits(embeddings), axis=0)
+
+    def concerned(self, embeddings: Array, learned: Array) -> Array:
+        """The queries that a scarce concept could win from the readout's `learned` [concepts, m].
+
+        That is all of them, unless each is only a stray few of a label that has plenty.
+        """
+        concepts, scarce = self._groups.concepts, self.practice < 1
+        if not np.isin(concepts.labels[scarce], concepts.labels[~scarce]).all():
+            return np.arange(len(embeddings))
+        nearest = squared_distances(embeddings, concepts.vectors[scarce]).min(axis=1)
+        asked = np.flatnonzero(nearest < _REACH**2 * self._groups.metric.spread)  # A quick test.
+        gaps = embeddings[asked] - concepts.vectors[learned[:, asked].argmax(axis=0)]
+        return asked[nearest[asked] < _REACH * np.vecdot(gaps, gaps)]
+
+    def blended(self, chances: Array, learned: Array) -> Array:
+        """Each concept hands over the part `practice` of its chance, for the readout to share."""
         return np.asarray(
             chances * (1 - self.practice)[:, None] + self.practice @ chances * learned
         )

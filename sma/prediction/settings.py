@@ -6,6 +6,8 @@ from sma._utils.errors import look_up
 from sma._utils.settings import at_least, refuse_removed, within
 
 GRAPH_KINDS, EPISODE_KINDS = ("centre", "lda", "residual"), ("nearest", "subspace")
+MESSAGE_KINDS = "terms", "rules"
+KINDS = GRAPH_KINDS + EPISODE_KINDS + MESSAGE_KINDS
 
 
 @dataclass
@@ -16,19 +18,20 @@ class ReadoutSettings:
         name: The readout. `readout=NAME` is short for this.
         frequencies: Whether labels are taken to be as common as `observed`, or `equal` in that.
         evidence: The built-in kinds of evidence that settle a close call: `centre`, `lda` and
-            `residual` from the graph, and `nearest` and `subspace` from the episodes.
+            `residual` from the concepts, `nearest` and `subspace` from the episodes, and the
+            messages of `terms` and `rules`.
         shortlist: The most labels that contend for one query.
         plenty: A label with this many examples is judged on all the evidence, and one with a single
             example on its centre alone.
         doubt: How far the error of a scarce label's centre is taken off the distance to it. At 0
             such a label is seldom predicted, and at 1 too often.
-        gnn: Whether a GNN, if the memory has one, is trained and heard.
-        edges: Those that it is given: `similar`, `none`, or `shuffled` among the queries.
+        gnn: Whether messages are sent. Without them, the graph keeps no terms or rules.
+        edges: Those that messages follow: `similar` for the true ones, `shuffled`, or `none`.
     """
 
     name: str = "learned"
     frequencies: str = "observed"
-    evidence: list[str] = field(default_factory=lambda: [*GRAPH_KINDS, *EPISODE_KINDS])
+    evidence: list[str] = field(default_factory=lambda: [*KINDS])
     shortlist: int = 32
     plenty: int = 16
     doubt: float = 0.5
@@ -41,4 +44,4 @@ class ReadoutSettings:
         look_up("frequencies", self.frequencies, dict.fromkeys(("equal", "observed")))
         for kind in self.evidence:
             refuse_removed(f"readout.evidence={kind}")
-            look_up("kind of evidence", kind, dict.fromkeys(GRAPH_KINDS + EPISODE_KINDS))
+            look_up("kind of evidence", kind, dict.fromkeys(KINDS))

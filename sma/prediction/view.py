@@ -1,5 +1,6 @@
 """The memory as a query meets it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from weakref import proxy
@@ -18,7 +19,12 @@ from sma.semantic.concepts import Clusters, Concepts
 from sma.semantic.covariance import Metric
 from sma.semantic.graph import SemanticGraph
 from sma.semantic.knowledge import Knowledge
+from sma.semantic.rules import Rules
+from sma.semantic.terms import Terms, summed
+from sma.semantic.words import Words
 from sma.storage.state import Array
+
+Texts = Sequence[str] | None
 
 _AWAKENED = 100  # Times its variance so far, at which a column has begun to vary.
 
@@ -43,6 +49,7 @@ class View:
     model: Model
     concepts: Concepts
     knowledge: Knowledge
+    rules: Rules
     _settled: Concepts  # Those that the covariance is of.
     _loose: Points
     _loose_owners: Array
@@ -60,9 +67,8 @@ class View:
             first_id = concepts.ids.max(initial=graph.nodes.last_id) + 1
             concepts = concepts.extended(first_id, knowledge.labels[lone], described)
         settled = known.covariance.freedom and known.covariance is concepts.covariance
-        return cls(
-            bank, graph, model, concepts, knowledge, known if settled else concepts, loose, owners
-        )
+        given = bank, graph, model, concepts, knowledge, graph.rules
+        return cls(*given, known if settled else concepts, loose, owners)
 
     def without(self, rows: Array, embeddings: Array) -> "View":
         """As if the episodes in these `rows` (ascending) had never been learned.
@@ -74,6 +80,45 @@ class View:
         sums = group_sums(embeddings - concepts.vectors[owners], owners, len(concepts))
         vectors = concepts.vectors - sums / counts[:, None].astype(np.float32)
         return replace(self, concepts=replace(concepts, vectors=vectors), _held=rows)
+
+    @property
+    def held_labels(self) -> Array | None:
+        """If episodes are held out, the labels of those: they are then the queries."""
+        return self.bank["label"][self._held] if len(self._held) else None
+
+    @cached_property
+    def label_count(self) -> int:
+        """One more than the highest number of a label."""
+        known = self.concepts.labels, self.knowledge.labels, [len(self.graph.terms.sizes) - 1]
+        return int(np.concatenate(known).max(initial=1)) + 1
+
+    @cached_property
+    def new_terms(self) -> Terms:
+        """Those that the graph does not store: of descriptions, and of episodes with no concept."""
+        bank, nodes, known = self.bank, self.graph.nodes, self.knowledge
+
+        def described() -> Terms:
+            told = nodes["text_bytes"][known.rows] > 0
+            return Terms.of(Words(nodes.texts(known.rows[told])), known.labels[told])
+
+        rows = bank.rows(self._loose.ids)
+        rows = rows[bank["text_bytes"][rows] > 0]
+        loose = Terms.of(Words(bank.texts(rows)), bank["label"][rows])
+        return self.model.cached("described", known, described).joined(loose)
+
+    @cached_property
+    def rule_practice(self) -> Array:
+        """By a label's number, how far its rules count: less, the more examples they have missed."""
+        counts = np.bincount(self.concepts.labels, self.concepts.counts, len(self.rules.counts))
+        mined = summed(self.rules.counts, np.zeros(max(len(counts), self.label_count)))
+        return np.asarray(np.minimum(2 * mined / summed(counts, 0 * mined).clip(1), 1))
+
+    @cached_property
+    def has_terms(self) -> bool:
+        has_texts = len(self.graph.terms) or self.bank.total("text_bytes")
+        return "terms" in self.model.kinds and bool(
+            has_texts or self.graph.nodes.total("text_bytes")
+        )
 
     @cached_property
     def owners(self) -> Array:
@@ -129,9 +174,10 @@ class View:
         common = np.bincount(self.groups.of_concept, self.frequencies)
         return np.asarray(np.log(common * np.maximum(self.groups.practice, 1e-20)), np.float32)
 
-    def concept_probabilities(self, embeddings: Array) -> Array:
+    def concept_probabilities(self, embeddings: Array, texts: Texts = None) -> Array:
         """[m, c], by the memory's readout."""
-        given = self.model.readout(self, embeddings)
+        readout = self.model.readout
+        given = readout(self, embeddings, *[texts] * getattr(readout, "reads_texts", False))
         chances = np.asarray(as_floats(given) if is_tensor(given) else given, dtype=np.float32)
         valid = chances.shape == (len(embeddings), len(self.concepts))
         require(
@@ -147,11 +193,11 @@ class View:
             chances[asked, self.owners[rows]] += 0.99
         return chances
 
-    def label_probabilities(self, embeddings: Array, labels: int) -> Array:
+    def label_probabilities(self, embeddings: Array, labels: int, texts: Texts = None) -> Array:
         """[m, labels]; column j is the label stored as j + 1."""
         if not len(self.concepts) or not len(embeddings):
             return np.zeros((len(embeddings), labels), np.float32)
-        chances = self.concept_probabilities(embeddings)
+        chances = self.concept_probabilities(embeddings, texts)
         return group_sums(chances.T, self.concepts.labels - 1, labels).T
 
 

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from sma._utils.settings import at_least, within
 from sma.semantic.covariance import Covariance
+from sma.semantic.rules import NO_RULES, Rules
+from sma.semantic.terms import Terms
 from sma.storage.codec import MAX_BITS, RotatedCodec
 from sma.storage.state import Array, State, nest, part
 from sma.storage.table import ALL_ROWS, Table
@@ -14,7 +16,7 @@ from sma.storage.texts import TextTable
 
 # Kinds of node, and kinds of edge. A rule may use any other number for a kind of its own.
 CONCEPT, INFERRED, LABEL = 0, 254, 255
-SIMILAR, CONFUSED, PARENT = 0, 1, 255
+SIMILAR, CONFUSED, RULE, TERM, PARENT = 0, 1, 253, 254, 255
 
 LARGEST_SHARE = 0.7  # Of the budget. Beyond it, a label's concepts merge.
 CONFUSIONS = 2  # The most *confused* edges that lead into a concept.
@@ -81,6 +83,9 @@ class SemanticGraph:
 
     A *label* node holds a label's description, and a *parent* edge leads into it from its parent's.
     An *inferred* node is the mean of the unlabelled episodes that were inferred to have its label.
+
+    The nodes of `terms` and of `rules`, with their edges into labels, are too many for such tables,
+    and are packed apart.
     """
 
     def __init__(self, width: int, allowance: int, settings: GraphSettings, rank: int) -> None:
@@ -88,6 +93,7 @@ class SemanticGraph:
         self.nodes = Nodes(width)
         self.edges = Table(kind=int, source=int, target=int, weight=np.float16)
         self.covariance = Covariance(np.zeros((min(rank, width), width), np.float32))
+        self.terms, self.rules = Terms(), NO_RULES
         self.allow(allowance)
 
     def allow(self, allowance: int) -> None:
@@ -163,13 +169,19 @@ class SemanticGraph:
 
     @property
     def nbytes(self) -> int:
-        return self.nodes.nbytes + self.edges.nbytes + self.covariance.nbytes
+        packed = self.covariance.nbytes + self.terms.nbytes + self.rules.nbytes
+        return self.nodes.nbytes + self.edges.nbytes + packed
 
     def state(self, rows: slice = ALL_ROWS) -> State:
         nodes, edges = self.nodes.state(rows), self.edges.state(rows)
-        return nest(nodes=nodes, edges=edges, covariance=self.covariance.state())
+        packed = nest(terms=self.terms.state(), rules=self.rules.state())
+        return nest(nodes=nodes, edges=edges, covariance=self.covariance.state()) | packed
 
     def restore(self, state: State) -> None:
         self.nodes.restore(part(state, "nodes"))
         self.edges.restore(part(state, "edges"))
         self.covariance = Covariance.restored(part(state, "covariance"))
+        self.terms, self.rules = (
+            Terms.restored(part(state, "terms")),
+            Rules.restored(part(state, "rules")),
+        )

@@ -137,11 +137,16 @@ def _labels_from_format_2(description: Description, state: State) -> tuple[Descr
         "nearest": readout["duel"] == 0,
         "description": True,
     }
-    readout = readout | {
-        "evidence": [kind for kind in readout["evidence"] if not silenced.get(kind)]
-    }
-    new = {"readout": readout, "extra_evidence": [], "evidence_settings": {}}
-    new |= {"gnn": None, "gnn_settings": {}} if old["gnn"] == "rivalry" else {}
+    # The graph takes its terms from the texts that are held, at the next consolidation.
+    kinds = [kind for kind in readout["evidence"] if not silenced.get(kind)]
+    new = {"readout": readout | {"evidence": [*kinds, "terms", "rules"]}, "columns": None}
+    new |= {"extra_evidence": [], "evidence_settings": {}}
+    new |= {"gnn": "auto", "gnn_settings": {}} if old["gnn"] == "rivalry" else {}
+    signals = {"plausibility": 0.1 * any(old["forgetting"]["signals"].values())}
+    new["forgetting"] = _over(old["forgetting"], {"signals": signals})
+    if "replay" in old["rules"] and "induce" not in old["rules"]:
+        induce = {"induce": {"rounds": 60, "staleness": 0.04, "questions": 2048}}
+        new |= {"rules": [*old["rules"], "induce"], "rule_settings": old["rule_settings"] | induce}
     return description | {"settings": old | new}, state
 
 
@@ -155,7 +160,7 @@ def _engine_from_format_2(old: State, settings: Description, budget: int | None)
         state = {
             name: array for name, array in state.items() if not name.startswith("model.readout.")
         }
-        state["model.mix"] = np.insert(mix[:13], 6, 0)
+        state["model.mix"] = np.append(np.insert(mix[:13], 6, 0), [0.5, 0.8, 0.25]).astype("f4")
         # The gate has become linear, and starts afresh. A private release's is LDA, as it was.
         if not gate[[0, 1, 2, 3, 5]].any():
             state["model.gate"] = np.append(gate, np.zeros(2, "f4"))

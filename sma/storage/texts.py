@@ -33,6 +33,10 @@ class TextTable(VectorTable):
         own: bytes = stored[: len(stored) - self._columns["note_bytes"][row]]
         return own.decode(errors="surrogatepass")
 
+    def texts(self, rows: Array) -> list[str]:
+        """With "" for a row that has none."""
+        return [self.text(row) or "" for row in rows.tolist()]
+
     def note(self, row: int) -> str:
         size = self._columns["note_bytes"][row]
         return (

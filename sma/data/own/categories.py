@@ -3,13 +3,14 @@
 import hashlib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from sma.data.own.numbers import is_missing, numbers_among_words
 from sma.data.own.sheet import Cells, Sheet, as_text
-from sma.encoders.layout import CATEGORY_WIDTH, CODE_WIDTH
+from sma.encoders.layout import CATEGORY_WIDTH, CODE_WIDTH, MOST_VALUES
 from sma.storage.state import Array
 
 _DECIMAL = re.compile(r"\+?(-?)0*(\d+?)(?:\.(\d*?)0*|,(\d{1,2}?)0?|,0{4,})?")
@@ -67,6 +68,12 @@ def seen_values(sheet: Sheet, name: str, earlier: list[int] | None) -> list[int]
         sheet.note_values(name, new, "unlike any value learned so far")
     seen.update(digests.values())
     return sorted(seen) if len(seen) <= _MOST_REMEMBERED else None
+
+
+def usual_values(cells: Cells) -> list[str]:
+    """The commonest first. One that comes only once would tell of its row, and of no rule."""
+    counts = Counter(plain_value(value) for value in map(as_text, cells) if value)
+    return [value for value, count in counts.most_common(MOST_VALUES) if count > 1 and value]
 
 
 def _parts(value: str) -> set[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sma._utils.errors import require
 from sma._utils.limits import LONGEST_LABEL, LONGEST_ROW
-from sma.data.own.categories import category_features, code_features, seen_values
+from sma.data.own.categories import category_features, code_features, seen_values, usual_values
 from sma.data.own.dates import date_features
 from sma.data.own.formats import read_sheet
 from sma.data.own.images import image_records, is_image, list_images
@@ -174,8 +174,16 @@ def with_findings(layout: Layout, matching: Layout, sheet: Sheet, first: bool) -
             digests = seen_values(sheet, here, layout.seen.get(name))
             if digests is not None:
                 seen[name] = digests
+    pairs = zip(layout.categories, matching.categories, strict=True)
+    values = {name: usual_values(sheet.columns[here]) for name, here in pairs}
     day_first = sheet.day_first if layout.day_first is None else layout.day_first
-    return replace(layout, seen=seen, day_first=day_first, decimal=layout.decimal or sheet.decimal)
+    return replace(
+        layout,
+        seen=seen,
+        values=values,
+        day_first=day_first,
+        decimal=layout.decimal or sheet.decimal,
+    )
 
 
 def _recurs(sheet: Sheet, name: str) -> bool:

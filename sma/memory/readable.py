@@ -1,0 +1,177 @@
+"""The graph's terms and rules, in the user's own words and units."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+
+import numpy as np
+
+from sma._utils.arrays import rank_in_group
+from sma.data.own.categories import category_features
+from sma.encoders.layout import Layout
+from sma.memory.backend import Backend, Kind
+from sma.prediction.messages import Reading
+from sma.semantic.words import Words
+from sma.storage.labels import Label
+from sma.storage.state import Array
+from sma.storage.table import CHUNK
+
+_TERMS, _RULES = 8, 3  # The most that are shown of a label, or of a prediction.
+_SAMPLE = 2048  # Episodes that show which rules are met often.
+_CYCLES = ("time of year", "day of the month", "day of the week", "time of day")
+
+Bounds = dict[int, tuple[float, float]]  # By coordinate: above what, and up to what.
+
+
+def strongest(kinds: Sequence[Kind]) -> dict[Label, dict[str, list[str]]]:
+    """Each label's strongest `terms` and `rules`, the strongest first."""
+    found: dict[Label, dict[str, list[str]]] = defaultdict(lambda: {"terms": [], "rules": []})
+    for kind in kinds:
+        names = kind.engine.vocabulary.labels
+        for role, most, pairs in (("terms", _TERMS, _terms(kind)), ("rules", _RULES, _rules(kind))):
+            for number, wording in pairs:
+                own = found[names[number - 1]][role]
+                own += [wording] * (wording not in own and len(own) < most)
+    return found
+
+
+def _terms(kind: Kind) -> Iterator[tuple[int, str]]:
+    view, bank = kind.engine.view, kind.engine.bank
+    if view.has_terms:
+        terms = view.graph.terms.joined(view.new_terms)
+        edges = terms.strongest(2 * _TERMS)
+        # The graph has room for few spellings, and the texts that are held give more.
+        texts = bank.texts(np.arange(len(bank))[:: len(bank) // (8 * CHUNK) + 1])
+        known = Words(texts).spellings(terms.terms[edges].tolist()) | dict(terms.spellings)
+        pairs = zip(terms.labels[edges].tolist(), terms.terms[edges].tolist(), strict=True)
+        yield from ((label, known[term]) for label, term in pairs if term in known)
+
+
+def _rules(kind: Kind) -> Iterator[tuple[int, str]]:
+    """Those that most of a label's episodes meet, and few of any other's."""
+    bank, rules = kind.engine.bank, kind.engine.graph.rules
+    if not len(rules) or not len(rows := np.flatnonzero(bank.in_force)):
+        return
+    rows = rows[:: len(rows) // _SAMPLE + 1]
+    met, labels = rules.met(bank.embeddings(rows)), rules.labels[rules.trees].astype(int)
+    own = np.bincount(met[bank["label"][rows, None] == rules.labels], minlength=len(rules))
+    strengths = own**2 / np.bincount(met.ravel(), minlength=len(rules)).clip(1) * rules.weights
+    order = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
+    for rule in order[rank_in_group(labels[order]) < 4 * _RULES].tolist():
+        if wording := rule_wording(kind, rule):
+            yield labels[rule], wording
+
+
+def deciding_terms(kind: Kind, text: str | None, label: int, rival: int) -> dict[str, float]:
+    """The words of a text that most favour a label over its rival, with the logits they give."""
+    view = kind.engine.view
+    if text is None or not view.has_terms:
+        return {}
+    reading = Reading(view, [text])
+    lit = reading.lit(np.zeros(2, int), np.array([label, rival]))
+    leads = (1 - 2 * lit.targets) * lit.features[:, 0] * lit.scales[0] * view.model.mix["terms"]
+    spellings, totals = reading.words.spellings(lit.terms.tolist()), Counter[str]()
+    for term, lead in zip(lit.terms.tolist(), leads.tolist(), strict=True):
+        totals[spellings[term]] += lead
+    return dict((+totals).most_common(_TERMS))
+
+
+def deciding_rules(kind: Kind, query: Array, label: int, rival: int) -> dict[str, float]:
+    """Likewise the rules that a query [d] meets. One may speak for the label or against the rival."""
+    rules, totals = kind.engine.graph.rules, Counter[str]()
+    if not len(rules):
+        return {}
+    met, signs = rules.met(query[None])[0], 1.0 * (rules.labels == label) - (rules.labels == rival)
+    leads = rules.weights[met] * signs * kind.engine.model.mix["rules"]
+    for tree in np.argsort(-leads, kind="stable")[: 3 * _RULES]:
+        if leads[tree] > 0 and (wording := rule_wording(kind, met[tree])):
+            totals[wording] += leads[tree].item()
+    return dict(totals.most_common(_RULES))
+
+
+def rule_wording(kind: Kind, rule: int) -> str:
+    """As in `age > 60.5 and smoker = yes`."""
+    bounds: Bounds = {}
+    for column, cut, above in kind.engine.graph.rules.conditions(rule):
+        low, high = bounds.get(column, (-math.inf, math.inf))
+        limit = _in_own_units(kind, column, cut)
+        bounds[column] = (max(low, limit), high) if above else (low, min(high, limit))
+    if not (layout := kind.intake.layout):
+        return " and ".join(_range(f"column {place}", *own) for place, own in bounds.items())
+    start, said = kind.engine.model.width - layout.width, []
+    names = iter([*layout.categories, *layout.vectors, *layout.dates, *np.repeat(layout.codes, 2)])
+    for role, places in layout.weighing.parts:
+        name, first = "" if role == "numbers" else str(next(names)), start + places.start
+        own = {at - first: bounds[at] for at in bounds if first <= at < start + places.stop}
+        said += _conditions(layout, role, name, own) if own else []
+    return " and ".join(dict.fromkeys(said))
+
+
+def _conditions(layout: Layout, role: str, name: str, bounds: Bounds) -> list[str]:
+    """Of one part of a row, with `bounds` by place in that part."""
+    if role in ("numbers", "value"):
+        return [_range(name or layout.numbers[place], *own) for place, own in bounds.items()]
+    if role == "date":
+        said = [f"{name} has a certain {_CYCLES[(at - 1) // 2]}" for at in bounds if at]
+        return said + ([_range(name, *map(_day, bounds[0]))] if 0 in bounds else [])
+    values = layout.values.get(name, [])
+    signs = category_features(np.array(values, object), layout.as_spelt)
+    meets = np.all(
+        [(low < signs[:, at]) & (signs[:, at] <= high) for at, (low, high) in bounds.items()], 0
+    )
+    inside, outside = (
+        [v for v, met in zip(values, meets, strict=True) if met == side] for side in (1, 0)
+    )
+    if not inside or not outside:
+        return [f"{name} has certain values"]
+    if len(outside) < len(inside):
+        return [f"{name} is not {' or '.join(outside)}"]
+    return [f"{name} = {' or '.join(inside)}"]
+
+
+def _range(name: str, low: float | date, high: float | date) -> str:
+    ends = [f"{end:.12g}" if isinstance(end, float) else str(end) for end in (low, high)]
+    if high == math.inf:
+        return f"{name} > {ends[0]}"
+    return f"{ends[0]} < " * (low != -math.inf) + f"{name} ≤ {ends[1]}"
+
+
+def _day(days: float) -> float | date:
+    return date(1970, 1, 1) + timedelta(min(max(days, -7e5), 2e6)) if math.isfinite(days) else days
+
+
+def _in_own_units(kind: Kind, column: int, cut: float) -> float:
+    """With only as many digits as its column's spread gives a meaning."""
+    covariance, probes = kind.engine.graph.covariance, np.zeros((2, kind.engine.model.width))
+    step = math.sqrt(covariance.spread * covariance.diagonal[column]) / 50 or 1e-3
+    probes[:, column] = cut, cut + step
+    low, high = _as_given(kind, probes)[:, column].tolist()
+    return round(low, -math.floor(math.log10(high - low))) if high > low else low
+
+
+def _as_given(kind: Kind, embeddings: Array) -> Array:
+    """[n, d], with a table's columns in the units of its file."""
+    given = kind.engine.model.units.inverse(embeddings).astype(float)
+    if (layout := kind.intake.layout) and layout.width:
+        given[:, -layout.width :] = layout.unscaled(given[:, -layout.width :])
+    return np.asarray(given)
+
+
+def drop_unheld_values(backend: Backend) -> None:
+    """A category's value is the user's text, and is kept only while some episode has it."""
+    for kind in backend.kinds:
+        if not (layout := kind.intake.layout) or not layout.values:
+            continue
+        bank, held = kind.engine.bank, defaultdict[str, set[int]](set)
+        parts = [places for role, places in layout.weighing.parts if role == "category"]
+        for start in range(0, len(bank), CHUNK):
+            rows = _as_given(kind, bank.embeddings(slice(start, start + CHUNK)))[:, -layout.width :]
+            for name, places in zip(layout.categories, parts, strict=True):
+                if values := layout.values.get(name):
+                    signs = category_features(np.array(values, object), layout.as_spelt)
+                    agreeing = np.sign(rows[:, places]) @ signs.T == signs.shape[1]
+                    held[name].update(np.flatnonzero(agreeing.any(axis=0)).tolist())
+        kept = {name: [layout.values[name][n] for n in sorted(held[name])] for name in held}
+        backend.put(kind._replace(intake=replace(kind.intake, layout=replace(layout, values=kept))))
