@@ -75,6 +75,9 @@ methods:
       - {like: replay-cosine, span: 4, code_bits: 8}
       - {like: replay-cosine, span: 2, code_bits: 4}
     axes: {span: x2, learning_rate: x3, mixup: [0, 0.1, 0.3, 1, 3, 10]}
+  retrain-terms:
+    starts: [{like: retrain, text_share: 0.2, term_weight: 4, penalty: 0.5}]
+    axes: {term_weight: x1.5, text_share: x1.5, penalty: x3}
   retrain:
     starts:
       - {learning_rate: 0.002, head: cosine, dropout: 0.2}
