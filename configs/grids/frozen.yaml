@@ -108,3 +108,5 @@ methods:
       - candidates: [{method: joint, network: "mlp:1024", head: cosine, dropout: 0.3,
                       learning_rate: 0.002}]
       - candidates: [{method: klda, frequency: 1, shrinkage: 0.03}]
+      - candidates: [{method: retrain-terms, network: "mlp:1024", head: cosine, dropout: 0.3,
+                      learning_rate: 0.002, bits: 8, term_weight: 9, penalty: 3}]

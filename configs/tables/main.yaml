@@ -5,11 +5,16 @@ experiments:
   - &frozen
     benchmark: intents
     methods: [sma, finetune, finetune-cosine, ewc, ewc-cosine, lwf, replay, replay-cosine, derpp,
-              cls-er, er-ace, icarl, remind, retrain, ncm, slda, fecam, ranpac, klda, knn, joint,
-              offline]
+              cls-er, er-ace, icarl, remind, retrain, retrain-terms, ncm, slda, fecam, ranpac, klda,
+              knn, joint, offline]
     ewc-cosine: {method: ewc}
   - {<<: *frozen, benchmark: icd10}
-  - {<<: *frozen, benchmark: cifar100, eval_every: 10}
+  - <<: *frozen
+    benchmark: cifar100
+    eval_every: 10
+    methods: [sma, finetune, finetune-cosine, ewc, ewc-cosine, lwf, replay, replay-cosine, derpp,
+              cls-er, er-ace, icarl, remind, retrain, ncm, slda, fecam, ranpac, klda, knn, joint,
+              offline]
   - benchmark: omniglot
     seeds: [0, 1, 2]
     probes: 34  # So that `transfer` can use the same runs.

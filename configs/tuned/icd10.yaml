@@ -26,6 +26,7 @@ lwf: {network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, batch
   own_head: false}
 er-ace: {network: none, learning_rate: 0.09, annealed: true, bits: 1, replayed: 4096}
 remind: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 512, span: 2, code_bits: 4}
+retrain-terms: {network: 'mlp:512', learning_rate: 0.015, dropout: 0.6, penalty: 4.5}
 validation_accuracy:
   finetune: [0.0161, 0.0134, 0.0059, 0.0142, 0.0142, 0.0165, 0.0165, 0.0059, 0.0165, 0.0059, 0.0165, 0.0177,
     0.0177]
@@ -51,3 +52,5 @@ validation_accuracy:
   lwf: [0.6171, 0.3793, 0.013, 0.6171, 0.614, 0.6089, 0.6171, 0.614, 0.6089, 0.6175, 0.6199, 0.6116]
   er-ace: [0.5126, 0.717, 0.7142, 0.6926, 0.7162, 0.7013, 0.7197, 0.7138, 0.7075, 0.7131, 0.7189, 0.7068]
   remind: [0.6891, 0.702, 0.6722, 0.6769, 0.6993, 0.6969, 0.7048, 0.6997, 0.6659, 0.673, 0.6989, 0.6961]
+  retrain-terms: [0.7869, 0.796, 0.8074, 0.807, 0.8007, 0.8082, 0.8141, 0.8172, 0.818, 0.8176, 0.8113,
+    0.8153]

@@ -25,6 +25,7 @@ lwf: {network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, epoch
   strength: 0.0, own_head: false}
 er-ace: {network: none, learning_rate: 0.09, batch_size: 16, annealed: true, replayed: 2048}
 remind: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024, span: 2, code_bits: 4}
+retrain-terms: {network: 'mlp:512', learning_rate: 0.015, dropout: 0.6, penalty: 1.5}
 validation_accuracy:
   finetune: [0.0154, 0.0076, 0.004, 0.0092, 0.0082, 0.0142, 0.004, 0.0082, 0.016, 0.0132, 0.004, 0.0088]
   ewc: [0.016, 0.0068, 0.0126, 0.004, 0.0088, 0.0232, 0.0378, null, null, 0.0136, 0.008, 0.0098]
@@ -49,3 +50,5 @@ validation_accuracy:
   lwf: [0.882, 0.569, 0.0066, 0.882, 0.8808, 0.8758, 0.882, 0.8808, 0.8758, 0.882, 0.8808, 0.8762]
   er-ace: [0.8115, 0.9138, 0.9128, 0.9126, 0.9106, 0.9136, 0.9124, 0.9192, 0.9192, 0.9128, 0.916, 0.9104]
   remind: [0.919, 0.9238, 0.9126, 0.9092, 0.9228, 0.9234, 0.9216, 0.9206, 0.9152, 0.9102, 0.906, 0.9206]
+  retrain-terms: [0.946, 0.9488, 0.9502, 0.9504, 0.9486, 0.9476, 0.952, 0.9526, 0.9512, 0.9516, 0.9512,
+    0.95]

@@ -12,6 +12,7 @@ Leaf = tuple[float, int, float, int]  # Its weight; the column, cut and first of
 
 _STEPS = 12.0  # The rounds times the learning rate.
 _BLUR, _LEVEL = 2.0, 3.0  # In the noise's deviations: of the smoothing, and the most of one level.
+_FIT = 0.6  # The least cosine between a row's category and a value.
 _CELLS = 2**14
 _SETTINGS = {
     "objective": "multiclass",
@@ -43,6 +44,17 @@ def snapped(values: Array, noise: float) -> Array:
     means = (np.bincount(peaks, values) / counts)[peaks]
     is_level = np.bincount(peaks, (values - means) ** 2) / counts < (_LEVEL * step) ** 2
     return np.where(is_level[peaks], means, values)
+
+
+def decoded(block: Array, signs: Array) -> Array:
+    """A category's coordinates [n, k], each row moved to the value in `signs` [v, k] that it fits.
+
+    So even a code of one bit gives the category back exactly.
+    """
+    products = block @ signs.T
+    best, sizes = products.argmax(axis=1), products.max(axis=1) / signs.shape[1]
+    fits = sizes > _FIT * np.sqrt(np.square(block).mean(axis=1))
+    return np.where(fits[:, None], signs[best] * np.median(sizes), block)
 
 
 def boosted(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sma._utils.settings import at_least, within
-from sma.consolidation.boosting import boosted, snapped
+from sma.consolidation.boosting import boosted, decoded, snapped
 from sma.consolidation.context import Context
 from sma.consolidation.quiz import quiz
 from sma.episodic.bank import KEPT_BACK
@@ -85,10 +85,16 @@ class Induce:
         bank, columns = context.bank, context.model.table_columns
         points, errors = bank.unbiased(rows)
         noise = float(np.sqrt(errors.sum() / max(points.size, 1)))
-        table = np.column_stack([snapped(points[:, column], noise) for column in columns])
+        table = points.copy()
+        for column in columns:
+            table[:, column] = snapped(points[:, column], noise)
+        for places, signs in context.model.categories:
+            table[:, places] = decoded(points[:, places], signs)
         room = int(_SHARE * context.graph.allowance) // RULE_BYTES
         weights, labels = np.sqrt(1.0 + bank["merged"][rows]), bank["label"][rows]
-        rules = boosted(table, labels, weights, self.rounds, room, context.bank.last_id % 2**31)
+        rules = boosted(
+            table[:, columns], labels, weights, self.rounds, room, context.bank.last_id % 2**31
+        )
         counts = counts * np.isin(np.arange(len(counts)), rules.labels)
         tested = columns[rules.columns].astype(np.uint16)
         return replace(rules, columns=tested, counts=counts.astype(np.uint32)) if rules else rules

@@ -23,9 +23,9 @@ _PIECE_WEIGHT = 0.5
 
 @dataclass
 class LexicalSettings(RetrainSettings):
-    text_share: float = 0.4  # Of the budget, for compressed texts.
-    term_weight: float = 4.0  # The logits for a unit of the SVM's margin.
-    penalty: float = 1.0  # The SVM's C.
+    text_share: float = 0.2  # Of the budget, for compressed texts.
+    term_weight: float = 9.0  # The logits for a unit of the SVM's margin.
+    penalty: float = 3.0  # The SVM's C.
 
     def __post_init__(self) -> None:
         super().__post_init__()

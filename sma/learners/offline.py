@@ -76,7 +76,6 @@ class Offline(Baseline):
     feeding = "stream"
     budgeted = False
     reads_texts = True
-    version = 2
 
     def build(self) -> None:
         self.inputs = np.zeros((0, *self.setup.shape), dtype=np.float32)
@@ -127,11 +126,12 @@ class Offline(Baseline):
 
     def arrays(self) -> State:
         texts = np.frombuffer(json.dumps(self.texts).encode(), np.uint8)
-        return {"inputs": self.inputs, "targets": self.targets, "texts": texts}
+        arrays = {"inputs": self.inputs, "targets": self.targets}
+        return arrays | ({"texts": texts} if self.texts else {})
 
     def load(self, arrays: State) -> None:
         self.inputs, self.targets = arrays["inputs"], arrays["targets"]
-        self.texts = json.loads(arrays["texts"].tobytes())
+        self.texts = json.loads(arrays["texts"].tobytes()) if "texts" in arrays else []
         if not len(self.targets):
             return
         candidates = self.settings.candidates or usual_candidates(

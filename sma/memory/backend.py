@@ -21,6 +21,7 @@ from sma.encoders.networks import are_pictures
 from sma.memory.classifier import Classifier, new_classifier, standardised
 from sma.memory.reteaching import reteach
 from sma.memory.settings import MemorySettings
+from sma.prediction.model import Model
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.migrations import FORMAT
 from sma.storage.state import Array, State, nest, part
@@ -41,6 +42,7 @@ class Kind(NamedTuple):
     @classmethod
     def of(cls, later: str | None, intake: Intake, engine: Classifier) -> "Kind":
         """The `later` kind of that name, or else a memory's first."""
+        engine.model.categories = _categories(intake, engine.model)
         if later:
             return cls(later, intake, engine, (1 + list(KINDS).index(later)) * ID_SPAN)
         return cls(Intakes(intake).first_kind(engine.shape), intake, engine, 0)
@@ -333,6 +335,17 @@ class Backend:
         self.intakes = self.intakes.restored(description, shape_of(state), offered)
         self.settings = MemorySettings.stored(description["settings"], offered)
         self.restore(state)
+
+
+def _categories(intake: Intake, model: Model) -> list[tuple[slice, Array]]:
+    if not (layout := intake.layout) or not layout.values or not len(model.features):
+        return []
+    from sma.data.own.categories import known_signs
+
+    start = model.width - layout.width
+    return [
+        (slice(start + at.start, start + at.stop), signs) for _, at, signs in known_signs(layout)
+    ]
 
 
 def _including(kinds: Sequence[Kind], kind: Kind) -> list[Kind]:

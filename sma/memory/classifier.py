@@ -30,6 +30,7 @@ Classifier = Engine[Model]
 _AMPLE = 2**16  # A budget with room for this many episodes at 8 bits is not tight.
 _COVARIANCE_RANK = 128
 _ROW_BITS, _NARROWEST_BITS = 96, 6
+_MINED, _MINED_BITS = 2**14, 5  # With room for so many rows so finely, rules gain by no more.
 _UNITS_SHARE = 0.05  # Of the budget: the most that standardising the columns may take.
 
 
@@ -46,6 +47,8 @@ def new_classifier(
     if len(model.units):
         # A narrow vector's bits cost less than the rest of its row, so it merges before it blurs.
         forgetting, fewest = settings.forgetting, min(_ROW_BITS // model.width, _NARROWEST_BITS)
+        if model.pools_concepts and (budget or 0) > _MINED * (model.width * _MINED_BITS // 8 + 12):
+            fewest = max(fewest, _MINED_BITS)
         fewest = max(min(fewest, settings.bits), forgetting.fewest_bits)
         settings = replace(settings, forgetting=replace(forgetting, fewest_bits=fewest))
     engine = Engine(model, model, model.width, budget, settings, seed, _COVARIANCE_RANK)

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 import numpy as np
 
 from sma._utils.arrays import rank_in_group
-from sma.data.own.categories import category_features
+from sma.data.own.categories import category_features, known_signs
 from sma.encoders.layout import Layout
 from sma.memory.backend import Backend, Kind
 from sma.prediction.messages import Reading
@@ -20,6 +20,7 @@ from sma.storage.table import CHUNK
 
 _TERMS, _RULES = 8, 3  # The most that are shown of a label, or of a prediction.
 _SAMPLE = 2048  # Episodes that show which rules are met often.
+_ALIKE = 0.8  # An episode has a value if at most one of the 16 signs differs.
 _CYCLES = ("time of year", "day of the month", "day of the week", "time of day")
 
 Bounds = dict[int, tuple[float, float]]  # By coordinate: above what, and up to what.
@@ -165,13 +166,11 @@ def drop_unheld_values(backend: Backend) -> None:
         if not (layout := kind.intake.layout) or not layout.values:
             continue
         bank, held = kind.engine.bank, defaultdict[str, set[int]](set)
-        parts = [places for role, places in layout.weighing.parts if role == "category"]
         for start in range(0, len(bank), CHUNK):
             rows = _as_given(kind, bank.embeddings(slice(start, start + CHUNK)))[:, -layout.width :]
-            for name, places in zip(layout.categories, parts, strict=True):
-                if values := layout.values.get(name):
-                    signs = category_features(np.array(values, object), layout.as_spelt)
-                    agreeing = np.sign(rows[:, places]) @ signs.T == signs.shape[1]
-                    held[name].update(np.flatnonzero(agreeing.any(axis=0)).tolist())
+            for name, places, signs in known_signs(layout):
+                agreement = np.sign(rows[:, places]) @ signs.T / signs.shape[1]
+                held[name].update(agreement.argmax(axis=1)[agreement.max(axis=1) > _ALIKE].tolist())
         kept = {name: [layout.values[name][n] for n in sorted(held[name])] for name in held}
-        backend.put(kind._replace(intake=replace(kind.intake, layout=replace(layout, values=kept))))
+        intake = replace(kind.intake, layout=replace(layout, values=kept))
+        backend.put(Kind.of(kind.name if kind.base else None, intake, kind.engine))

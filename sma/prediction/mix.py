@@ -62,6 +62,7 @@ WIDE_MIX = MIX | {
     "residual": Column("residual", -0.55, 0.15, capped=True),
     "cosine": Column("centre", -0.25, 0.1, distance=True),
     **{f"nearest {k}": Column("nearest", -0.25, 0.4, capped=True) for k in (1, 3, 10, 30)},
+    "rules": Column("rules", 0.7, 0.4),
     "unexplained": Column("subspace", -0.58, 0.05, capped=True, distance=True),
 }
 GATE = GRAPH | {

@@ -4,13 +4,13 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from sma.data.own.numbers import is_missing, numbers_among_words
 from sma.data.own.sheet import Cells, Sheet, as_text
-from sma.encoders.layout import CATEGORY_WIDTH, CODE_WIDTH, MOST_VALUES
+from sma.encoders.layout import CATEGORY_WIDTH, CODE_WIDTH, MOST_VALUES, Layout
 from sma.storage.state import Array
 
 _DECIMAL = re.compile(r"\+?(-?)0*(\d+?)(?:\.(\d*?)0*|,(\d{1,2}?)0?|,0{4,})?")
@@ -70,10 +70,20 @@ def seen_values(sheet: Sheet, name: str, earlier: list[int] | None) -> list[int]
     return sorted(seen) if len(seen) <= _MOST_REMEMBERED else None
 
 
-def usual_values(cells: Cells) -> list[str]:
+def usual_values(cells: Cells, as_spelt: bool) -> list[str]:
     """The commonest first. One that comes only once would tell of its row, and of no rule."""
-    counts = Counter(plain_value(value) for value in map(as_text, cells) if value)
+    counts = Counter[str]()
+    for value, count in Counter(map(as_text, cells)).items():
+        counts[value.casefold() if as_spelt else plain_value(value)] += count
     return [value for value, count in counts.most_common(MOST_VALUES) if count > 1 and value]
+
+
+def known_signs(layout: Layout) -> Iterator[tuple[str, slice, Array]]:
+    """Each category whose values are kept, its places among the features, and the values' signs."""
+    parts = (places for kind, places in layout.weighing.parts if kind == "category")
+    for name, places in zip(layout.categories, parts, strict=True):
+        if values := layout.values.get(name):
+            yield name, places, _signs(values, CATEGORY_WIDTH)
 
 
 def _parts(value: str) -> set[str]:

@@ -175,7 +175,7 @@ def with_findings(layout: Layout, matching: Layout, sheet: Sheet, first: bool) -
             if digests is not None:
                 seen[name] = digests
     pairs = zip(layout.categories, matching.categories, strict=True)
-    values = {name: usual_values(sheet.columns[here]) for name, here in pairs}
+    values = {name: usual_values(sheet.columns[here], layout.as_spelt) for name, here in pairs}
     day_first = sheet.day_first if layout.day_first is None else layout.day_first
     return replace(
         layout,
