@@ -32,7 +32,8 @@ from sma.reporting.table import Table, percent
 
 RUNS, SITES, CANARIES = 3, 4, 2000
 EPSILONS, FEWER = [0.25, 0.5, 1, 2, 4, 8], [1, 4]
-TABLES = ["digits", "segments", "shuttle", "rare", "planes", "messy"]
+EQUAL = {"frequencies": "equal"}  # The scores weigh labels alike.
+TABLES = ["digits", "segments", "shuttle", "magic", "satimage", "churn"]
 RELEASE, RIVAL = "release", "plain DP class means"
 NAME, _NUMBERS = "private-release", count()
 
@@ -53,7 +54,13 @@ def accuracy(predictions, test):
 
 def released(folder, rows, test, epsilon):
     out, labels = folder / f"{next(_NUMBERS)}.db", np.unique(test.labels)
-    export(SyntheticMemory(), out, epsilon=epsilon, rows=(rows.inputs, rows.labels), labels=labels)
+    export(
+        SyntheticMemory(readout=EQUAL),
+        out,
+        epsilon=epsilon,
+        rows=(rows.inputs, rows.labels),
+        labels=labels,
+    )
     return out
 
 
@@ -122,7 +129,9 @@ def with_own_rows(folder, train, test):
     for seed in range(RUNS):
         order = np.random.default_rng(seed).permutation(len(train))
         own, others = train[order[: len(train) // 20]], train[order[len(train) // 20 :]]
-        with StoredMemory(path := folder / f"{next(_NUMBERS)}.db", seed=seed) as memory:
+        with StoredMemory(
+            path := folder / f"{next(_NUMBERS)}.db", seed=seed, readout=EQUAL
+        ) as memory:
             memory.observe(own.inputs, own.labels)
             memory.consolidate()
         alone = scored(test, path)

@@ -17,7 +17,8 @@ knn: {bits: 1, neighbours: 48, sharpness: 16.6667}
 finetune-cosine: {learning_rate: 2.22222, batch_size: 64}
 offline:
   candidates:
-  - {method: joint, network: 'mlp:1024', head: cosine, dropout: 0.3, learning_rate: 0.002}
+  - {method: retrain-terms, network: 'mlp:1024', head: cosine, dropout: 0.3, learning_rate: 0.002, bits: 8,
+    term_weight: 9, penalty: 3}
 icarl: {network: none, epochs: 1, batch_size: 256, annealed: true}
 fecam: {shrinkage: 0.111111, off_diagonal: 0}
 ewc-cosine: {method: ewc, network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, batch_size: 64,
@@ -45,7 +46,7 @@ validation_accuracy:
   knn: [0.6938, 0.6954, 0.6863, 0.7111, 0.7068, 0.7099, 0.7048, 0.7083, 0.7087, 0.695, 0.7044, 0.7079]
   finetune-cosine: [0.5759, 0.5711, 0.5806, 0.5802, 0.5731, 0.6112, 0.6073, 0.6085, 0.614, 0.6124, 0.6101,
     0.6171, 0.6089]
-  offline: [0.7665, 0.7716, 0.7496]
+  offline: [0.7822, 0.7708, 0.7504, 0.8172]
   icarl: [0.6211, 0.3392, 0.4953, 0.6152, 0.6175, 0.6211, 0.6211, 0.6152, 0.6175, 0.6211, 0.6152, 0.6175]
   fecam: [0.6333, 0.6305, 0.6293, 0.6297, 0.6333, 0.6317, 0.6305, 0.6364, 0.6333, 0.6419, 0.647, 0.6301]
   ewc-cosine: [0.6171, 0.6171, 0.614, 0.6089, 0.6171, 0.6167, 0.6171, 0.614, 0.6093, 0.614, 0.6089, 0.614]

@@ -16,7 +16,8 @@ knn: {bits: 1, neighbours: 24, sharpness: 25.0}
 finetune-cosine: {learning_rate: 2.22222, epochs: 4, batch_size: 128}
 offline:
   candidates:
-  - {method: joint, network: 'mlp:1024', head: cosine, dropout: 0.3, learning_rate: 0.002}
+  - method: sma
+    readout: {frequencies: observed}
 icarl: {network: none, epochs: 1, batch_size: 256, annealed: true}
 fecam: {shrinkage: 0.333333, off_diagonal: 3}
 ewc-cosine: {method: ewc, network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, epochs: 4,
@@ -43,7 +44,7 @@ validation_accuracy:
   knn: [0.9152, 0.9038, 0.914, 0.9112, 0.9142, 0.917, 0.9176, 0.9044, 0.9138, 0.9142, 0.9062, 0.912]
   finetune-cosine: [0.8579, 0.8573, 0.8639, 0.8677, 0.8575, 0.8701, 0.8599, 0.8798, 0.882, 0.882, 0.8808,
     0.8758]
-  offline: [0.9428, 0.9484, 0.9384]
+  offline: [0.954, 0.9498, 0.9382, 0.9522]
   icarl: [0.8854, 0.7635, 0.7865, 0.8852, 0.8856, 0.8854, 0.8854, 0.8856, 0.8856, 0.8856, 0.8856, 0.8854]
   fecam: [0.8832, 0.8846, 0.8828, 0.8848, 0.883, 0.8832, 0.8848, 0.8886, 0.8876, 0.8888, 0.8848, 0.8882]
   ewc-cosine: [0.882, 0.882, 0.8808, 0.8758, 0.882, 0.8816, 0.882, 0.8808, 0.8758, 0.8808, 0.8758, 0.8808]

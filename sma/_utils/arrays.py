@@ -125,7 +125,7 @@ def rank_in_group(groups: NDArray[Any]) -> NDArray[np.int64]:
 def spans(starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[np.int64]:
     """The integers from each start up to its end, one span after another."""
     lengths = ends - starts
-    return np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths))
 
 
 def checked_inputs(

@@ -31,12 +31,13 @@ class Abstract:
 
     def __call__(self, context: Context) -> None:
         bank, pending = context.bank, context.bank.pending
-        if not len(rows := np.union1d(bank.loose, pending[bank["label"][pending] == 0])):
+        rows = np.union1d(bank.loose, pending[bank["label"][pending] == 0])
+        count_terms(context, rows)
+        if not len(rows):
             return
         points = bank.embeddings(rows)
         homes = self._homes(context, points, bank["label"][rows])
         _absorb(context, points, homes)
-        count_terms(context, rows)
         context.assign(rows, homes)
         fit_capacity(context)
 

@@ -8,8 +8,8 @@ from sma._utils.arrays import group_order, smallest, squared_distances
 from sma._utils.errors import require
 from sma.consolidation.quiz import askable, folds
 from sma.prediction.groups import FLOOR
-from sma.prediction.messages import Reading
 from sma.prediction.mix import EPISODES
+from sma.prediction.reading import Reading
 from sma.prediction.view import Texts, View
 from sma.storage.state import Array
 

@@ -62,7 +62,7 @@ class Induce:
     def __call__(self, context: Context) -> None:
         bank, graph, state, counts = context.bank, context.graph, context.state, _examples(context)
         rows = np.flatnonzero(bank.in_force & (np.append(counts, 0)[bank["label"]] > 0))
-        most = min(_MOST_ROWS, _MOST_CELLS // np.count_nonzero(counts))
+        most = min(_MOST_ROWS, _MOST_CELLS // int(np.count_nonzero(counts)))
         if len(rows) > most:
             weights = np.bincount(bank["label"][rows])[bank["label"][rows]] ** -0.5
             lots = context.random.exponential(size=len(rows)) / weights

@@ -5,8 +5,8 @@ import numpy as np
 from sma._utils.arrays import smallest, squared_distances
 from sma.consolidation.context import Context
 from sma.prediction.groups import FLOOR
-from sma.prediction.messages import Reading
 from sma.prediction.mix import Column, Mix, Questions
+from sma.prediction.reading import Reading
 from sma.prediction.view import View
 from sma.storage.state import Array
 

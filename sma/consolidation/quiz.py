@@ -7,8 +7,9 @@ import numpy as np
 
 from sma._utils.arrays import rank_in_group, softmax
 from sma.episodic.bank import KEPT_BACK, EpisodicBank
+from sma.prediction.contenders import Contenders
 from sma.prediction.mix import Questions
-from sma.prediction.readout import Contenders, shortlist, weighed
+from sma.prediction.readout import shortlist, weighed
 from sma.prediction.settings import EPISODE_KINDS
 from sma.prediction.view import View
 from sma.storage.state import Array

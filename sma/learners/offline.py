@@ -126,7 +126,7 @@ class Offline(Baseline):
 
     def arrays(self) -> State:
         texts = np.frombuffer(json.dumps(self.texts).encode(), np.uint8)
-        arrays = {"inputs": self.inputs, "targets": self.targets}
+        arrays: State = {"inputs": self.inputs, "targets": self.targets}
         return arrays | ({"texts": texts} if self.texts else {})
 
     def load(self, arrays: State) -> None:

@@ -172,7 +172,8 @@ class Backend:
         """It changes nothing. For `learning`, the intake is what it would then become."""
         if isinstance(inputs, Embedded):
             batch, told = self.encode(inputs.vectors, learning, labels), list(inputs.texts)
-            valid = len(told) == len(batch.vectors) and set(map(type, told)) <= {str, np.str_}
+            are_texts = not isinstance(inputs.texts, str) and set(map(type, told)) <= {str, np.str_}
+            valid = are_texts and len(told) == len(batch.vectors)
             require(valid, "Embedded needs one text for each of its vectors.")
             return batch._replace(texts=told)
         inputs = unpacked(inputs)[0]

@@ -58,7 +58,8 @@ Record = dict[str, Any]
 def as_networkx(kinds: Sequence[Kind]) -> Any:
     """Theme, label and concept nodes, with `member`, `similar`, `confused` and `parent` edges.
 
-    A `term` or a `rule` is a node with an edge of that kind into a label. With several kinds of input, a concept says in `input` of which it is.
+    A `term` or a `rule` is a node with an edge of that kind into a label.
+    With several kinds of input, a concept says in `input` of which it is.
     """
     import networkx as nx
 
@@ -78,7 +79,7 @@ def as_networkx(kinds: Sequence[Kind]) -> Any:
     for label, known in strongest(kinds).items():
         for role, wordings in (("term", known["terms"]), ("rule", known["rules"])):
             for rank, wording in enumerate(_NOT_XML.sub("\ufffd", own) for own in wordings):
-                graph.add_node(f"{role} {wording}", kind=role, label=wording)
+                graph.add_node(f"{role} {wording}", kind=role, text=wording)
                 graph.add_edge(f"{role} {wording}", names[label], kind=role, rank=rank + 1)
     for concept in _concepts(kinds):
         name, role = f"concept {concept['id']}", "inferred" if concept["inferred"] else "concept"
@@ -193,7 +194,7 @@ def _labels(kinds: Sequence[Kind], graph: Any) -> list[Record]:
 def _leading_to(graph: Any, label: str, role: str) -> list[str]:
     sources = graph.predecessors(label) if label in graph else []
     nodes = (graph.nodes[source] for source in sources)
-    return [shown(node["label"], _LONGEST_TEXT) for node in nodes if node["kind"] == role]
+    return [shown(node["text"], _LONGEST_TEXT) for node in nodes if node["kind"] == role]
 
 
 def _sums_by_label(engine: Classifier) -> Array:

@@ -201,7 +201,7 @@ class Engine(Generic[M]):
         """What is freed beyond need: room for the rest of the period, so as to forget seldom."""
         rows, room = self._until_due()
         latest = self.bank["text_bytes"][-_LATEST:]
-        text = int(latest.sum()) // max(np.count_nonzero(latest), 1)
+        text = int(latest.sum()) // max(int(np.count_nonzero(latest)), 1)
         each = self._arrival_bits() * self.bank.plane_bytes + self.bank.row_bytes + text
         wanted = min(rows, room // (self.episode_bytes + text) + 1) * each
         return min(max(wanted, self.budget // 100), self.budget // 8)

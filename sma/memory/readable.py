@@ -12,7 +12,7 @@ from sma._utils.arrays import rank_in_group
 from sma.data.own.categories import category_features, known_signs
 from sma.encoders.layout import Layout
 from sma.memory.backend import Backend, Kind
-from sma.prediction.messages import Reading
+from sma.prediction.reading import Reading
 from sma.semantic.words import Words
 from sma.storage.labels import Label
 from sma.storage.state import Array
@@ -80,7 +80,7 @@ def deciding_terms(kind: Kind, text: str | None, label: int, rival: int) -> dict
 
 
 def deciding_rules(kind: Kind, query: Array, label: int, rival: int) -> dict[str, float]:
-    """Likewise the rules that a query [d] meets. One may speak for the label or against the rival."""
+    """Likewise the rules that a query [d] meets. Each is for the label or against the rival."""
     rules, totals = kind.engine.graph.rules, Counter[str]()
     if not len(rules):
         return {}
@@ -148,7 +148,7 @@ def _in_own_units(kind: Kind, column: int, cut: float) -> float:
     covariance, probes = kind.engine.graph.covariance, np.zeros((2, kind.engine.model.width))
     step = math.sqrt(covariance.spread * covariance.diagonal[column]) / 50 or 1e-3
     probes[:, column] = cut, cut + step
-    low, high = _as_given(kind, probes)[:, column].tolist()
+    low, high = map(float, _as_given(kind, probes)[:, column])
     return round(low, -math.floor(math.log10(high - low))) if high > low else low
 
 

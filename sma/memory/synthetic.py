@@ -195,7 +195,8 @@ class SyntheticMemory:
     def graph(self) -> Any:
         """Copy the semantic graph, as a `networkx.MultiDiGraph` of themes, labels and concepts.
 
-        It also has each label's strongest terms and rules. It suits `networkx.write_graphml` and `draw_graph`.
+        It also has each label's strongest terms and rules.
+        It suits `networkx.write_graphml` and `draw_graph`.
         """
         return as_networkx(self._kinds)
 

@@ -2,7 +2,7 @@
 
 It takes a torch-geometric `Data` and gives each node a score [n]. A contender's is added to the
 linear mix of its evidence. The contenders come first, each being one label for one query. After
-them, every edge that leads into one from a term, a rule or another node brings a node for its source.
+them comes the source of each edge that leads into one from a term, a rule or a node of your own.
 
 - `x` [n, 17]: a contender's evidence, against that of its rivals; or a source's counts
 - `node_type` [n]: 0 for a contender, and for a source 1 more than its edge's type
@@ -23,9 +23,9 @@ from sma._utils.arrays import fixed_chance, group_sums, rank_in_group, spans, sq
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
 from sma._utils.tensors import descend
+from sma.prediction.contenders import Contenders
 from sma.prediction.groups import FLOOR
 from sma.prediction.mix import EPISODES, GRAPH, MIX, Questions, log_shares
-from sma.prediction.readout import Contenders
 from sma.prediction.view import View
 from sma.semantic.graph import CONCEPT, PARENT, RULE, SIMILAR, TERM
 from sma.storage.modules import training
@@ -170,7 +170,7 @@ def _rivalry(view: View, contenders: Contenders, evidence: Array) -> Data:
 
 
 def _sources(view: View, contenders: Contenders, kind: int) -> tuple[Array, Array]:
-    """The contender [e] that each edge from a node that is no concept leads into; and [e, k] of it."""
+    """For the edges from nodes that are no concepts: their contenders [e], and features [e, k]."""
     graph, nodes = view.graph, view.graph.nodes
     if kind == TERM and (read := contenders.reading(view)):
         lit = read[0].lit(read[1], contenders.labels)

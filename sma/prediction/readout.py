@@ -1,15 +1,16 @@
 """The built-in readout: the graph shortlists labels, and all the evidence settles a close call."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sma._utils.arrays import as_floats, group_order, smallest, softmax
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
-from sma.prediction.messages import Reading, evened_messages, rule_logits, term_messages
+from sma.prediction.contenders import Contenders
+from sma.prediction.messages import evened_messages, rule_logits, term_messages
 from sma.prediction.mix import EPISODES, MESSAGES, filled, log_shares
+from sma.prediction.reading import Reading
 from sma.prediction.settings import EPISODE_KINDS
 from sma.prediction.view import Texts, View
 from sma.storage.state import Array
@@ -20,40 +21,6 @@ _NARROW_ODDS, _WIDE_ODDS, _MESSAGE_ODDS = (0.002, 0.002), (0.015, 0.015), (0.01,
 _TEMPER = 0.6  # Messages repeat much of what the vectors say, which counts for this beside them.
 _SCARCE_RIVALS, _SCARCE_WEIGHT = 12, 0.25  # Concepts that hear terms beside centres, and how far.
 _CELLS = 2**17  # Queries times concepts at once: few enough to stay in the processor's cache.
-
-
-@dataclass(frozen=True)
-class Contenders:
-    """The n pairs of a query and a label that are in a close call.
-
-    Attributes:
-        embeddings: All the queries [m, d].
-        askers: The number [n] of each pair's query.
-        labels: Its label [n], as the bank stores it.
-        concepts: The position [n] in `view.concepts` of that label's concept nearest the query.
-        texts: Those of all the queries, or None.
-    """
-
-    embeddings: Array
-    askers: Array
-    labels: Array
-    concepts: Array
-    groups: Array  # Ascending.
-    graph_evidence: Array
-    texts: Texts
-    rule_logits: Array  # [n]
-
-    def at(self, chosen: Array) -> "Contenders":
-        names = "askers", "labels", "concepts", "groups", "graph_evidence", "rule_logits"
-        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
-
-    def reading(self, view: View) -> tuple[Reading, Array] | None:
-        """Of the texts that are in a close call, and the number [n] of each pair's among them."""
-        if self.texts is None or not view.has_terms:
-            return None
-        asked, askers = np.unique(self.askers, return_inverse=True)
-        own = None if view.held_labels is None else view.held_labels[asked]
-        return Reading(view, [self.texts[number] for number in asked.tolist()], own), askers
 
 
 class Learned:
@@ -83,7 +50,7 @@ class Learned:
 
 
 def by_centres(view: View, embeddings: Array, texts: Texts) -> Array:
-    """Probabilities [concepts, m] by the centres, and by the terms where a scarce label is close."""
+    """Probabilities [concepts, m] by the centres, and by terms where a scarce label is close."""
     logits = view.centres.logits(embeddings)
     if texts is None or not view.has_terms:
         return softmax(logits, axis=0)

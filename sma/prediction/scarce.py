@@ -169,7 +169,7 @@ class Centres:
         nearest = squared_distances(embeddings, concepts.vectors[scarce]).min(axis=1)
         asked = np.flatnonzero(nearest < _REACH**2 * self._groups.metric.spread)  # A quick test.
         gaps = embeddings[asked] - concepts.vectors[learned[:, asked].argmax(axis=0)]
-        return asked[nearest[asked] < _REACH * np.vecdot(gaps, gaps)]
+        return np.asarray(asked[nearest[asked] < _REACH * np.vecdot(gaps, gaps)])
 
     def blended(self, chances: Array, learned: Array) -> Array:
         """Each concept hands over the part `practice` of its chance, for the readout to share."""

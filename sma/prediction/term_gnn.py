@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sma.prediction.messages import EDGE_FEATURES, LABEL_FEATURES, Lit
+from sma.prediction.reading import EDGE_FEATURES, LABEL_FEATURES, Lit
 from sma.storage.state import Array
 
 with warnings.catch_warnings():  # Importing it trips torch's warning against TorchScript.
@@ -86,6 +86,6 @@ def trained(weights: Array, batches: list[tuple[Lit, Array]], steps: int, rate: 
             scores = torch.from_numpy(others) + gnn(*tensors(lit)).view(others.shape)
             optimiser.param_groups[0]["lr"] = rate * (1 - step / steps)
             optimiser.zero_grad()
-            scores.log_softmax(1)[:, 0].mean().neg().backward()  # type: ignore[no-untyped-call]
+            scores.log_softmax(1)[:, 0].mean().neg().backward()
             optimiser.step()
     return gnn.weights

@@ -108,7 +108,7 @@ class View:
 
     @cached_property
     def rule_practice(self) -> Array:
-        """By a label's number, how far its rules count: less, the more examples they have missed."""
+        """By a label's number, how far its rules count: less, the more they have missed."""
         counts = np.bincount(self.concepts.labels, self.concepts.counts, len(self.rules.counts))
         mined = summed(self.rules.counts, np.zeros(max(len(counts), self.label_count)))
         return np.asarray(np.minimum(2 * mined / summed(counts, 0 * mined).clip(1), 1))

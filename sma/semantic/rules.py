@@ -1,4 +1,4 @@
-"""The graph's rules: conjunctions such as `age > 60 and smoker = yes`, each with an edge to a label.
+"""The graph's rules: conjunctions like `age > 60 and smoker = yes`, each with an edge to a label.
 
 Rules are the leaves of boosted trees. A row meets just one rule of each tree, and a label's
 evidence is the sum of the weights of the edges that lead to it from those.

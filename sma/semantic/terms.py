@@ -26,7 +26,7 @@ def _none() -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Edges as `keys` [e], which are term * LABELS + label and ascend, with their `counts` of texts.
+    """Edges as `keys` [e], each term * LABELS + label, ascending, with their `counts` of texts.
 
     `sizes` has, by a label's number, how many of its texts were counted. An edge takes about two
     bytes, since a term is only a hash: just the strongest have their `spellings` kept. Forgetting
@@ -131,7 +131,7 @@ class Terms:
         edges, strengths = edges[shares > _TELLING], (counts * shares)[shares > _TELLING]
         strengths *= _GAINS[kinds(self.terms[edges])] ** 0.5
         edges = edges[np.argsort(-strengths, kind="stable")]
-        return edges[rank_in_group(self.labels[edges]) < most]
+        return np.asarray(edges[rank_in_group(self.labels[edges]) < most])
 
     def spelt(self, words: Words, most: int, nbytes: int) -> "Terms":
         """With the spellings of the `strongest` edges that it or the `words` have, in `nbytes`."""

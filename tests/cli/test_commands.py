@@ -79,7 +79,7 @@ def test_bad_input_gets_one_sentence_before_any_work(sma, command, message):
 def test_list_names_everything(sma):
     status, output = sma("list")
     assert status == 0
-    assert {"icd10", "cls-er", "abstract", "surprise"} <= set(output.split())
+    assert {"icd10", "cls-er", "abstract", "plausibility"} <= set(output.split())
 
 
 def test_reproduce_makes_each_run_once(sma, monkeypatch):

@@ -115,7 +115,8 @@ def test_the_bytes_are_those_in_the_file(stored, explore):
     for label, count, vectors, texts in rows:
         assert data["labels"][label]["bytes"][:2] == [vectors + each * count, texts]
     graph = parts["Concepts and descriptions"] + parts["Edges"] + parts["Residuals"] - 16 - 8 - 16
-    assert sum(label["bytes"][2] for label in data["labels"]) == graph
+    shown = sum(label["bytes"][2] for label in data["labels"])  # Each label's part is rounded down.
+    assert 0 <= graph + parts["Terms"] - shown < len(data["labels"])
 
 
 def test_texts_stay_texts_and_only_the_pages_own_script_may_run(stored, explore):

@@ -3,6 +3,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from sma import SyntheticMemory
+from sma.consolidation import RULES
 from sma.consolidation.reconsolidate import rise
 from tests.helpers import assert_same_state
 
@@ -11,7 +12,7 @@ def idle(context):
     """It holds the rule's place, from which the others get their seeds."""
 
 
-WITHOUT = [idle, "represent", "refresh", "abstract", "link", "replay", "appraise"]
+WITHOUT = [idle, *[*RULES][1:]]
 
 
 def clusters(count, width=24, labels=6, noise=0.7, seed=0):

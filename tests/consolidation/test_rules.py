@@ -72,7 +72,8 @@ def test_confusion_is_counted_and_the_mistaken_are_surprising():
     edges, rows = engine.graph.edges, engine.graph.links(CONFUSED)
     assert (edges["source"][rows].tolist(), edges["target"][rows].tolist()) == ([1], [3])
     assert edges["weight"][rows] in (3, 4)
-    assert engine.bank["surprise"].argmax() == 80
+    surprises = engine.bank["surprise"]
+    assert surprises[:80].max() < 10 and 60 < surprises[80] < 200 and surprises[87:].min() > 250
 
 
 def test_replay_learns_what_centres_cannot_tell():

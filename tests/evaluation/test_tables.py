@@ -15,6 +15,7 @@ from sma.evaluation.reproduce import table_jobs
 from sma.learners import METHODS
 from sma.reporting.peers import peers_table
 from sma.reporting.report import tables
+from tests.helpers import needs_data
 
 PROTOCOL = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 
@@ -24,7 +25,9 @@ def record(folder, method, benchmark="table-wine"):
     return run_job(job, folder)
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize(
+    "name", [*[*TABLES][:7], *(pytest.param(n, marks=needs_data("pmlb")) for n in [*TABLES][7:])]
+)
 def test_a_table_is_as_the_protocol_says(name):
     pytest.importorskip("river")
     data = load_table(name)

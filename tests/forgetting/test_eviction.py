@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sma._utils.plugins import pinned
 from sma.consolidation import Context
 from sma.episodic.bank import EpisodicBank
 from sma.forgetting import eviction
@@ -30,10 +31,8 @@ def forget(bank, nbytes, settings, seed):
 def test_signals_worked_by_hand():
     bank = filled(4, concept=[7, 7, 2, 7], surprise=[0, 51, 255, 0], uses=[0, 1, 3, 0])
     values = {name: signal(bank).tolist() for name, signal in SIGNALS.built_in.items()}
-    rarity = values.pop("rarity")
-    assert (rarity.pop(2), sorted(rarity)) == (1, [1 / 3, 1 / 2, 1])
     assert values == {
-        "surprise": [0, 0.2, 1, 0],
+        "plausibility": [1, 1, 0, 1],
         "use": [0, 1 / 2, 3 / 4, 0],
         "recency": pytest.approx([2**-0.75, 2**-0.5, 2**-0.25, 1]),
     }
@@ -58,10 +57,14 @@ def test_episodes_fade_before_any_is_evicted():
     assert set(bank["bits"]) == {2}
 
 
+def surprise(bank):
+    return bank["surprise"] / 255
+
+
 @pytest.mark.parametrize(("chance", "share"), [(0, 1), (1, 0.75)])
 def test_episodes_are_kept_in_proportion_to_importance(chance, share):
     bank = filled(20_000, bits=1, surprise=np.tile([60, 180], 10_000))
-    settings = ForgettingSettings({"surprise": 1}, chance=chance)
+    settings = ForgettingSettings({pinned(surprise): 1}, chance=chance)
     for _ in range(19):  # Little by little: fresh draws each time would leave only the important.
         forget(bank, 1000 * (bank.row_bytes + bank.plane_bytes), settings, seed=0)
     assert len(bank) == 1000

@@ -36,7 +36,7 @@ def test_a_gist_is_its_members_mean_and_importance_keeps_episodes_apart(importan
     bank, points = EpisodicBank(RotatedCodec(32)), np.outer([1, 2, 10, 12], np.ones(32))
     bank.add(points, 8, concept=1, merged=[2, 0, 0, 0])
     bank.set_texts(np.arange(4), list("abcd"))
-    merge(bank, np.arange(4), 1, np.array(importance), shed=0)
+    merge(bank, np.arange(4), 1, 1 + np.array(importance), shed=0)
     assert bank["id"].tolist() == ids
     gist, mean, texts = (2, 11, ["a", "b", None]) if importance[0] else (0, 1.25, [None, "c", "d"])
     assert bank.vectors()[gist].mean() == pytest.approx(mean, rel=0.01)
@@ -75,3 +75,21 @@ def test_gists_keep_more_than_a_reservoir_does():
         return (memory.predict(points[1::2]) == labels[1::2]).mean()
 
     assert score(True) > score(False) + 0.02
+
+
+def test_wrong_labels_go_and_recalled_episodes_stay_whole():
+    points, labels = blobs(4, 500, width=160, noise=0.7)
+    order = np.random.default_rng(0).permutation(2000)
+    points, labels, wrong = points[order], labels[order].copy(), np.arange(300, 1000, 10)
+    labels[wrong] = (labels[wrong] + 1) % 4
+    examples = {}
+    for name, signals in (("wise", {"use": 1}), ("blind", {})):
+        memory = SyntheticMemory("30kB", forgetting={"signals": signals})
+        memory.observe(points[:100], labels[:100])
+        recalled = [found[0].id for found in memory.recall(points[:10], 1)]
+        memory.observe(points[100:], labels[100:])
+        bank = memory._engine.bank
+        whole = np.isin(recalled, bank["id"][bank["merged"] == 0]).sum()
+        examples[name] = whole, 2000 - (1 + bank["merged"]).sum()
+    assert examples["wise"][0] == 10 and 50 <= examples["wise"][1] <= 100
+    assert examples["blind"][0] < 7 and examples["blind"][1] == 0

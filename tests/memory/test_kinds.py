@@ -113,7 +113,7 @@ def test_the_graph_joins_the_kinds_at_their_labels(tmp_path):
     memory.consolidate()
     graph = memory.graph()
     inputs = {
-        data["label"]: {graph.nodes[concept]["input"] for concept in graph.predecessors(node)}
+        data["label"]: {graph.nodes[n].get("input", "text") for n in graph.predecessors(node)}
         for node, data in graph.nodes.items()
         if data["kind"] == "label"
     }

@@ -135,7 +135,7 @@ def test_a_refused_first_batch_does_not_fix_the_width():
         ({"period": "often"}, "Bad value for period"),
         ({"rules": ["abstrakt"]}, "did you mean 'abstract'"),
         ({"rule_settings": {"replay": {"step": 1}}}, "did you mean 'rule_settings.replay.steps'"),
-        ({"forgetting": {"signals": {"suprise": 1}}}, "did you mean 'surprise'"),
+        ({"forgetting": {"signals": {"recensy": 1}}}, "did you mean 'recency'"),
         ({"readout": {"doubt": float("nan")}}, "doubt must be between 0 and 1"),
         ({"readout": {"vote": 0}}, "readout.vote was removed: CHANGELOG.md"),
         ({"readout": {"evidence": ["description"]}}, "was removed: CHANGELOG.md"),

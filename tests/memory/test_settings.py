@@ -98,7 +98,7 @@ def test_a_stored_memory_takes_the_new_format_only_when_it_is_written(tmp_path, 
         memory.consolidate()
     assert version() == 3
     assert backend_of(memory).settings.readout.frequencies == "equal"
-    with pytest.raises(SMAError, match="made with gnn=None"):
+    with pytest.raises(SMAError, match="made with gnn=auto"):
         StoredMemory(path, gnn="torch_geometric.nn:GCNConv")
 
 
@@ -144,7 +144,7 @@ def test_settings_that_json_lacks_survive_a_file(tmp_path):
     ("layers", "on"),
     [
         ([{}], set()),
-        ([{"rarity": 1}], {"use", "rarity"}),
+        ([{"recency": 1}], {"plausibility", "use", "recency"}),
         ([{"recency": 1, "builtins:len": 1}, {}], set()),
         ([{}, {"recency": 1}], {"recency"}),
     ],
@@ -157,7 +157,7 @@ def test_no_signals_means_none(layers, on):
 
 
 def test_no_signals_on_the_command_line_is_the_ablation_of_importance():
-    zeros = [f"sma.forgetting.signals.{name}=0" for name in ("surprise", "rarity", "use")]
+    zeros = [f"sma.forgetting.signals.{name}=0" for name in ("plausibility", "use")]
     empty, spelled, usual = (
         plan(read_options(["methods=[sma]", *own]))[1][0].key
         for own in (["sma.forgetting.signals={}"], zeros, [])

@@ -36,8 +36,8 @@ def accuracy(memory, points, labels):
 
 def test_evidence_is_weighed_by_what_it_tells_and_explain_names_it(tmp_path):
     train, (queries, answers) = striped(800, 0), striped(400, 1)
-    memory = taught(train, extra_evidence=[stripe, noise])
-    assert accuracy(taught(train), queries, answers) < 0.62
+    memory = taught(train, extra_evidence=[stripe, noise], columns=0)  # Rules would find it too.
+    assert accuracy(taught(train, columns=0), queries, answers) < 0.62
     assert accuracy(memory, queries, answers) > 0.95
     deciders = [found[0].decided_by for found in memory.explain(queries[:50], k=1)]
     assert deciders.count("stripe") > 40
@@ -135,7 +135,7 @@ def test_a_prediction_is_the_documented_sum_of_what_a_rule_has_set():
         logits = view.groups.residual_inputs(model.embed(queries)) @ weights.T
         found["logits"] = logits
 
-    memory = taught(blobs(3, 300), extra_rules=[overwrite])
+    memory = taught(blobs(3, 300), extra_rules=[overwrite], columns=0)
     expected = np.exp(found["logits"]) / np.exp(found["logits"]).sum(axis=1, keepdims=True)
     assert np.ptp(expected) > 0.4
     np.testing.assert_allclose(memory.predict_proba(queries), expected, atol=0.01)

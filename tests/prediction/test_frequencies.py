@@ -48,7 +48,7 @@ def test_a_new_label_with_few_examples_is_found_as_if_it_were_as_common(shots):
         ({"benchmark": "icd10"}, "equal"),
         ({"benchmark": "icd10", "frequencies": "observed"}, "observed"),
         ({"benchmark": "intents", "drift": "sudden"}, "observed"),
-        ({"benchmark": "table-rare"}, "observed"),
+        ({"benchmark": "table-shuttle"}, "observed"),
         ({"benchmark": "cifar100", "imbalance": 10}, "equal"),
     ],
 )

@@ -1,0 +1,137 @@
+"""The edges that some texts light: those from their terms into the labels that contend for them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sma._utils.arrays import fixed_chance, spans
+from sma.prediction.view import View
+from sma.semantic.terms import summed, worth
+from sma.semantic.words import PAIR, PIECE, Words, kinds
+from sma.storage.state import Array
+
+EDGE_FEATURES, LABEL_FEATURES = 9, 2
+
+_SMOOTHING = 2.0
+_WEIGHTS = 1, 1, 0.7  # By kind of term. The pieces of a word say much the same.
+_CELLS = 2**18  # Pairs of a term and a contender at once.
+
+
+class Lit(NamedTuple):
+    """The e edges from the terms of some queries to their n contenders.
+
+    Attributes:
+        targets: The contender [e] that each leads to, ascending.
+        terms: The term [e] that it leads from.
+        features: [e, 9], which hold only counts. The first is the fixed message.
+        scales: [n]: one over the root of the number of its query's known terms, or 0 for none.
+        label_features: [n, 2]: how many texts its label has had, and how many terms in each.
+    """
+
+    targets: Array
+    terms: Array
+    features: Array
+    scales: Array
+    label_features: Array
+
+    @property
+    def fixed(self) -> Array:
+        """The scaled sum [n] of the fixed messages."""
+        return np.bincount(self.targets, self.features[:, 0], len(self.scales)) * self.scales
+
+
+class Reading:
+    """Some texts, and the graph's edges from their terms.
+
+    An edge of count n, from a term that has edges to k labels, into a label with the part s of all
+    texts, sends log(1 + n / (3 k s)). That is the odds of the label given the term against its odds
+    beforehand, with Witten and Bell's smoothing: a term that many labels have says little.
+
+    If the texts are those of episodes with `own` labels, each is taken out of the counts it meets.
+    """
+
+    def __init__(self, view: View, texts: Sequence[str], own: Array | None = None) -> None:
+        self.words = words = Words(texts)
+        wanted, which = np.unique(words.terms, return_inverse=True)
+        stored, (level, size) = view.graph.terms, (view.graph.terms.level, view.label_count)
+        edges = stored.among(wanted).joined(view.new_terms.among(wanted))
+        labels = edges.labels
+        if view.model.settings.edges == "shuffled":
+            labels = 1 + (labels + (fixed_chance(edges.terms, 0) * size).astype(int)) % (size - 1)
+        starts = np.append(edges.terms.searchsorted(wanted), len(edges))
+        self._counts = sparse.csr_array(
+            (edges.counts.astype(np.float32), labels, starts), (len(wanted), size)
+        )
+        self._counts.sort_indices()
+        self._totals = self._counts.sum(axis=1)[which]
+        self._degrees = np.diff(starts).astype(np.float32)[which]
+
+        if own is not None and len(which):
+            before = self._counts[which, own[words.owners]]
+            # An edge that would be too weak without this text would have been forgotten.
+            self._left = (before - 1) * ((before > 1) & (worth(words.terms, before - 1) > level))
+            self._totals -= before - self._left
+            self._degrees -= (before > 0) & (self._left == 0)
+        self.known = self._totals > 0  # For each of the `words.terms`.
+        self._places = np.flatnonzero(self.known)
+        self._starts = words.owners[self._places].searchsorted(np.arange(len(texts) + 1))
+        self._which, self._own = which, own
+        self._weights = np.array(_WEIGHTS, np.float32)[kinds(words.terms)]
+        masses = np.bincount(words.owners, self._weights * self.known, len(texts))
+        self.lengths = np.bincount(words.owners, self._weights, len(texts))
+        self._scales = ((masses > 0) / np.sqrt(masses.clip(0.1))).astype(np.float32)
+
+        self.sizes = summed(edges.sizes, np.zeros(size)).astype(np.float32)
+        masses = summed(summed(stored.masses, view.new_terms.masses), np.zeros(size))
+        self._label_features = np.column_stack(
+            [_log_ratio(self.sizes), _log_ratio(masses / self.sizes.clip(1))]
+        ).astype(np.float32)
+
+    def lit(self, askers: Array, labels: Array) -> Lit:
+        """For contenders [n], which are pairs of a text's number and a label."""
+        starts, ends = self._starts[askers], self._starts[askers + 1]
+        targets, places = (
+            np.arange(len(askers)).repeat(ends - starts),
+            self._places[spans(starts, ends)],
+        )
+        counts, sizes = np.zeros(0, np.float32), self.sizes[labels]
+        if len(places):
+            counts = self._counts[self._which[places], labels[targets]]
+            if self._own is not None:
+                is_own = labels == self._own[askers]
+                counts = np.where(is_own[targets], self._left[places], counts)
+        present = np.flatnonzero(counts > 0)
+        targets, places, counts = targets[present], places[present], counts[present]
+        terms, totals, degrees = (
+            self.words.terms[places],
+            self._totals[places],
+            self._degrees[places],
+        )
+        rates, weights = counts / sizes.clip(1)[targets], self._weights
+        features = [
+            np.log1p(rates / degrees * (self.sizes.sum() / _SMOOTHING)) * weights[places],
+            np.log(counts),
+            counts / (totals + 2),
+            np.log(totals),
+            np.log(degrees),
+            rates,
+            self._label_features[labels, 0][targets],
+            kinds(terms) == PAIR,
+            kinds(terms) == PIECE,
+        ]
+        scales = self._scales[askers]
+        return Lit(
+            targets, terms, np.array(features, np.float32).T, scales, self._label_features[labels]
+        )
+
+    def in_parts(self, askers: Array, labels: Array) -> Iterator[Lit]:
+        """The same, for some contenders at a time."""
+        count = int(np.diff(self._starts)[askers].sum()) // _CELLS + 1
+        return map(self.lit, np.array_split(askers, count), np.array_split(labels, count))
+
+
+def _log_ratio(values: Array) -> Array:
+    """Of each value to the usual one."""
+    return np.asarray(np.log((values + 1) / (values.sum() / max(np.count_nonzero(values), 1) + 1)))
