@@ -150,7 +150,7 @@ class Backend:
             yield batch if same else self.encode(inputs, True, labels)
 
     def query(self, inputs: Any) -> tuple[Array, list[str] | None, Kind | None]:
-        """Vectors, any texts, and the kind that answers them. In a shared space, the first stands in."""
+        """Vectors, any texts, and the kind that answers. In a shared space, the first stands in."""
         self.current()
         batch = self.encode(inputs, learning=False)
         return batch.vectors, batch.texts, self._held(batch.later) or self._held(None)
