@@ -14,11 +14,12 @@ from sma.semantic.rules import NO_RULES, RULE_BYTES, Rules
 from sma.semantic.terms import summed
 from sma.storage.state import Array
 
-_FEWEST, _FEWEST_EACH = 200, 8  # Episodes in all, and of a label that gets rules.
+_FEWEST, _FEWEST_EACH, _FEWEST_USUAL = 200, 8, 32  # Episodes: in all, of a label, of the mean one.
 _MOST_ROWS, _MOST_CELLS = 2**15, 2**20  # Episodes that are mined, and those times their labels.
 _MOST_PAIRS = 2**13  # Of a column and a label.
 _SHARE = 0.25  # Of the budget.
-_IDLE = 0.2  # Rules with less weight in the mix are dropped.
+_TRIAL_ROWS, _TRIAL_ROUNDS = 3000, 8
+_PROMISING, _IDLE = 0.3, 0.2  # The least weight in the mix: of trial rules, and of those that stay.
 # The mean label's staleness at which that weight is learned again: if they are kept, and if not.
 _UNQUIZZED, _RETRY = 0.17, 0.3
 
@@ -53,7 +54,8 @@ class Induce:
             return False
         counts = _examples(context)
         labels, columns = np.count_nonzero(counts), len(context.model.table_columns)
-        if labels < 2 or not 0 < labels * columns <= _MOST_PAIRS:
+        too_few = labels < 2 or len(bank) < _FEWEST_USUAL * (len(counts) - 1)
+        if too_few or not 0 < labels * columns <= _MOST_PAIRS:
             return False
         if "idle" in context.state:
             return _staleness(context.state["idle"], counts, 0) > _RETRY
@@ -61,27 +63,47 @@ class Induce:
 
     def __call__(self, context: Context) -> None:
         bank, graph, state, counts = context.bank, context.graph, context.state, _examples(context)
-        rows = np.flatnonzero(bank.in_force & (np.append(counts, 0)[bank["label"]] > 0))
+        rows = np.flatnonzero(bank.in_force & (counts[bank["label"]] > 0))
         most = min(_MOST_ROWS, _MOST_CELLS // int(np.count_nonzero(counts)))
         if len(rows) > most:
             weights = np.bincount(bank["label"][rows])[bank["label"][rows]] ** -0.5
             lots = context.random.exponential(size=len(rows)) / weights
             rows = np.sort(rows[lots.argpartition(most)[:most]])
 
-        if self.questions and _staleness(state.get("quizzed", counts[:0]), counts, 0) > _UNQUIZZED:
-            unseen = rows[bank.lots(rows) >= KEPT_BACK]
-            blind = replace(context.view(), rules=self._mined(context, unseen, counts))
-            quiz(blind, self.questions, context.random)
-            state["quizzed"] = counts.astype(np.float32)
+        if not self.questions or self._are_wanted(context, rows, counts):
+            graph.rules = self._mined(context, rows, counts, self.rounds)
         state.pop("idle", None)
-        graph.rules = NO_RULES
-        if context.model.mix["rules"] >= _IDLE:
-            graph.rules = self._mined(context, rows, counts)
         if not len(graph.rules):
             state["idle"] = counts.astype(np.float32)
-            quiz(context.view(), self.questions, context.random)
 
-    def _mined(self, context: Context, rows: Array, counts: Array) -> Rules:
+    def _are_wanted(self, context: Context, rows: Array, counts: Array) -> bool:
+        """Learn the rules' weight in the mix again, if that is due, and say whether it is enough."""
+        model, graph, state = context.model, context.graph, context.state
+        had_rules, graph.rules = bool(graph.rules), NO_RULES
+        if (
+            "idle" not in state
+            and _staleness(state.get("quizzed", counts[:0]), counts, 0) < _UNQUIZZED
+        ):
+            return True
+        unseen, before = rows[context.bank.lots(rows) >= KEPT_BACK], model.mix.weights.copy()
+
+        def weight(rows: Array, rounds: int, questions: int) -> float:
+            rules = self._mined(context, rows, counts, rounds)
+            quiz(replace(context.view(), rules=rules), questions, context.random)
+            return model.mix["rules"] * bool(rules)
+
+        # Many tables gain nothing from rules, and a short trial spares them the full cost.
+        few = unseen[:: len(unseen) // _TRIAL_ROWS + 1]
+        if not had_rules and weight(few, _TRIAL_ROUNDS, self.questions // 2) < _PROMISING:
+            model.mix.weights = before
+            return False
+        state["quizzed"] = counts.astype(np.float32)
+        if weight(unseen, self.rounds, self.questions) >= _IDLE:
+            return True
+        quiz(context.view(), self.questions, context.random)  # The mix must do without them.
+        return False
+
+    def _mined(self, context: Context, rows: Array, counts: Array, rounds: int) -> Rules:
         bank, columns = context.bank, context.model.table_columns
         points, errors = bank.unbiased(rows)
         noise = float(np.sqrt(errors.sum() / max(points.size, 1)))
@@ -92,9 +114,7 @@ class Induce:
             table[:, places] = decoded(points[:, places], signs)
         room = int(_SHARE * context.graph.allowance) // RULE_BYTES
         weights, labels = np.sqrt(1.0 + bank["merged"][rows]), bank["label"][rows]
-        rules = boosted(
-            table[:, columns], labels, weights, self.rounds, room, context.bank.last_id % 2**31
-        )
+        rules = boosted(table[:, columns], labels, weights, rounds, room, bank.last_id % 2**31)
         counts = counts * np.isin(np.arange(len(counts)), rules.labels)
         tested = columns[rules.columns].astype(np.uint16)
         return replace(rules, columns=tested, counts=counts.astype(np.uint32)) if rules else rules
@@ -102,9 +122,11 @@ class Induce:
 
 def _examples(context: Context) -> Array:
     """By a label's number, its examples in force, or 0 if it has too few episodes."""
-    bank, chosen = context.bank, context.bank.in_force
-    counts = np.bincount(bank["label"], chosen * (1.0 + bank["merged"]))
-    return np.asarray(counts * (np.bincount(bank["label"], chosen) >= _FEWEST_EACH))
+    bank, nodes, rows = context.bank, context.graph.nodes, context.graph.labelled_rows
+    loose = np.bincount(bank["label"][bank.loose], 1.0 + bank["merged"][bank.loose])
+    counts = summed(np.bincount(nodes["label"][rows], nodes["count"][rows]), loose)
+    held = summed(np.bincount(bank["label"], bank.in_force), 0 * counts)
+    return np.asarray(summed(counts, 0 * held) * (held >= _FEWEST_EACH))
 
 
 def _staleness(then: Array, now: Array, power: float) -> float:

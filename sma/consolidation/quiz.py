@@ -63,18 +63,21 @@ def folds(view: View, rows: Array) -> Iterator[Fold]:
         yield Fold(view.without(held, questions), questions, answers, rates, texts)
 
 
-def quiz(view: View, most: int, random: np.random.Generator) -> list[Contest]:
-    """Train the gate, and then the mix on the close calls that the gate leaves. Returns those."""
+def quiz(view: View, most: int, random: np.random.Generator) -> None:
+    """Train the gate, and then the mix and a user's GNN on the close calls that the gate leaves."""
     rows, model = askable(view), view.model
     if len(view.rules) or len(rows) < _ROWS_A_WEIGHT * view.groups.centres.size:
         rows = rows[view.bank.lots(rows) < KEPT_BACK]  # Nothing has been trained on these.
     if not (asked := list(folds(view, random.permutation(rows)[:most]))):
-        return []
+        return
     model.gate.learn([_gate_questions(fold, random) for fold in asked])
     contests = [contest for fold in asked if (contest := _close_calls(fold))]
     if contests:
         model.mix.learn([questions for _, _, questions in contests])
-    return contests
+    if contests and model.gnn is not None and model.settings.gnn:
+        from sma.prediction.gnn import train_gnn
+
+        train_gnn(contests, *model.gnn_training)
 
 
 def _gate_questions(fold: Fold, random: np.random.Generator) -> Questions:

@@ -61,11 +61,8 @@ class Replay:
             if model.learns_messages and view.has_terms:
                 train_messages(context, view, self.gnn_steps, self.gnn_learning_rate)
             # Rules have seen every episode, so `induce` holds the quiz with others that have not.
-            contests = [] if len(view.rules) else quiz(view, self.questions, context.random)
-            if contests and model.gnn is not None and model.settings.gnn:
-                from sma.prediction.gnn import train_gnn
-
-                train_gnn(contests, self.gnn_steps, self.gnn_learning_rate)
+            if not len(view.rules):
+                quiz(view, self.questions, context.random)
 
     def _train_residuals(self, context: Context, view: View) -> None:
         """Logistic regression on top of the centres. Its gradient is written out, for speed."""

@@ -13,7 +13,7 @@ from sma.semantic.graph import SemanticGraph
 from sma.semantic.terms import worth
 from sma.storage.state import Array
 
-_ROW_LOSS = 1.2
+_ROW_LOSS = 1.2  # In the units of an edge's `worth`.
 
 
 def forget_edges(
@@ -27,7 +27,7 @@ def forget_edges(
 
     The bank's finer bits and unlabelled episodes are worth less than any edge. Then its rows vie
     with them. Each gives its concept a direction, and a concept of m examples and k rows loses
-    about 20 m / k, so its k-th row is worth 20 m / (k (k - 1)).
+    about 1.2 m / k, so its k-th row is worth 1.2 m / (k (k - 1)).
     """
     if not len(terms := graph.terms):
         return
@@ -50,9 +50,14 @@ def forget_edges(
     most = min(int(nbytes / edge_bytes) + 1, len(terms))
     lowest = np.sort(np.partition(worths, most - 1)[:most]) / edge_bytes
     freed = np.arange(most) * edge_bytes + row_worths.searchsorted(lowest) * row_bytes
-    if not (count := int(freed.searchsorted(nbytes))):
-        return
+    if count := int(freed.searchsorted(nbytes)):
+        drop_edges(graph, count, settings, bank.last_id)
+
+
+def drop_edges(graph: SemanticGraph, count: int, settings: ForgettingSettings, seed: int) -> None:
+    """Those of least worth, or any if there are no signals of importance."""
+    terms = graph.terms
     if any(settings.signals.values()):
-        graph.terms = terms.thinned(worths, count)
+        graph.terms = terms.thinned(worth(terms.terms, terms.counts), count)
     else:
-        graph.terms = replace(terms.thinned(fixed_chance(terms.keys, bank.last_id), count), level=0)
+        graph.terms = replace(terms.thinned(fixed_chance(terms.keys, seed), count), level=0)

@@ -10,6 +10,7 @@ from sma._utils.arrays import is_module, seeded
 from sma._utils.errors import require
 from sma._utils.names import short_name
 from sma.consolidation.abstract import Abstract
+from sma.consolidation.replay import Replay
 from sma.consolidation.sampling import SAMPLERS
 from sma.consolidation.upkeep import rescale
 from sma.encoders.networks import chosen_network, image_shape
@@ -121,6 +122,8 @@ def _new_model(
     model.learns_messages = settings.gnn == "auto"
     model.keeps_episodes, model.edge_kinds = settings.keep_episodes, settings.gnn_edges
     model.novelty = settings.rule_settings.get("abstract", {}).get("novelty", Abstract.novelty)
+    replay = vars(Replay()) | settings.rule_settings.get("replay", {})
+    model.gnn_training = replay["gnn_steps"], replay["gnn_learning_rate"]
     units = Units.blank(width)
     affordable = budget is None or units.nbytes <= _UNITS_SHARE * budget
     if settings.standardise and affordable and len(shape) == 1 and not model.trains_encoder:

@@ -15,7 +15,7 @@ from sma.episodic.bank import EpisodicBank
 from sma.forgetting.eviction import crowds, drop_aside, forget, thin
 from sma.forgetting.policies import EVICTIONS, PENDING_BITS
 from sma.forgetting.signals import Importance
-from sma.forgetting.worth import forget_edges
+from sma.forgetting.worth import drop_edges, forget_edges
 from sma.memory.settings import CoreSettings
 from sma.prediction.model import Model
 from sma.prediction.view import View
@@ -230,6 +230,9 @@ class Engine(Generic[M]):
         forget_edges(graph, bank, self.nbytes - allowed, importance, settings)
         if len(bank) and self.nbytes > allowed:
             forget(bank, self.nbytes - allowed, priorities, importance, settings)
+        # The bank may have had too little to give, or the edges have freed less than expected.
+        while self.nbytes > self.budget and len(graph.terms) and not len(bank.pending):
+            drop_edges(graph, len(graph.terms) // 8 + 1, settings, bank.last_id)
         if self.nbytes > self.budget and not len(bank.pending):
             graph.terms, graph.rules = Terms(), NO_RULES
 

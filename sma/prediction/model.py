@@ -75,6 +75,7 @@ class Model(Weights):
         self.kinds, self.edge_kinds = {*settings.evidence, *own_evidence}, list[int]()
         self.novelty, self.keeps_episodes, self.device = 0.0, True, "cpu"
         self.message_weights, self.learns_messages = np.zeros(0, np.float16), False
+        self.gnn_training = 0, 0.0  # The steps and the rate for a user's GNN, in each quiz.
         self.features, self.is_array = np.zeros(0, np.int64), False
         self.categories: list[tuple[slice, Array]] = []  # Each one's places, and values' signs.
         self._cache: dict[Hashable, tuple[object, Any]] = {}

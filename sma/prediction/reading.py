@@ -46,16 +46,17 @@ class Reading:
     """Some texts, and the graph's edges from their terms.
 
     An edge of count n, from a term that has edges to k labels, into a label with the part s of all
-    texts, sends log(1 + n / (3 k s)). That is the odds of the label given the term against its odds
+    texts, sends log(1 + n / (2 k s)). That is the odds of the label given the term against its odds
     beforehand, with Witten and Bell's smoothing: a term that many labels have says little.
 
     If the texts are those of episodes with `own` labels, each is taken out of the counts it meets.
+    `lengths` are the texts' numbers of terms, and `sizes` the labels' numbers of texts.
     """
 
     def __init__(self, view: View, texts: Sequence[str], own: Array | None = None) -> None:
         self.words = words = Words(texts)
         wanted, which = np.unique(words.terms, return_inverse=True)
-        stored, (level, size) = view.graph.terms, (view.graph.terms.level, view.label_count)
+        stored, size = view.graph.terms, view.label_count
         edges = stored.among(wanted).joined(view.new_terms.among(wanted))
         labels = edges.labels
         if view.model.settings.edges == "shuffled":
@@ -71,15 +72,16 @@ class Reading:
         if own is not None and len(which):
             before = self._counts[which, own[words.owners]]
             # An edge that would be too weak without this text would have been forgotten.
-            self._left = (before - 1) * ((before > 1) & (worth(words.terms, before - 1) > level))
+            stays = (before > 1) & (worth(words.terms, before - 1) > stored.level)
+            self._left = (before - 1) * stays
             self._totals -= before - self._left
             self._degrees -= (before > 0) & (self._left == 0)
-        self.known = self._totals > 0  # For each of the `words.terms`.
-        self._places = np.flatnonzero(self.known)
+        known = self._totals > 0
+        self._places = np.flatnonzero(known)  # Among the `words.terms`.
         self._starts = words.owners[self._places].searchsorted(np.arange(len(texts) + 1))
         self._which, self._own = which, own
         self._weights = np.array(_WEIGHTS, np.float32)[kinds(words.terms)]
-        masses = np.bincount(words.owners, self._weights * self.known, len(texts))
+        masses = np.bincount(words.owners, self._weights * known, len(texts))
         self.lengths = np.bincount(words.owners, self._weights, len(texts))
         self._scales = ((masses > 0) / np.sqrt(masses.clip(0.1))).astype(np.float32)
 
@@ -92,10 +94,8 @@ class Reading:
     def lit(self, askers: Array, labels: Array) -> Lit:
         """For contenders [n], which are pairs of a text's number and a label."""
         starts, ends = self._starts[askers], self._starts[askers + 1]
-        targets, places = (
-            np.arange(len(askers)).repeat(ends - starts),
-            self._places[spans(starts, ends)],
-        )
+        targets = np.arange(len(askers)).repeat(ends - starts)
+        places = self._places[spans(starts, ends)]
         counts, sizes = np.zeros(0, np.float32), self.sizes[labels]
         if len(places):
             counts = self._counts[self._which[places], labels[targets]]
@@ -104,14 +104,14 @@ class Reading:
                 counts = np.where(is_own[targets], self._left[places], counts)
         present = np.flatnonzero(counts > 0)
         targets, places, counts = targets[present], places[present], counts[present]
-        terms, totals, degrees = (
-            self.words.terms[places],
+        terms, rates = self.words.terms[places], counts / sizes.clip(1)[targets]
+        totals, degrees, weights = (
             self._totals[places],
             self._degrees[places],
+            self._weights[places],
         )
-        rates, weights = counts / sizes.clip(1)[targets], self._weights
         features = [
-            np.log1p(rates / degrees * (self.sizes.sum() / _SMOOTHING)) * weights[places],
+            np.log1p(rates / degrees * (self.sizes.sum() / _SMOOTHING)) * weights,
             np.log(counts),
             counts / (totals + 2),
             np.log(totals),

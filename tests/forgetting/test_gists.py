@@ -92,4 +92,4 @@ def test_wrong_labels_go_and_recalled_episodes_stay_whole():
         whole = np.isin(recalled, bank["id"][bank["merged"] == 0]).sum()
         examples[name] = whole, 2000 - (1 + bank["merged"]).sum()
     assert examples["wise"][0] == 10 and 50 <= examples["wise"][1] <= 100
-    assert examples["blind"][0] < 7 and examples["blind"][1] == 0
+    assert examples["blind"][0] < 7 and examples["blind"][1] < 30

@@ -133,3 +133,11 @@ def test_a_merge_mines_rules_unless_it_is_semantic_only(tmp_path, semantic_only)
     with StoredMemory(tmp_path / "both.db") as memory:
         assert ("rules" in memory.sizes()) != semantic_only
     assert (b"formerly" in (tmp_path / "both.db").read_bytes()) != semantic_only
+
+
+def test_rules_keep_their_say_when_the_stream_far_outgrows_a_bank_without_gists():
+    memory = SyntheticMemory("60kB", forgetting={"gists": False})
+    for seed in range(2, 32):
+        memory.observe(*numbers(1000, seed))
+    assert memory.sizes()["episodes"] < 5000
+    assert memory._engine.view.rule_practice[1:].min() == 1

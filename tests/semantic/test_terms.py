@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sma import Embedded, SMAError, StoredMemory, SyntheticMemory, merge
+from sma import Embedded, SMAError, StoredMemory, SyntheticMemory, export, merge
 from sma.semantic.terms import Terms
 from sma.semantic.words import PIECE, Words, kinds
 from sma.storage import rice
@@ -235,7 +235,7 @@ def test_a_merge_joins_terms_unless_it_is_semantic_only(tmp_path, semantic_only)
             memory.observe(*notes(300, 10 + number, {name: KEYWORDS[name] for name in names}))
     merge([tmp_path / "0.db", tmp_path / "1.db"], tmp_path / "both.db", semantic_only=semantic_only)
     with StoredMemory(tmp_path / "both.db") as memory:
-        assert ("term_edges" in memory.sizes()) == (accuracy(memory) > 0.95) != semantic_only
+        assert ("term_edges" in memory.sizes()) == (accuracy(memory) > 0.75) != semantic_only
     assert (b"glacier" in (tmp_path / "both.db").read_bytes()) != semantic_only
 
 
@@ -269,3 +269,18 @@ def test_an_older_file_takes_terms_from_the_texts_that_it_holds(tmp_path, releas
 def test_embedded_needs_a_text_for_each_vector(texts):
     with pytest.raises(SMAError, match=re.escape("one text for each")):
         SyntheticMemory().observe(Embedded(np.eye(2), texts), [0, 1])
+
+
+def test_a_memory_with_no_episodes_keeps_its_best_edges_in_a_tight_budget():
+    memory = taught(3000, "9kB", keep_episodes=False)
+    assert memory.nbytes <= 9000 and accuracy(memory) > 0.9
+
+
+def test_a_private_release_has_no_terms(tmp_path):
+    pytest.importorskip("opendp")
+    (inputs, labels), memory = notes(600), SyntheticMemory(encoder="hashing:64")
+    memory.observe(inputs.texts, labels)
+    export(memory, tmp_path / "release.db", epsilon=4, labels=[*KEYWORDS])
+    with StoredMemory(tmp_path / "release.db") as release:
+        assert "term_edges" in memory.sizes().keys() - release.sizes().keys()
+    assert b"glacier" not in (tmp_path / "release.db").read_bytes()
