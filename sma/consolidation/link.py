@@ -12,6 +12,12 @@ from sma.semantic.concepts import Concepts
 from sma.semantic.graph import CONFUSED, CONFUSIONS, SIMILAR, SemanticGraph
 from sma.storage.state import Array
 
+STRAY = 225  # The surprise, out of 255, of an episode whose label is probably wrong.
+
+_NOISY, _LATELY = (
+    0.06,
+    1024,
+)  # The share of strays among about so many episodes, if labels are wrong.
 _GROWTH = 0.25
 _HEAVIEST = 2048  # An edge's weight has 16 bits.
 _SHARPNESS = 6  # It is lower than the readout's, to tell easy episodes from very easy ones.
@@ -50,6 +56,8 @@ class Appraise:
 
     With r the squared distance to the nearest concept of its own label over that to the nearest of
     another, an episode's surprise is r^6 / (1 + r^6). So above a half, it is taken for the other.
+    Beyond r = 1.4 it is a stray, but only if strays have been common lately: in a stream whose
+    labels are sound, it is just a hard example.
     """
 
     def __call__(self, context: Context) -> None:
@@ -61,7 +69,10 @@ class Appraise:
         wrong = bank["label"][rows, None] != concepts.labels
         own, other = (np.where(side, distances, np.inf).min(axis=1) for side in (~wrong, wrong))
         odds = _SHARPNESS * (np.log(own + FLOOR) - np.log(other + FLOOR))
-        bank.set(rows, surprise=np.rint(255 * expit(odds)))
+        surprises, (share,) = np.rint(255 * expit(odds)), context.state.get("strays", [0])
+        share += (np.mean(surprises >= STRAY) - share) * len(rows) / (len(rows) + _LATELY)
+        context.state["strays"] = np.array([share], np.float32)
+        bank.set(rows, surprise=surprises if share > _NOISY else surprises.clip(max=STRAY - 1))
 
         taken_for = distances.argmin(axis=1)
         errors = wrong[np.arange(len(rows)), taken_for]

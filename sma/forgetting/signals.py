@@ -9,16 +9,15 @@ import numpy as np
 from sma._utils.errors import require
 from sma._utils.names import short_name
 from sma._utils.plugins import Registry
+from sma.consolidation.link import STRAY
 from sma.episodic.bank import EpisodicBank
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
 
-_STRAY = 225  # The surprise at a ratio of 1.4 between the squared distances.
-
 
 def plausibility(bank: EpisodicBank) -> Array:
     """0 for an episode that lay so much nearer to another label that its own is probably wrong."""
-    return np.asarray(bank["surprise"] < _STRAY)
+    return np.asarray(bank["surprise"] < STRAY)
 
 
 def use(bank: EpisodicBank) -> Array:

@@ -80,7 +80,7 @@ def test_gists_keep_more_than_a_reservoir_does():
 def test_wrong_labels_go_and_recalled_episodes_stay_whole():
     points, labels = blobs(4, 500, width=160, noise=0.7)
     order = np.random.default_rng(0).permutation(2000)
-    points, labels, wrong = points[order], labels[order].copy(), np.arange(300, 1000, 10)
+    points, labels, wrong = points[order], labels[order].copy(), np.arange(300, 2000, 5)
     labels[wrong] = (labels[wrong] + 1) % 4
     examples = {}
     for name, signals in (("wise", {"use": 1}), ("blind", {})):
@@ -91,5 +91,5 @@ def test_wrong_labels_go_and_recalled_episodes_stay_whole():
         bank = memory._engine.bank
         whole = np.isin(recalled, bank["id"][bank["merged"] == 0]).sum()
         examples[name] = whole, 2000 - (1 + bank["merged"]).sum()
-    assert examples["wise"][0] == 10 and 50 <= examples["wise"][1] <= 100
+    assert examples["wise"][0] == 10 and 200 <= examples["wise"][1] <= 370
     assert examples["blind"][0] < 7 and examples["blind"][1] < 30
