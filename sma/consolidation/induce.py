@@ -77,7 +77,7 @@ class Induce:
             state["idle"] = counts.astype(np.float32)
 
     def _are_wanted(self, context: Context, rows: Array, counts: Array) -> bool:
-        """Learn the rules' weight in the mix again, if that is due, and say whether it is enough."""
+        """Learn the rules' weight in the mix again if that is due, and say if it is enough."""
         model, graph, state = context.model, context.graph, context.state
         had_rules, graph.rules = bool(graph.rules), NO_RULES
         if (

@@ -14,10 +14,8 @@ from sma.storage.state import Array
 
 STRAY = 225  # The surprise, out of 255, of an episode whose label is probably wrong.
 
-_NOISY, _LATELY = (
-    0.06,
-    1024,
-)  # The share of strays among about so many episodes, if labels are wrong.
+# Labels are taken to be noisy if this share of about so many of the latest episodes are strays.
+_NOISY, _LATELY = 0.04, 1024
 _GROWTH = 0.25
 _HEAVIEST = 2048  # An edge's weight has 16 bits.
 _SHARPNESS = 6  # It is lower than the readout's, to tell easy episodes from very easy ones.

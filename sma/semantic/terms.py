@@ -15,7 +15,7 @@ from sma.storage.texts import text_bytes
 LABELS = 2**24
 MOST_EDGES = 2**19  # Every consolidation passes over them all, and rewrites them in a file.
 
-_TELLING = 0.15  # The least part of a term's texts that a label must have, to be known by it.
+_TELLING = 0.15  # The least part of the way to certainty that a strong term takes its label.
 _DISCOUNT = 0.7  # A term that has come n times can be expected n - 0.7 times in as many texts more.
 _GAINS = np.array([1.0, 0.3, 0.1], np.float32)  # By kind. A pair or a piece repeats its words.
 
@@ -119,8 +119,8 @@ class Terms:
     def strongest(self, most: int) -> Array:
         """The edges that best tell their labels, at `most` so many for each, the strongest first.
 
-        That is by the count times the part of the term's texts that have the label. A term of
-        only one text is left out: it says little of a label, and much of that text.
+        That is by the count, and by how far the term raises its label's share of the texts. A term
+        of only one text is left out: it says little of a label, and much of that text.
         """
         if not len(self):
             return _none()
@@ -128,7 +128,9 @@ class Terms:
         edges = edges[kinds(self.terms[edges]) != PIECE]
         counts, sums = self.counts[edges], np.append(0, np.cumsum(self.counts))[self.starts]
         shares = counts / np.diff(sums)[self.starts.searchsorted(edges, "right") - 1]
-        edges, strengths = edges[shares > _TELLING], (counts * shares)[shares > _TELLING]
+        usual = self.sizes[self.labels[edges]] / max(self.sizes.sum(), 1)
+        shares = (shares - usual) / (1 - usual + 1e-9)
+        edges, strengths = edges[shares > _TELLING], (counts * shares**2)[shares > _TELLING]
         strengths *= _GAINS[kinds(self.terms[edges])] ** 0.5
         edges = edges[np.argsort(-strengths, kind="stable")]
         return np.asarray(edges[rank_in_group(self.labels[edges]) < most])
