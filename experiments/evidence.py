@@ -39,14 +39,14 @@ def measure(benchmark: str) -> list[float]:
     usual = {"frequencies": "observed" if benchmark.startswith("table-") else "equal"}
     memory = SyntheticMemory("1MiB", device="cpu", readout=usual)
     for task in stream.tasks:
-        memory.observe(task.train.inputs, task.train.labels)
+        memory.observe(task.train.given(True), task.train.labels)
 
     def accuracy(readout: dict[str, Any], rules: list[Callable[[Context], None]]) -> float:
         copy = SyntheticMemory("1MiB", device="cpu", readout=usual | readout, rules=rules)
         copy.restore(memory.state())
         if rules:
             copy.consolidate()
-        return 100 * float(np.mean(copy.predict(test.inputs) == test.labels))
+        return 100 * float(np.mean(copy.predict(test.given(True)) == test.labels))
 
     return [accuracy({}, []), *(accuracy({"evidence": [kind]}, [refit]) for kind in KINDS)]
 
@@ -58,7 +58,7 @@ def main(benchmarks: list[str]) -> Table:
     header = ["Benchmark", "Learned", *KINDS]
     note = (
         "Accuracy in % over all test examples, for one seed and 1 MiB. In the last five columns, "
-        "one kind of evidence settles the close calls that the graph's learned shortlist leaves."
+        "one kind of the vectors' evidence settles the close calls that the shortlist leaves."
     )
     return Table("evidence", "What each kind of evidence achieves", header, rows, [note])
 

@@ -19,7 +19,7 @@ from sma.semantic.concepts import Clusters, Concepts
 from sma.semantic.covariance import Metric
 from sma.semantic.graph import SemanticGraph
 from sma.semantic.knowledge import Knowledge
-from sma.semantic.rules import Rules
+from sma.semantic.rules import NO_RULES, Rules
 from sma.semantic.terms import Terms, summed
 from sma.semantic.words import Words
 from sma.storage.state import Array
@@ -67,7 +67,8 @@ class View:
             first_id = concepts.ids.max(initial=graph.nodes.last_id) + 1
             concepts = concepts.extended(first_id, knowledge.labels[lone], described)
         settled = known.covariance.freedom and known.covariance is concepts.covariance
-        given = bank, graph, model, concepts, knowledge, graph.rules
+        rules = graph.rules if "rules" in model.kinds else NO_RULES
+        given = bank, graph, model, concepts, knowledge, rules
         return cls(*given, known if settled else concepts, loose, owners)
 
     def without(self, rows: Array, embeddings: Array) -> "View":

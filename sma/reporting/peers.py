@@ -22,9 +22,9 @@ def peers_table(runs: list[Run]) -> Table:
         scores = [_mean(own, "overall_accuracy") for own in cells]
         ours, theirs, errors = (
             [value for value in values if value is not None]
-            for values in (scores[:2], scores[2:4], (_mean(own) for own in cells[:2]))
+            for values in (scores[:2], scores[2:], (_mean(own) for own in cells[:2]))
         )
-        lead = min(ours) - max(theirs) if ours and len(theirs) == 2 else None
+        lead = min(ours) - max(theirs) if ours and len(theirs) == 3 else None
         figures[name.removeprefix("table-")] = [*scores, lead, max(errors, default=None)]
     # A mean over only some of the sets could not be compared with its neighbours.
     columns = [[v for v in own if v is not None] for own in zip(*figures.values(), strict=True)]
@@ -36,7 +36,7 @@ def peers_table(runs: list[Run]) -> Table:
     notes = [
         f"The share of test rows that are right, in %: means over {seed_range(groups.values())} "
         "seeds. The peers get all rows at once, and no budget. Lead: SMA in its worse order, less "
-        "the better of kNN and logistic regression. Calibration: the expected calibration error of "
+        "the best of the three peers. Calibration: the expected calibration error of "
         "the top label over 15 bins, in points, for SMA in the order where it is larger."
     ]
     validation = runs[0]["config"]["stream"]["split"] == "validation"

@@ -76,7 +76,7 @@ def test_a_record_weighs_rows_alike_and_follows_the_order_of_the_labels(tmp_path
     assert run["calibration_error"] == pytest.approx(0.5)
 
 
-def test_the_report_takes_the_worse_order_and_the_better_peer():
+def test_the_report_takes_the_worse_order_and_the_best_peer():
     def run(method, name, accuracy, **more):
         names = {"method": method, "benchmark": f"table-{name}", "overall_accuracy": accuracy}
         return names | {"config": {"stream": {"split": "test"}}} | more
@@ -90,7 +90,7 @@ def test_the_report_takes_the_worse_order_and_the_better_peer():
         run("sma", "b", 0.6),
     ]
     assert peers_table(runs).rows == [
-        ["a", "80.0", "84.0", "70.0", "81.0", "90.0", "-1.0", "2.0"],
+        ["a", "80.0", "84.0", "70.0", "81.0", "90.0", "-10.0", "2.0"],
         ["b", "60.0", *["n/a"] * 6],
         ["mean", "70.0", *["n/a"] * 6],
     ]

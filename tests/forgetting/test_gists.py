@@ -62,19 +62,17 @@ def test_gists_count_every_example_say_so_and_spare_the_pinned(tmp_path):
 
 
 def test_gists_keep_more_than_a_reservoir_does():
-    random = np.random.default_rng(0)
-    labels = np.repeat(np.arange(8), 400)
-    # The labels share a centre, and each varies along directions of its own.
-    directions = random.normal(size=(8, 10, 96))
-    points = np.einsum("nk,nkd->nd", random.normal(size=(3200, 10)), directions[labels])
-    points += 5 * random.normal(size=points.shape)
-
-    def score(gists):
+    def score(gists, seed):
+        random, labels = np.random.default_rng(seed), np.repeat(np.arange(8), 400)
+        # The labels share a centre, and each varies along directions of its own.
+        directions = random.normal(size=(8, 10, 96))
+        points = np.einsum("nk,nkd->nd", random.normal(size=(3200, 10)), directions[labels])
+        points += 5 * random.normal(size=points.shape)
         memory = SyntheticMemory("14kB", forgetting={"gists": gists})
         memory.observe(points[::2], labels[::2])
         return (memory.predict(points[1::2]) == labels[1::2]).mean()
 
-    assert score(True) > score(False) + 0.02
+    assert np.mean([score(True, seed) - score(False, seed) for seed in range(5)]) > 0.03
 
 
 def test_wrong_labels_go_and_recalled_episodes_stay_whole():
