@@ -47,16 +47,17 @@ def strangeness(view: View, embeddings: Array, texts: Texts = None) -> Array:
     """
     scarce, found = view.groups.practice[view.groups.of_concept] < 1, []
     for start in range(0, len(embeddings), _CHUNK):
-        queries = embeddings[start : start + _CHUNK]
-        found.append(_by_episodes(view, queries, texts and texts[start : start + _CHUNK])[0])
+        chunk = slice(start, start + _CHUNK)
+        distances, _, messages = _measured(view, embeddings[chunk], texts and texts[chunk])
         if scarce.any():  # They have too few episodes to tell.
-            by_centres = view.centres.distances(queries)[scarce].min(axis=0)
-            found[-1] = np.minimum(found[-1], by_centres - _norms(view).advantage)
+            by_centres = view.centres.distances(embeddings[chunk])[scarce].min(axis=0)
+            distances = np.minimum(distances, by_centres - _norms(view).advantage)
+        found.append(distances - messages)
     return np.concatenate(found)
 
 
-def _by_episodes(view: View, queries: Array, texts: Texts) -> tuple[Array, Array]:
-    """The strangeness [m] by the episodes and the terms, and by the centres alone."""
+def _measured(view: View, queries: Array, texts: Texts) -> tuple[Array, Array, Array]:
+    """The strangeness [m] by the episodes, and by the centres alone; and what terms take off it."""
     groups = view.groups
     whitened = (groups.metric.whiten(own) for own in (groups.centred(queries), groups.offsets))
     by_centres = np.log(squared_distances(*whitened) + FLOOR) - groups.doubts
@@ -64,12 +65,15 @@ def _by_episodes(view: View, queries: Array, texts: Texts) -> tuple[Array, Array
     order = group_order(rivals.ravel())
     askers, chosen = order // rivals.shape[1], rivals.ravel()[order]
     found = view.episodes.evidence(queries, askers, chosen)[:, _TELLING].mean(axis=1)
+    messages = np.zeros_like(found)
     if texts is not None and view.has_terms:
         reading = Reading(view, texts, view.held_labels)
         lit = reading.lit(askers, groups.labels[chosen])
         sums = np.bincount(lit.targets, lit.features[:, 0], len(askers))
-        found -= _MESSAGE * sums / (reading.lengths[askers] + 1)
-    return found[order.argsort()].reshape(rivals.shape).min(axis=1), by_centres.min(axis=1)
+        messages[:] = _MESSAGE * sums / (reading.lengths[askers] + 1)
+    found, messages = (own[order.argsort()].reshape(rivals.shape) for own in (found, messages))
+    nearest = found.min(axis=1)
+    return nearest, by_centres.min(axis=1), nearest - (found - messages).min(axis=1)
 
 
 def _norms(view: View) -> Norms:
@@ -79,13 +83,13 @@ def _norms(view: View) -> Norms:
         rows, parts = np.random.default_rng(0).permutation(askable(view))[:_QUESTIONS], []
         for without, questions, answers, rates, texts in folds(view, rows):
             weights = (without.groups.counts / rates)[answers]
-            parts.append(np.vstack([*_by_episodes(without, questions, texts), weights]))
+            parts.append(np.vstack([*_measured(without, questions, texts), weights]))
         if not parts:
             return Norms(rows, rows, 0.0)
-        found = np.hstack(parts)
-        by_episodes, by_centres, weights = found[:, np.argsort(found[0], kind="stable")]
-        shares = weights.cumsum() / (weights.sum() + weights.mean())
-        return Norms(by_episodes, shares, float(np.median(by_centres - by_episodes)))
+        by_episodes, by_centres, messages, weights = np.hstack(parts)
+        order = np.argsort(scores := by_episodes - messages, kind="stable")
+        shares = weights[order].cumsum() / (weights.sum() + weights.mean())
+        return Norms(scores[order], shares, float(np.median(by_centres - by_episodes)))
 
     depends_on = view.bank.version, view.groups, view.graph.terms, view.model.gate.weights.tobytes()
     return view.model.cached("norms", depends_on, measure)

@@ -92,7 +92,8 @@ def export(
         intake, gathered = gather(source, kind, rows, labels, ranges, options, say)
 
     with new_file(out, taken) as draft:
-        release = StoredMemory(draft, source.budget, device=str(intake.device))
+        readout = {"frequencies": source.settings.readout.frequencies}
+        release = StoredMemory(draft, source.budget, device=str(intake.device), readout=readout)
         with release, (blank := backend_of(release)).changing():
             blank.intakes = Intakes(intake)
             notes = fill(blank, gathered, accountant)

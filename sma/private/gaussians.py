@@ -89,7 +89,7 @@ def chosen(plan: Plan, options: list[Gaussians], vectors: Array, homes: Array) -
     along = np.square(vectors @ best.directions.T.astype(np.float32))
     pieces = len(homes) * len(best.counts) // _CELLS + 1
     chunks = [*zip(*(np.array_split(own, pieces) for own in (vectors, along, homes)), strict=True)]
-    # The readout takes labels to be equally common, so a row of a large label counts for less.
+    # So that the option suits the rare labels too, a row of a large label counts for less.
     weights = np.minimum(np.quantile(best.counts, 0.25, method="lower") / best.counts, 1)[
         homes, None
     ]
