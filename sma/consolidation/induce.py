@@ -9,7 +9,7 @@ from sma._utils.settings import at_least, within
 from sma.consolidation.boosting import boosted, decoded, snapped
 from sma.consolidation.context import Context
 from sma.consolidation.quiz import quiz
-from sma.episodic.bank import KEPT_BACK
+from sma.episodic.bank import KEPT_BACK, REPLACED
 from sma.semantic.rules import NO_RULES, RULE_BYTES, Rules
 from sma.semantic.terms import summed
 from sma.storage.state import Array
@@ -17,6 +17,7 @@ from sma.storage.state import Array
 _FEWEST, _FEWEST_EACH, _FEWEST_USUAL = 200, 8, 32  # Episodes: in all, of a label, of the mean one.
 _MOST_ROWS, _MOST_CELLS = 2**15, 2**20  # Episodes that are mined, and those times their labels.
 _MOST_PAIRS = 2**13  # Of a column and a label.
+_CALM = 600  # After a change of meaning, so many episodes may still be a mix of old and new.
 _SHARE = 0.25  # Of the budget.
 _TRIAL_ROWS, _TRIAL_ROUNDS = 3000, 8
 _PROMISING, _IDLE = 0.3, 0.2  # The least weight in the mix: of trial rules, and of those that stay.
@@ -51,6 +52,10 @@ class Induce:
         # Counting takes a pass over the bank, so it is done whenever the stream has grown by 1%.
         before, now = (100 * math.log(n) for n in (max(context.batch.start - 1, 1), bank.last_id))
         if len(context.batch) and int(before) == int(now):
+            return False
+        if (
+            bank["aside"][bank["id"].searchsorted(bank.last_id - _CALM, "right") :] > REPLACED
+        ).any():
             return False
         counts = _examples(context)
         labels, columns = np.count_nonzero(counts), len(context.model.table_columns)
