@@ -9,7 +9,7 @@ from sma._utils.settings import at_least, within
 from sma.consolidation.boosting import boosted, decoded, snapped
 from sma.consolidation.context import Context
 from sma.consolidation.quiz import quiz
-from sma.episodic.bank import KEPT_BACK, REPLACED
+from sma.episodic.bank import KEPT_BACK
 from sma.semantic.rules import NO_RULES, RULE_BYTES, Rules
 from sma.semantic.terms import summed
 from sma.storage.state import Array
@@ -17,7 +17,6 @@ from sma.storage.state import Array
 _FEWEST, _FEWEST_EACH, _FEWEST_USUAL = 200, 8, 32  # Episodes: in all, of a label, of the mean one.
 _MOST_ROWS, _MOST_CELLS = 2**15, 2**20  # Episodes that are mined, and those times their labels.
 _MOST_PAIRS = 2**13  # Of a column and a label.
-_CALM = 600  # After a change of meaning, so many episodes may still be a mix of old and new.
 _SHARE = 0.25  # Of the budget.
 _TRIAL_ROWS, _TRIAL_ROUNDS = 3000, 8
 _PROMISING, _IDLE = 0.3, 0.2  # The least weight in the mix: of trial rules, and of those that stay.
@@ -53,10 +52,6 @@ class Induce:
         before, now = (100 * math.log(n) for n in (max(context.batch.start - 1, 1), bank.last_id))
         if len(context.batch) and int(before) == int(now):
             return False
-        if (
-            bank["aside"][bank["id"].searchsorted(bank.last_id - _CALM, "right") :] > REPLACED
-        ).any():
-            return False
         counts = _examples(context)
         labels, columns = np.count_nonzero(counts), len(context.model.table_columns)
         too_few = labels < 2 or len(bank) < _FEWEST_USUAL * (len(counts) - 1)
@@ -85,12 +80,11 @@ class Induce:
         """Learn the rules' weight in the mix again if that is due, and say if it is enough."""
         model, graph, state = context.model, context.graph, context.state
         had_rules, graph.rules = bool(graph.rules), NO_RULES
-        if (
-            "idle" not in state
-            and _staleness(state.get("quizzed", counts[:0]), counts, 0) < _UNQUIZZED
-        ):
+        weighs_rules = "quizzed" in state and "idle" not in state
+        if weighs_rules and _staleness(state["quizzed"], counts, 0) < _UNQUIZZED:
             return True
-        unseen, before = rows[context.bank.lots(rows) >= KEPT_BACK], model.mix.weights.copy()
+        unseen = rows[context.bank.lots(rows) >= KEPT_BACK]
+        before = model.gate.weights.copy(), model.mix.weights.copy()
 
         def weight(rows: Array, rounds: int, questions: int) -> float:
             rules = self._mined(context, rows, counts, rounds)
@@ -99,13 +93,14 @@ class Induce:
 
         # Many tables gain nothing from rules, and a short trial spares them the full cost.
         few = unseen[:: len(unseen) // _TRIAL_ROWS + 1]
-        if not had_rules and weight(few, _TRIAL_ROUNDS, self.questions // 2) < _PROMISING:
-            model.mix.weights = before
-            return False
-        state["quizzed"] = counts.astype(np.float32)
-        if weight(unseen, self.rounds, self.questions) >= _IDLE:
+        promising = had_rules or weight(few, _TRIAL_ROUNDS, self.questions // 2) >= _PROMISING
+        if promising and weight(unseen, self.rounds, self.questions) >= _IDLE:
+            state["quizzed"] = counts.astype(np.float32)
             return True
-        quiz(context.view(), self.questions, context.random)  # The mix must do without them.
+        if had_rules:  # The readout must learn to do without them.
+            quiz(context.view(), self.questions, context.random)
+        else:
+            model.gate.weights, model.mix.weights = before
         return False
 
     def _mined(self, context: Context, rows: Array, counts: Array, rounds: int) -> Rules:

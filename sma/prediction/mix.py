@@ -132,6 +132,9 @@ class Mix:
         )
         self.scales = np.where(distances, sharpness, 1)  # The logits that a unit is roughly worth.
         self._means, self._deviations = means * self.scales, deviations * self.scales
+        self.reset()
+
+    def reset(self) -> None:
         self.weights: Array = self._means.astype(np.float32)
 
     def __getitem__(self, column: str) -> float:

@@ -7,6 +7,7 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from sma import StoredMemory, SyntheticMemory, merge
+from sma.benchmarks import StreamSettings, build_stream
 from sma.consolidation.boosting import boosted, snapped
 from sma.storage.state import state_bytes
 from tests.helpers import assert_same_state
@@ -141,3 +142,14 @@ def test_rules_keep_their_say_when_the_stream_far_outgrows_a_bank_without_gists(
         memory.observe(*numbers(1000, seed))
     assert memory.sizes()["episodes"] < 5000
     assert memory._engine.view.rule_practice[1:].min() == 1
+
+
+def test_weights_that_were_learned_amid_a_change_do_not_outlast_it():
+    pytest.importorskip("river")
+    tasks = build_stream(StreamSettings("sine", drift="gradual"), 6, "cpu").tasks
+    memory, right = SyntheticMemory("1MiB", seed=6), []
+    for task in tasks:
+        for batch in (task.train[:32], task.train[32:]):
+            memory.observe(batch.inputs, batch.labels)
+        right.append(np.mean(memory.predict(task.test.inputs) == task.test.labels))
+    assert np.mean(right[85:]) > 0.9
