@@ -264,8 +264,8 @@ def _reopen(context: Context, dispute: Dispute, claims: list[Claim]) -> None:
     graph, size = context.graph, max(len(context.graph.terms.sizes), bank["label"].max() + 1)
     forgotten = np.bincount(nodes["label"], nodes["count"] * np.isin(nodes["id"], reopened), size)
     lessen_terms(context, forgotten.astype(np.int64), gone)
-    # The evidence was weighed beside the rules, or on episodes that contradicted each other.
-    if graph.rules or 2 * len(gone) > bank.in_force.sum():
+    # The other evidence was weighed beside the rules, on episodes that contradicted each other.
+    if graph.rules:
         context.model.gate.reset()
         context.model.mix.reset()
     graph.rules = NO_RULES
