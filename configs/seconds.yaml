@@ -1,8 +1,10 @@
 # CPU seconds for one run, from results/. They serve only to estimate how long a table will take.
-intents: {sma: 7, finetune: 12, finetune-cosine: 7, ewc: 31, ewc-cosine: 9, lwf: 9, replay: 36,
+intents: {sma: 10, retrain-terms: 10,
+  finetune: 12, finetune-cosine: 7, ewc: 31, ewc-cosine: 9, lwf: 9, replay: 36,
   replay-cosine: 26, derpp: 28, cls-er: 34, er-ace: 72, icarl: 7, remind: 43, retrain: 26, ncm: 2,
   slda: 2, fecam: 7, ranpac: 9, klda: 9, knn: 98, joint: 20, offline: 73}
-icd10: {sma: 5, finetune: 8, finetune-cosine: 3, ewc: 24, lwf: 4, replay: 32, replay-cosine: 10,
+icd10: {sma: 9, retrain-terms: 9,
+  finetune: 8, finetune-cosine: 3, ewc: 24, lwf: 4, replay: 32, replay-cosine: 10,
   derpp: 36, cls-er: 31, er-ace: 34, icarl: 4, remind: 16, retrain: 15, ncm: 1, slda: 2, fecam: 4,
   ranpac: 6, klda: 6, knn: 35, joint: 12, offline: 37}
 cifar100: {sma: 9, finetune: 5, finetune-cosine: 3, ewc: 11, ewc-cosine: 5, lwf: 5, replay: 18,
@@ -28,16 +30,6 @@ table-phishing: {sma: 1}
 table-phishing-shuffled: {sma: 1, knn-all: 1, logistic: 1, boosting: 1}
 table-shuttle: {sma: 1}
 table-shuttle-shuffled: {sma: 1, knn-all: 4, logistic: 1, boosting: 1}
-table-checkerboard: {sma: 1}
-table-checkerboard-shuffled: {sma: 1, knn-all: 2, logistic: 1, boosting: 1}
-table-blobs: {sma: 1}
-table-blobs-shuffled: {sma: 1, knn-all: 2, logistic: 2, boosting: 5}
-table-rare: {sma: 1}
-table-rare-shuffled: {sma: 1, knn-all: 5, logistic: 1, boosting: 1}
-table-planes: {sma: 1}
-table-planes-shuffled: {sma: 2, knn-all: 4, logistic: 6, boosting: 3}
-table-messy: {sma: 1}
-table-messy-shuffled: {sma: 1, knn-all: 2, logistic: 2, boosting: 2}
 cifar100-b0-inc10: {sma: 5, icarl: 30, derpp: 8, remind: 7, replay-cosine: 5, er-ace: 6, retrain: 3,
   slda: 1, fecam: 19, klda: 7}
 cifar100-b50-inc10: {sma: 7, icarl: 27, derpp: 5, remind: 6, replay-cosine: 4, er-ace: 7, retrain: 3,
@@ -47,3 +39,20 @@ cifar100-few-shot: {sma: 6, icarl: 1, derpp: 2, remind: 2, replay-cosine: 2, er-
 clinc150-bart: {sma: 3, klda: 10, slda: 1}
 banking77-bart: {sma: 2, klda: 7, slda: 1}
 split-mnist-online: {sma: 191, retrain: 113, klda: 4}
+table-churn: {sma: 1}
+table-churn-shuffled: {sma: 2, knn-all: 1, logistic: 1, boosting: 3}
+table-connect-4: {sma: 4}
+table-connect-4-shuffled: {sma: 4, knn-all: 4, logistic: 1, boosting: 14}
+table-fars: {sma: 7}
+table-fars-shuffled: {sma: 7, knn-all: 4, logistic: 3, boosting: 22}
+table-krkopt: {sma: 12}
+table-krkopt-shuffled: {sma: 10, knn-all: 2, logistic: 3, boosting: 25}
+table-magic: {sma: 2}
+table-magic-shuffled: {sma: 3, knn-all: 4, logistic: 1, boosting: 2}
+table-nursery: {sma: 3}
+table-nursery-shuffled: {sma: 3, knn-all: 3, logistic: 1, boosting: 6}
+table-satimage: {sma: 1}
+table-satimage-shuffled: {sma: 1, knn-all: 2, logistic: 2, boosting: 14}
+table-splice: {sma: 3}
+table-splice-shuffled: {sma: 2, knn-all: 1, logistic: 1, boosting: 7}
+fewrel: {sma: 3}
