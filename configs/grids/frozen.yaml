@@ -1,5 +1,5 @@
 # A method's search begins with its `starts`, and steps along its `axes`. A start that is `like` a
-# special case of the method takes that one's winner.
+# special case of the method takes that one's winner. A method or a start may be `only` for some streams.
 trials: 12
 streams:
   icd10: {benchmark: icd10}
@@ -76,6 +76,7 @@ methods:
       - {like: replay-cosine, span: 2, code_bits: 4}
     axes: {span: x2, learning_rate: x3, mixup: [0, 0.1, 0.3, 1, 3, 10]}
   retrain-terms:
+    only: [icd10, intents]
     starts: [{like: retrain, text_share: 0.2, term_weight: 4, penalty: 0.5}]
     axes: {term_weight: x1.5, text_share: x1.5, penalty: x3}
   retrain:
@@ -108,5 +109,6 @@ methods:
       - candidates: [{method: joint, network: "mlp:1024", head: cosine, dropout: 0.3,
                       learning_rate: 0.002}]
       - candidates: [{method: klda, frequency: 1, shrinkage: 0.03}]
-      - candidates: [{method: retrain-terms, network: "mlp:1024", head: cosine, dropout: 0.3,
+      - only: [icd10, intents]
+        candidates: [{method: retrain-terms, network: "mlp:1024", head: cosine, dropout: 0.3,
                       learning_rate: 0.002, bits: 8, term_weight: 9, penalty: 3}]

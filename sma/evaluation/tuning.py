@@ -29,8 +29,22 @@ def grid(name: str) -> tuple[dict[str, Any], dict[str, Space]]:
             spaces = {
                 key: space | {"trials": own["trials"]} for key, space in own["methods"].items()
             }
-            return own["streams"][name] | {"split": "validation"}, spaces
+            return own["streams"][name] | {"split": "validation"}, _meant_for(name, spaces)
     raise SMAError(f"No grid in configs/grids has the stream {name!r}.")
+
+
+def _meant_for(stream: str, spaces: Mapping[str, Space]) -> dict[str, Space]:
+    """Without the methods and the starts that are `only` for other streams."""
+
+    def applying(entries: Any) -> list[dict[str, Any]]:
+        chosen = (entry for entry in entries if stream in entry.get("only", [stream]))
+        return [{key: value for key, value in own.items() if key != "only"} for own in chosen]
+
+    return {
+        name: space | {"starts": applying(space["starts"])}
+        for name, given in spaces.items()
+        for space in applying([given])
+    }
 
 
 def proposal(

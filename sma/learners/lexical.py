@@ -47,13 +47,20 @@ class RetrainTerms(Learner):
     def __init__(self, setup: Setup, settings: LexicalSettings) -> None:
         super().__init__(setup, settings)
         self._room = int(settings.text_share * (setup.budget or 2**60))
-        budget = setup.budget and setup.budget - self._room
-        self.vectors = Retrain(replace(setup, budget=budget), settings)
+        self._start(with_texts=False)
         self._train(np.zeros(0, np.uint8))
 
+    def _start(self, with_texts: bool) -> None:
+        """Where no texts come, the vectors have the whole budget."""
+        budget = self.setup.budget and self.setup.budget - self._room * with_texts
+        self.vectors = Retrain(replace(self.setup, budget=budget), self.settings)
+        self._has_texts = with_texts
+
     def learn(self, inputs: Any, labels: Any) -> None:
+        if not self.vectors.known:
+            self._start(isinstance(inputs, Embedded))
         self.vectors.learn(getattr(inputs, "vectors", inputs), labels)
-        if isinstance(inputs, Embedded):
+        if self._has_texts and isinstance(inputs, Embedded):
             pairs = zip(checked_labels(labels, len(inputs)), inputs.texts, strict=True)
             self._train(self._packed([*self._pairs, *pairs]))
 
@@ -114,8 +121,10 @@ class RetrainTerms(Learner):
         return self.vectors.sizes() | {"texts": len(self._pairs)}
 
     def state(self) -> State:
-        return nest(vectors=self.vectors.state()) | {"texts": self._code.copy()}
+        texts = {"texts": self._code.copy()} if self._has_texts else {}
+        return nest(vectors=self.vectors.state()) | texts
 
     def restore(self, state: State) -> None:
+        self._start("texts" in state)
         self.vectors.restore(part(state, "vectors"))
-        self._train(state["texts"])
+        self._train(state.get("texts", np.zeros(0, np.uint8)))

@@ -34,8 +34,10 @@ def test_a_table_is_as_the_protocol_says(name):
     stated = re.search(rf"^\| `{name}` \| ([\d, |]+) \|", PROTOCOL, re.MULTILINE)[1]
     sizes = len(data.train), len(data.test), data.train.inputs.shape[1], TABLES[name].labels
     assert stated == " | ".join(f"{size:,}" for size in sizes)
+    labels, counts = np.unique(data.train.labels, return_counts=True)
+    assert len(labels) == TABLES[name].labels
     for split in (data.train[data.validation], data.train[~data.validation], data.test):
-        assert len(set(split.labels)) == TABLES[name].labels
+        assert set(split.labels) >= set(labels[counts > 1])  # One label of fars has a single row.
 
 
 def test_both_orders_have_the_same_rows_whatever_the_seed():
