@@ -11,7 +11,7 @@ from sma.consolidation.context import Context
 from sma.consolidation.quiz import quiz
 from sma.episodic.bank import KEPT_BACK
 from sma.semantic.rules import NO_RULES, RULE_BYTES, Rules
-from sma.semantic.terms import summed
+from sma.semantic.terms import padded, summed
 from sma.storage.state import Array
 
 _FEWEST, _FEWEST_EACH, _FEWEST_USUAL = 200, 8, 32  # Episodes: in all, of a label, of the mean one.
@@ -125,8 +125,8 @@ def _examples(context: Context) -> Array:
     bank, nodes, rows = context.bank, context.graph.nodes, context.graph.labelled_rows
     loose = np.bincount(bank["label"][bank.loose], 1.0 + bank["merged"][bank.loose])
     counts = summed(np.bincount(nodes["label"][rows], nodes["count"][rows]), loose)
-    held = summed(np.bincount(bank["label"], bank.in_force), 0 * counts)
-    return np.asarray(summed(counts, 0 * held) * (held >= _FEWEST_EACH))
+    held = np.bincount(bank["label"], bank.in_force, len(counts))
+    return np.asarray(padded(counts, len(held)) * (held >= _FEWEST_EACH))
 
 
 def _staleness(then: Array, now: Array, power: float) -> float:

@@ -261,9 +261,8 @@ def _reopen(context: Context, dispute: Dispute, claims: list[Claim]) -> None:
     gone = rows[stale | (np.bincount(homes, stale) >= _MOST * np.bincount(homes))[homes]]
     reopened, marks = np.setdiff1d(bank["concept"][gone], 0), np.unique(bank["aside"])
     context.model.residuals.discard(nodes["id"][np.isin(nodes["label"], bank["label"][gone])])
-    graph, size = context.graph, max(len(context.graph.terms.sizes), bank["label"].max() + 1)
-    forgotten = np.bincount(nodes["label"], nodes["count"] * np.isin(nodes["id"], reopened), size)
-    lessen_terms(context, forgotten.astype(np.int64), gone)
+    graph, places = context.graph, nodes.rows(reopened)
+    lessen_terms(context, nodes["label"][places], nodes["count"][places], gone)
     # The other evidence was weighed beside the rules, on episodes that contradicted each other.
     if graph.rules:
         context.model.gate.reset()

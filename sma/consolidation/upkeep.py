@@ -9,7 +9,7 @@ from sma.consolidation.context import Context
 from sma.encoders.units import Units
 from sma.semantic.concepts import Clusters, Concepts
 from sma.semantic.rules import NO_RULES
-from sma.semantic.terms import MOST_EDGES, Terms, summed, worth
+from sma.semantic.terms import MOST_EDGES, Terms, padded, worth
 from sma.semantic.words import Words
 from sma.storage.state import Array
 from sma.storage.table import CHUNK
@@ -86,18 +86,18 @@ def uncount_terms(context: Context, rows: Array) -> None:
     worded = bank["text_bytes"][rows] > 0
     graph.terms = graph.terms.without(_terms_of(context, rows[worded]))
     if len(gists := rows[~worded]):
-        lost = np.bincount(bank["label"][gists], 1 + bank["merged"][gists], len(graph.terms.sizes))
-        lessen_terms(context, lost.astype(np.int64), rows)
+        lessen_terms(context, bank["label"][gists], 1 + bank["merged"][gists], rows)
 
 
-def lessen_terms(context: Context, lost: Array, leaving: Array) -> None:
-    """Each label has `lost` [labels] so many texts of unknown words. The rows `leaving` go too."""
+def lessen_terms(context: Context, labels: Array, texts: Array, leaving: Array) -> None:
+    """These `labels` [n] lose so many `texts` [n] of unknown words. The rows `leaving` go too."""
     bank, graph, terms = context.bank, context.graph, context.graph.terms
+    lost = np.bincount(labels, texts, len(terms.sizes)).astype(np.int64)
     rows = np.flatnonzero(np.isin(bank["label"], np.flatnonzero(lost)) & (bank["concept"] > 0))
     rows = np.setdiff1d(rows[bank["text_bytes"][rows] > 0], leaving)
     unheld = terms.without(_terms_of(context, rows))
     counts = np.minimum(unheld.counts, lost[unheld.labels])
-    sizes = np.minimum(unheld.sizes, summed(lost, 0 * unheld.sizes)[: len(unheld.sizes)])
+    sizes = np.minimum(unheld.sizes, padded(lost, len(unheld.sizes))[: len(unheld.sizes)])
     graph.terms = terms.without(Terms(unheld.keys, counts, sizes).at(counts > 0))
 
 

@@ -63,9 +63,7 @@ def erase(
         remark(context, guessed, np.array(0))
     if len(concepts) or len(labels):  # They stand for forgotten texts too.
         whole = np.isin(nodes["id"], concepts) | np.isin(nodes["label"], labels)
-        size = max(len(engine.vocabulary) + 1, len(engine.graph.terms.sizes))
-        lost = np.bincount(nodes["label"], nodes["count"] * whole, size)
-        upkeep.lessen_terms(context, lost.astype(np.int64), rows)
+        upkeep.lessen_terms(context, nodes["label"][whole], nodes["count"][whole], rows)
     bank.remove(rows)
 
     gone = nodes["id"][np.isin(nodes["label"], labels) | np.isin(nodes["id"], concepts)]

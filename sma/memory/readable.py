@@ -166,9 +166,10 @@ def drop_unheld_values(backend: Backend) -> None:
         if not (layout := kind.intake.layout) or not layout.values:
             continue
         bank, held = kind.engine.bank, defaultdict[str, set[int]](set)
+        known = list(known_signs(layout))
         for start in range(0, len(bank), CHUNK):
             rows = _as_given(kind, bank.embeddings(slice(start, start + CHUNK)))[:, -layout.width :]
-            for name, places, signs in known_signs(layout):
+            for name, places, signs in known:
                 agreement = np.sign(rows[:, places]) @ signs.T / signs.shape[1]
                 held[name].update(agreement.argmax(axis=1)[agreement.max(axis=1) > _ALIKE].tolist())
         kept = {name: [layout.values[name][n] for n in sorted(held[name])] for name in held}

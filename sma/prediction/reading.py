@@ -8,7 +8,7 @@ from scipy import sparse
 
 from sma._utils.arrays import fixed_chance, spans
 from sma.prediction.view import View
-from sma.semantic.terms import summed, worth
+from sma.semantic.terms import padded, summed, worth
 from sma.semantic.words import PAIR, PIECE, Words, kinds
 from sma.storage.state import Array
 
@@ -85,8 +85,8 @@ class Reading:
         self.lengths = np.bincount(words.owners, self._weights, len(texts))
         self._scales = ((masses > 0) / np.sqrt(masses.clip(0.1))).astype(np.float32)
 
-        self.sizes = summed(edges.sizes, np.zeros(size)).astype(np.float32)
-        masses = summed(summed(stored.masses, view.new_terms.masses), np.zeros(size))
+        self.sizes = padded(edges.sizes, size).astype(np.float32)
+        masses = padded(summed(stored.masses, view.new_terms.masses), size)
         self._label_features = np.column_stack(
             [_log_ratio(self.sizes), _log_ratio(masses / self.sizes.clip(1))]
         ).astype(np.float32)

@@ -58,17 +58,12 @@ def by_centres(view: View, embeddings: Array, texts: Texts) -> Array:
     asked = np.flatnonzero(close[view.centres.practice < 1].any(axis=0) & (close.sum(axis=0) > 1))
     nearest = smallest(-logits.T[asked], min(_SCARCE_RIVALS, len(logits)))
     askers, concepts = np.arange(len(asked)).repeat(nearest.shape[1]), nearest.ravel()
-    reading, labels = (
-        Reading(view, [texts[n] for n in asked.tolist()]),
-        view.concepts.labels[concepts],
-    )
-    shares = softmax(logits[nearest, asked[:, None]], axis=1).ravel()
-    messages = filled(
-        evened_messages(reading, askers, labels), reading.sizes[labels] > 0, shares, askers
-    )
-    messages -= np.bincount(askers, shares * messages)[
-        askers
-    ]  # The others' logits stay as they are.
+    reading = Reading(view, [texts[n] for n in asked.tolist()])
+    labels, shares = view.concepts.labels[concepts], softmax(logits[nearest, asked[:, None]], 1)
+    messages = evened_messages(reading, askers, labels)
+    messages = filled(messages, reading.sizes[labels] > 0, shares.ravel(), askers)
+    # Centred, so that the other concepts' logits can stay as they are.
+    messages -= np.bincount(askers, shares.ravel() * messages)[askers]
     logits[concepts, asked[askers]] += _SCARCE_WEIGHT * messages
     return softmax(logits, axis=0)
 

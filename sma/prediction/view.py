@@ -20,7 +20,7 @@ from sma.semantic.covariance import Metric
 from sma.semantic.graph import SemanticGraph
 from sma.semantic.knowledge import Knowledge
 from sma.semantic.rules import NO_RULES, Rules
-from sma.semantic.terms import Terms, summed
+from sma.semantic.terms import Terms, padded
 from sma.semantic.words import Words
 from sma.storage.state import Array
 
@@ -111,8 +111,8 @@ class View:
     def rule_practice(self) -> Array:
         """By a label's number, how far its rules count: less, the more they have missed."""
         counts = np.bincount(self.concepts.labels, self.concepts.counts, len(self.rules.counts))
-        mined = summed(self.rules.counts, np.zeros(max(len(counts), self.label_count)))
-        return np.asarray(np.minimum(2 * mined / summed(counts, 0 * mined).clip(1), 1))
+        mined = padded(self.rules.counts, max(len(counts), self.label_count))
+        return np.asarray(np.minimum(2.0 * mined / padded(counts, len(mined)).clip(1), 1))
 
     @cached_property
     def has_terms(self) -> bool:

@@ -209,9 +209,11 @@ def worth(terms: Array, counts: Array) -> Array:
     return np.asarray((counts.astype(np.float32) - _DISCOUNT + lots) * _GAINS[kinds(terms)])
 
 
+def padded(values: Array, size: int) -> Array:
+    """An array by a label's number, with zeros for later labels up to at least this `size`."""
+    return np.pad(values, (0, max(size - len(values), 0)))
+
+
 def summed(first: Array, second: Array) -> Array:
-    """Of two arrays by a label's number, either of which may end early."""
-    size = max(len(first), len(second))
-    return np.asarray(
-        np.pad(first, (0, size - len(first))) + np.pad(second, (0, size - len(second)))
-    )
+    """Of two such arrays, either of which may end early."""
+    return np.asarray(padded(first, len(second)) + padded(second, len(first)))
