@@ -1,5 +1,7 @@
 """The `sma` command. Commands import what they need when they run, so that help is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -311,6 +313,10 @@ def list_names() -> None:
 
 
 def main() -> None:
+    # Importing torch and its kin makes a million objects that never die. Searching them for
+    # cycles, again and again and once more at the exit, took a third of that time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper) and stream.isatty():
             stream.reconfigure(errors=errors)  # A terminal that lacks ± still gets its table.

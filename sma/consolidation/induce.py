@@ -52,10 +52,12 @@ class Induce:
         before, now = (100 * math.log(n) for n in (max(context.batch.start - 1, 1), bank.last_id))
         if len(context.batch) and int(before) == int(now):
             return False
+        if not (columns := len(context.model.table_columns)):
+            return False
         counts = _examples(context)
-        labels, columns = np.count_nonzero(counts), len(context.model.table_columns)
+        labels = np.count_nonzero(counts)
         too_few = labels < 2 or len(bank) < _FEWEST_USUAL * (len(counts) - 1)
-        if too_few or not 0 < labels * columns <= _MOST_PAIRS:
+        if too_few or labels * columns > _MOST_PAIRS:
             return False
         if "idle" in context.state:
             return _staleness(context.state["idle"], counts, 0) > _RETRY

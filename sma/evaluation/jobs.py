@@ -62,14 +62,14 @@ def run_job(
 def _calibration(learner: Learner, stream: Stream) -> dict[str, Any]:
     if stream.drifts or stream.heads:
         return {}
-    confidences, right = [], []
-    for test in (task.test for task in stream.tasks if len(task.test)):
-        if (given := learner.probabilities(test.given(learner.reads_texts))) is None:
-            return {}
-        labels, probabilities = given
-        confidences += probabilities.max(axis=1).tolist()
-        right += (np.array(labels)[probabilities.argmax(axis=1)] == test.labels).tolist()
-    return {"calibration_error": calibration_error(confidences, right)} if right else {}
+    test = concatenate([task.test for task in stream.tasks])
+    if not len(test) or (given := learner.probabilities(test.given(learner.reads_texts))) is None:
+        return {}
+    labels, probabilities = given
+    right = np.array(labels)[probabilities.argmax(axis=1)] == test.labels
+    return {
+        "calibration_error": calibration_error(probabilities.max(axis=1).tolist(), right.tolist())
+    }
 
 
 def _abstention(learner: Learner, stream: Stream, abstain: float) -> dict[str, Any]:
