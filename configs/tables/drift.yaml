@@ -2,7 +2,7 @@
 shared:
   river-knn-200: {method: river-knn, window: 200}
   methods: [sma, river-knn, river-knn-200, river-forest]
-  seeds: [0, 1]
+  seeds: [0, 1, 2, 3, 4]
   tasks: 100
   tuned: false
 experiments:

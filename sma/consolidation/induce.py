@@ -8,7 +8,7 @@ import numpy as np
 from sma._utils.settings import at_least, within
 from sma.consolidation.boosting import boosted, decoded, snapped
 from sma.consolidation.context import Context
-from sma.consolidation.quiz import quiz
+from sma.consolidation.quiz import askable, gains, quiz
 from sma.episodic.bank import KEPT_BACK
 from sma.semantic.rules import NO_RULES, RULE_BYTES, Rules
 from sma.semantic.terms import padded, summed
@@ -22,6 +22,8 @@ _TRIAL_ROWS, _TRIAL_ROUNDS = 3000, 8
 _PROMISING, _IDLE = 0.3, 0.2  # The least weight in the mix: of trial rules, and of those that stay.
 # The mean label's staleness at which that weight is learned again: if they are kept, and if not.
 _UNQUIZZED, _RETRY = 0.17, 0.3
+_LATEST, _CLEARLY = 256, 1.5  # Episodes that test the old rules; deviations of a clear harm.
+_UNEVEN = 0.5  # The most by which those episodes' shares of the labels may be off, in all.
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Induce:
 
     They are mined afresh, between batches, whenever they have grown stale. Rules that were mined
     without some episodes are first quizzed on those, and are kept only if they earn their weight.
+    They also go if they have misled on the episodes that came after them.
 
     Attributes:
         rounds: Of boosting. Each adds a tree for every label, if the budget has room.
@@ -81,9 +84,14 @@ class Induce:
     def _are_wanted(self, context: Context, rows: Array, counts: Array) -> bool:
         """Learn the rules' weight in the mix again if that is due, and say if it is enough."""
         model, graph, state = context.model, context.graph, context.state
-        had_rules, graph.rules = bool(graph.rules), NO_RULES
-        weighs_rules = "quizzed" in state and "idle" not in state
-        if weighs_rules and _staleness(state["quizzed"], counts, 0) < _UNQUIZZED:
+        had_rules, weighs_rules = bool(graph.rules), "quizzed" in state and "idle" not in state
+        misleading = had_rules and _have_misled(context, counts)
+        graph.rules = NO_RULES
+        if misleading:
+            quiz(context.view(), self.questions, context.random)
+            return False
+        # Rules that have gone since the last quiz took its weights with them.
+        if had_rules and weighs_rules and _staleness(state["quizzed"], counts, 0) < _UNQUIZZED:
             return True
         unseen = rows[context.bank.lots(rows) >= KEPT_BACK]
         before = model.gate.weights.copy(), model.mix.weights.copy()
@@ -99,7 +107,7 @@ class Induce:
         if promising and weight(unseen, self.rounds, self.questions) >= _IDLE:
             state["quizzed"] = counts.astype(np.float32)
             return True
-        if had_rules:  # The readout must learn to do without them.
+        if had_rules or weighs_rules:  # The readout must learn to do without them.
             quiz(context.view(), self.questions, context.random)
         else:
             model.gate.weights, model.mix.weights = before
@@ -120,6 +128,20 @@ class Induce:
         counts = counts * np.isin(np.arange(len(counts)), rules.labels)
         tested = columns[rules.columns].astype(np.uint16)
         return replace(rules, columns=tested, counts=counts.astype(np.uint32)) if rules else rules
+
+
+def _have_misled(context: Context, counts: Array) -> bool:
+    """Whether the rules did harm on the latest episodes, as they may where the inputs wander.
+
+    A quiz on a random sample cannot tell that. Nor can this, if those have only some of the labels.
+    """
+    view, mined = context.view(), context.graph.rules.counts
+    news = summed(counts, -mined.astype(float)).clip(0)
+    if np.abs(summed(news / max(news.sum(), 1), -counts / counts.sum())).sum() > _UNEVEN:
+        return False
+    latest = askable(view)[::-1][: min(int(news.sum()), _LATEST)]
+    found = gains(view, latest, "rules")
+    return bool(found.sum() < -_CLEARLY * np.linalg.norm(found))
 
 
 def _examples(context: Context) -> Array:

@@ -80,6 +80,16 @@ def quiz(view: View, most: int, random: np.random.Generator) -> None:
         train_gnn(contests, *model.gnn_training)
 
 
+def gains(view: View, rows: Array, column: str) -> Array:
+    """By how much a `column` of the mix lowers the loss of each close call among these `rows`."""
+    mix, found = view.model.mix, [np.zeros(0)]
+    without = mix.weights * (np.array(mix.columns) != column)
+    for fold in folds(view, rows):
+        if contest := _close_calls(fold):
+            found.append(contest[2].losses(without) - contest[2].losses(mix.weights))
+    return np.concatenate(found)
+
+
 def _gate_questions(fold: Fold, random: np.random.Generator) -> Questions:
     """The right group of each question, and a sample of its rivals that favours the likely.
 

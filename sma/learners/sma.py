@@ -23,7 +23,7 @@ class SMA(Learner):
     Settings = MemorySettings
     feeding = "batches"
     reads_texts = True
-    version = 13
+    version = 14
 
     def __init__(self, setup: Setup, settings: MemorySettings) -> None:
         super().__init__(setup, settings)

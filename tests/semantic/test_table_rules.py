@@ -153,3 +153,18 @@ def test_weights_that_were_learned_amid_a_change_do_not_outlast_it():
             memory.observe(batch.inputs, batch.labels)
         right.append(np.mean(memory.predict(task.test.inputs) == task.test.labels))
     assert np.mean(right[85:]) > 0.9
+
+
+@pytest.mark.parametrize("seed", [0, 3])  # Rules mislead on one, and go with a change on the other.
+def test_rules_cost_nothing_where_the_inputs_wander(seed):
+    tasks = build_stream(StreamSettings("rbf", drift="own"), seed, "cpu").tasks[:50]
+
+    def accuracy(**settings):
+        memory, right = SyntheticMemory("1MiB", seed=seed, **settings), []
+        for task in tasks:
+            for batch in (task.train[:32], task.train[32:]):
+                memory.observe(batch.inputs, batch.labels)
+            right += list(memory.predict(task.test.inputs) == task.test.labels)
+        return np.mean(right)
+
+    assert accuracy() > accuracy(columns=0) - 0.01
