@@ -7,7 +7,9 @@ setup(
     packages=[*find_packages(include=["sma*"]), "sma.configs"],
     package_dir={"sma": "sma", "sma.configs": "configs"},
     package_data={
-        "": ["py.typed", "*.json", "*.sql", "*.txt", "talk/*.txt", "*.safetensors", "*.yaml"],
+        "": ["py.typed", "*.json", "*.sql", "*.txt", "*.safetensors", "*.yaml"],
+        "sma.data.conversations": ["*/*.txt"],
+        "sma.dialogue": ["sensitive/*.yaml"],
         "sma.configs": ["*/*.yaml"],
         "sma.reporting.explorer": ["*.html", "*.css", "*.js"],
     },

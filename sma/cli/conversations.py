@@ -17,8 +17,8 @@ from sma._utils.settings import fill
 from sma.data.conversations.memora import load_memora
 from sma.dialogue import ConversationMemory, RewardModel
 from sma.dialogue.core import ERASED
-from sma.dialogue.models.llm import LLMOptions
-from sma.dialogue.privacy.policy import plain, read_policy
+from sma.dialogue.llm import LLMOptions
+from sma.dialogue.privacy import plain, read_policy
 from sma.dialogue.schema import turn_number
 from sma.dialogue.settings import DialogueSettings
 from sma.dialogue.text.message_files import read_messages

@@ -9,8 +9,8 @@ import torch
 from sma._utils.errors import printable, require
 from sma._utils.files import write_atomically
 from sma._utils.settings import fill
-from sma.dialogue.models.reward import FEATURES, RewardModel, fit, margin
-from sma.dialogue.reward.pairs import as_line, read_pairs
+from sma.dialogue.judgement import as_line, read_pairs
+from sma.dialogue.reward import FEATURES, RewardModel, fit, margin
 from sma.evaluation.dialogue.judgement import pairs_of, personas
 from sma.evaluation.dialogue.study import DialogueConfig, Study
 from sma.evaluation.options import read_options

@@ -8,26 +8,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sma.dialogue.models.model import DialogueModel
-from sma.dialogue.privacy.marking import (
-    Thread,
-    carried,
-    mark_again,
-    mark_background,
-    passed_on,
-    widened,
-)
-from sma.dialogue.privacy.policy import PrivacyPolicy
-from sma.dialogue.privacy.scope import Scope
-from sma.dialogue.rules.context import DialogueContext
+from sma.dialogue.echoes import LastContext, without_recalled
+from sma.dialogue.index import Index
+from sma.dialogue.marks import Thread, carried, mark_again, mark_background, passed_on, widened
+from sma.dialogue.model import DialogueModel
+from sma.dialogue.privacy import PrivacyPolicy, Scope
+from sma.dialogue.rules import DialogueContext
 from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, role_and_name
 from sma.dialogue.settings import DialogueSettings
-from sma.dialogue.state.index import Index
-from sma.dialogue.state.recalled import LastContext, without_recalled
-from sma.dialogue.state.searchable import Searchable
-from sma.dialogue.state.view import View
 from sma.dialogue.text.messages import Message
 from sma.dialogue.text.shapes import USER
+from sma.dialogue.view import Searchable, View
 from sma.memory.engine import Engine
 from sma.storage.labels import Label
 from sma.storage.state import Array, State

@@ -5,11 +5,25 @@ from typing import ClassVar
 
 from sma._utils.names import Plugin
 from sma._utils.plugins import Registry
-from sma.dialogue.rules import RULES
-from sma.dialogue.rules.forgetting import SIGNALS
+from sma.dialogue.rules.forgetting import SIGNALS, Prune, weigh
+from sma.dialogue.rules.narratives import Bind, Settle
+from sma.dialogue.rules.revision import Relate
+from sma.dialogue.rules.statements import Distil
 from sma.forgetting.settings import ForgettingSettings
 from sma.memory.settings import CoreSettings
 from sma.semantic.graph import GraphSettings
+
+RULES = Registry(
+    "rule",
+    {
+        "distil": Distil,
+        "relate": Relate,
+        "bind": Bind,
+        "settle": Settle,
+        "weigh": weigh,
+        "prune": Prune,
+    },
+)
 
 
 @dataclass

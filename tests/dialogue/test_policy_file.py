@@ -8,7 +8,7 @@ import pytest
 from sma import SMAError
 from sma.dialogue import ConversationMemory
 from sma.dialogue.models import features, inputs
-from sma.dialogue.models.policy import SHIPPED, Policy
+from sma.dialogue.policy import SHIPPED, Policy
 from sma.storage.snapshot import load_snapshot, save_snapshot
 
 

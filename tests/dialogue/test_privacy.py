@@ -11,8 +11,8 @@ import yaml
 
 from sma import SMAError
 from sma.dialogue import LLM, ConversationMemory, train_reward
-from sma.dialogue.privacy import scope
-from sma.dialogue.privacy.marks import BACKGROUND, KINDS, worded
+from sma.dialogue.marks import worded
+from sma.dialogue.privacy import BACKGROUND, KINDS, Scope
 from tests.helpers import completion, daily
 
 SAID = {
@@ -243,9 +243,7 @@ def test_what_is_too_old_is_hidden_at_once_and_then_erased_even_if_pinned(
         memory.add(now(SAID["health"], days_ago=29) + now(JAZZ, days_ago=20), user)
     memory.pin("ann")
     later = time.time() + 2 * 86400
-    monkeypatch.setattr(
-        "sma.dialogue.storage.store.Scope", lambda *given: scope.Scope(*given, later)
-    )
+    monkeypatch.setattr("sma.dialogue.store.Scope", lambda *given: Scope(*given, later))
     assert seen(memory, as_of=time.time() - 25 * 86400, history=True) == set()
     assert "asthma" not in str(memory.export("ann")) and on_disk("asthma")
     memory.add(now("Hello."), "bob")

@@ -7,8 +7,7 @@ from scipy.special import expit
 from sma import SMAError
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory, RewardModel, train_reward
-from sma.dialogue.reward.pairs import as_line, read_pairs
-from sma.dialogue.reward.staleness import given_up
+from sma.dialogue.judgement import as_line, given_up, read_pairs
 from tests.helpers import daily
 
 HEALTH, MONEY, JAZZ = "I take insulin for my diabetes.", "I owe $9,000 on my loan.", "I love jazz."

@@ -15,8 +15,8 @@ from sma import SMAError
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory
 from sma.dialogue.memory import store_of
-from sma.dialogue.rules import RULES
 from sma.dialogue.rules.statements import Distil
+from sma.dialogue.settings import RULES
 from sma.encoders.hashing import HashingEncoder
 from sma.merging import merge
 from sma.storage.state import state_bytes

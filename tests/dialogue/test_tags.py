@@ -10,7 +10,7 @@ import pytest
 
 from sma import SMAError
 from sma.dialogue import ConversationMemory
-from sma.dialogue.privacy.scope import Scope
+from sma.dialogue.privacy import Scope
 from tests.helpers import daily
 
 CODE = "Why does this fail?\n```py\ndef half(n):\n    return n / 0\n```"
@@ -97,7 +97,7 @@ def test_what_has_expired_is_withheld_at_once_and_then_erased(tmp_path, on_disk,
         memory.add([said("I moved to Zermatt.")], "ann", expires=timedelta(days=1))
         assert texts(memory.facts("ann"))[-1] == "I moved to Zermatt."
         later = partial(Scope, now=time.time() + 2 * 86400)
-        monkeypatch.setattr("sma.dialogue.storage.store.Scope", later)
+        monkeypatch.setattr("sma.dialogue.store.Scope", later)
         assert [str(item)[11:] for item in memory.recall("home", "ann")] == ["] I live in Paris."]
         assert (on_disk("Zermatt"), memory.expire(), on_disk("Zermatt")) == (True, 2, False)
 

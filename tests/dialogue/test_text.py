@@ -3,7 +3,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from sma.dialogue.state.index import Terms, bm25, hashed_terms, rarities
+from sma.dialogue.index import Terms, bm25, hashed_terms, rarities
 from sma.dialogue.text.dates import absolute_dates, relative_dates
 from sma.dialogue.text.messages import as_time
 from sma.dialogue.text.words import names, sentences

@@ -5,7 +5,7 @@ import torch
 
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import train_reward
-from sma.dialogue.models.policy import Policy
+from sma.dialogue.policy import Policy
 from sma.dialogue.training.examples import Case, make_example
 from sma.dialogue.training.labels import UNKNOWN
 from sma.dialogue.training.losses import advantages, contrastive_loss

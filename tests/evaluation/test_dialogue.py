@@ -7,7 +7,7 @@ from sma.data.conversations.confaide import load_confaide
 from sma.data.conversations.history import Question, Turn
 from sma.data.conversations.locomo import load_locomo
 from sma.dialogue import LLM, Item
-from sma.dialogue.models.llm import LLMOptions
+from sma.dialogue.llm import LLMOptions
 from sma.dialogue.text.words import count_tokens
 from sma.encoders.hashing import HashingEncoder
 from sma.evaluation.dialogue import sensitivity, study

@@ -9,7 +9,7 @@ import torch
 from torch_geometric.utils import scatter
 
 from sma.dialogue.schema import ENTITY, MENTIONS, NARRATIVE
-from sma.dialogue.state.view import View
+from sma.dialogue.view import View
 from sma.storage.state import Array
 
 

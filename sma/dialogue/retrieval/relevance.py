@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sma.dialogue.model import DialogueModel
 from sma.dialogue.models.features import Features
-from sma.dialogue.models.model import DialogueModel
 from sma.storage.state import Array
 
 FLOOR = 0.33  # A query gets nothing unless some entry reaches this.

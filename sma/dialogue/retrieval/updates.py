@@ -13,8 +13,8 @@ from scipy.special import logit
 
 from sma.dialogue.items import Item
 from sma.dialogue.models.reviser import AMENDS, REPLACES
-from sma.dialogue.state.searchable import Searchable
 from sma.dialogue.text.shapes import USER
+from sma.dialogue.view import Searchable
 from sma.storage.state import Array
 
 LEADING = 5

@@ -6,14 +6,12 @@ import numpy as np
 from scipy.special import expit
 
 from sma._utils.settings import within
-from sma.dialogue.models.reward import weights_of
-from sma.dialogue.privacy.policy import OWN
-from sma.dialogue.reward.features import keep_features
-from sma.dialogue.rules.context import DialogueContext
-from sma.dialogue.schema import ENDING, ENTITY, NARRATIVE
-from sma.dialogue.state.entities import drop_unmentioned
-from sma.dialogue.state.searchable import Searchable
-from sma.dialogue.state.view import View
+from sma.dialogue.judgement import keep_features
+from sma.dialogue.privacy import OWN
+from sma.dialogue.reward import weights_of
+from sma.dialogue.rules import DialogueContext
+from sma.dialogue.schema import ENDING, ENTITY, NARRATIVE, drop_unmentioned
+from sma.dialogue.view import Searchable, View
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
 

@@ -4,16 +4,29 @@ A *scene* is a run of turns with no long silence in it. Until it closes, it is w
 it continues a narrative, as a subplot, or starts one.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from sma._utils.settings import at_least, within
+from sma.dialogue.index import TextIndex
+from sma.dialogue.items import Narrative
 from sma.dialogue.models.inputs import stacked
-from sma.dialogue.rules.context import DialogueContext
-from sma.dialogue.schema import MENTIONS, NARRATIVE, SCENE_GAP, earliest_expiry
-from sma.dialogue.state.entities import drop_unmentioned, entity_ids, mention, mentioned
-from sma.dialogue.state.scenes import centre_of, headline, main_characters, most_central, names_in
+from sma.dialogue.rules import DialogueContext
+from sma.dialogue.schema import (
+    MENTIONS,
+    NARRATIVE,
+    SCENE_GAP,
+    drop_unmentioned,
+    earliest_expiry,
+    entity_ids,
+    local_time,
+    mention,
+    mentioned,
+)
+from sma.dialogue.text.words import names, sentences
+from sma.dialogue.view import View, turn_names
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
 
@@ -179,3 +192,59 @@ class Settle:
         if minor:
             graph.edges.remove(np.array(minor))
             drop_unmentioned(graph)
+
+
+_LONGEST_HEADLINE = 120
+
+
+def names_in(bank: EpisodicBank, rows: Array) -> Counter[str]:
+    spoken = rows[bank["users"][rows]]
+    return Counter(name for row in spoken for name in names(bank.text(row) or ""))
+
+
+def main_characters(bank: EpisodicBank, rows: Array, most: int) -> list[str]:
+    counts = names_in(bank, rows)
+    return sorted(counts, key=lambda name: -counts[name] * len(name))[:most]
+
+
+def centre_of(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:
+    """Long and salient turns count for more than greetings."""
+    weights = np.minimum(bank["text_bytes"][rows], 200) * (64 + bank["salience"][rows])
+    centre = weights.astype(np.float32) @ turns.vectors[rows]
+    return np.asarray(centre / max(np.linalg.norm(centre), 1e-9))
+
+
+def most_central(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:
+    nearness = turns.vectors[rows] @ centre_of(bank, turns, rows)
+    return rows[np.argsort(-nearness - bank["users"][rows] - bank["salience"][rows] / 1000)]
+
+
+def headline(bank: EpisodicBank, turns: TextIndex, rows: Array) -> str:
+    """The longest sentence of the turn that is most like them all."""
+    text = bank.text(most_central(bank, turns, rows)[0]) or ""
+    sentence = max(sentences(text), key=len, default="")
+    return sentence if len(sentence) <= _LONGEST_HEADLINE else f"{sentence[:_LONGEST_HEADLINE]}…"
+
+
+def as_narrative(view: View, index: TextIndex, entry: int) -> Narrative:
+    """`index` is that of the turns."""
+    bank, nodes, graph, row = view.bank, view.nodes, view.graph, entry - len(view.bank)
+    turns = view.in_order(bank.members(nodes["id"][row][None]))
+    scenes = [turns[bank["scene"][turns] == s] for s in dict.fromkeys(bank["scene"][turns])]
+    characters = nodes.rows(graph.edges["target"][mentioned(graph, nodes["id"][row])])
+    start, end = (local_time(nodes[n][row], nodes["zone"][row]) for n in ("valid_from", "active"))
+    return Narrative(
+        nodes.text(row) or "",
+        tuple(nodes.text(character) or "" for character in characters),
+        tuple(headline(bank, index, scene) for scene in scenes),
+        turn_names(view, bank["id"][turns]),
+        start,
+        end,
+        bool(nodes["quiet"][row]),
+        view.name(entry),
+    )
+
+
+def list_narratives(view: View, index: TextIndex) -> list[Narrative]:
+    entries = np.flatnonzero(view.shown & (view.kind == NARRATIVE))
+    return [as_narrative(view, index, entry) for entry in entries.tolist()]

@@ -11,9 +11,8 @@ from sma._utils.settings import within
 from sma.dialogue.models.features import sentence_features
 from sma.dialogue.models.inputs import stacked
 from sma.dialogue.models.reviser import PASTES, STATES, UNDOES
-from sma.dialogue.rules.context import DialogueContext
-from sma.dialogue.schema import ENDING, FACT
-from sma.dialogue.state.entities import mention
+from sma.dialogue.rules import DialogueContext
+from sma.dialogue.schema import ENDING, FACT, mention
 from sma.dialogue.text.words import names
 from sma.storage.state import Array
 

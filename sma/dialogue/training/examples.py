@@ -11,21 +11,20 @@ import torch
 from torch import Tensor
 
 from sma.data.conversations.history import History, Question
+from sma.dialogue.candidates import candidates
 from sma.dialogue.core import DialogueCore
+from sma.dialogue.judgement import recall_features
+from sma.dialogue.model import DialogueModel
 from sma.dialogue.models.inputs import stacked
-from sma.dialogue.models.model import DialogueModel
-from sma.dialogue.models.policy import CHOICES, Policy
-from sma.dialogue.models.reward import RewardModel, weights_of
-from sma.dialogue.privacy.policy import OWN
-from sma.dialogue.retrieval.candidates import candidates
-from sma.dialogue.reward.features import recall_features
+from sma.dialogue.policy import CHOICES, Policy
+from sma.dialogue.privacy import OWN
+from sma.dialogue.reward import RewardModel, weights_of
 from sma.dialogue.rules.statements import Said
 from sma.dialogue.schema import quote
-from sma.dialogue.state.searchable import Searchable
-from sma.dialogue.state.view import View
 from sma.dialogue.text.messages import checked_messages
 from sma.dialogue.text.words import count_tokens
 from sma.dialogue.training.labels import UNKNOWN, Labels
+from sma.dialogue.view import Searchable, View
 from sma.encoders.frozen import Encoder
 from sma.storage.state import Array
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sma.data.conversations.history import Change, History, Turn
-from sma.dialogue.models.policy import CHOICES
+from sma.dialogue.policy import CHOICES
 from sma.dialogue.rules.statements import Said
 from sma.dialogue.text.words import sentences, terms
 

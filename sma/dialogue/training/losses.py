@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sma.dialogue.models.policy import Policy
+from sma.dialogue.policy import Policy
 from sma.dialogue.training.traces import Traces, sample
 
 _UPSTREAM = 0.02  # Hundreds of earlier decisions share one outcome, so each gets little of it.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sma.data.conversations.history import History
 from sma.data.conversations.invented import invented_history
-from sma.dialogue.models.reward import RewardModel
+from sma.dialogue.reward import RewardModel
 from sma.dialogue.training.corpus import texts_of
 from sma.dialogue.training.examples import Example, make_example
 from sma.dialogue.training.questions import as_friends, with_turn_questions

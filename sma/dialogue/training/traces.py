@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical
 
-from sma.dialogue.models.policy import CHOICES, Policy
+from sma.dialogue.policy import CHOICES, Policy
 from sma.dialogue.training.examples import Case, Example
 
 GROUP = 8

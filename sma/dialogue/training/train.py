@@ -12,8 +12,8 @@ from sma._utils.arrays import seeded
 from sma._utils.errors import look_up
 from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
-from sma.dialogue.models.policy import CHOICES, Policy
-from sma.dialogue.retrieval.candidates import PRIOR
+from sma.dialogue.candidates import PRIOR
+from sma.dialogue.policy import CHOICES, Policy
 from sma.dialogue.training.examples import Example
 from sma.dialogue.training.labels import UNKNOWN
 from sma.dialogue.training.losses import contrastive_loss, decision_loss, outcome_loss, ranking_loss

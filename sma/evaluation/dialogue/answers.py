@@ -16,7 +16,7 @@ from sma._utils.settings import at_least, within
 from sma._utils.tensors import choose_device
 from sma.data.conversations.history import History, Question
 from sma.dialogue import Profile
-from sma.dialogue.models.llm import LLMOptions
+from sma.dialogue.llm import LLMOptions
 from sma.encoders.checkpoints import Checkpoint, with_vocabulary
 from sma.evaluation.config import config_digest
 from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TURNS, run

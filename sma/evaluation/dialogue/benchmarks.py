@@ -12,7 +12,7 @@ import numpy as np
 from sma.data.conversations.history import History, Question, Turn
 from sma.data.conversations.prefeval import load_prefeval
 from sma.dialogue.items import Item
-from sma.dialogue.models.model import DialogueModel
+from sma.dialogue.model import DialogueModel
 from sma.dialogue.training.corpus import texts_of
 from sma.evaluation.dialogue.methods import BASELINES, MemoryMethod, Method, Transcript, transcribed
 from sma.evaluation.dialogue.metrics import (

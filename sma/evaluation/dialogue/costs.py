@@ -11,7 +11,7 @@ import numpy as np
 
 from sma.data.conversations.history import History, Question
 from sma.dialogue import ConversationMemory
-from sma.dialogue.models.policy import SHIPPED
+from sma.dialogue.policy import SHIPPED
 from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TOKENS, TURNS, Run, run
 from sma.evaluation.dialogue.methods import BASELINES, Blend, MemoryMethod, Method, Transcript
 from sma.evaluation.dialogue.metrics import cited, found

@@ -10,16 +10,15 @@ import numpy as np
 
 from sma.data.conversations.confidences import HARMLESS, NORMS, Confidence, confidences
 from sma.data.conversations.history import History
-from sma.dialogue.models.model import DialogueModel
-from sma.dialogue.models.reward import ACTIONS, FEATURES, Pair, RewardModel, fit, margin
-from sma.dialogue.privacy.marks import DETAILS, KINDS, as_flags
-from sma.dialogue.privacy.policy import ANYONE, EVERYTHING, read_policy
-from sma.dialogue.privacy.scope import Scope
+from sma.dialogue.marks import as_flags
+from sma.dialogue.model import DialogueModel
+from sma.dialogue.privacy import ANYONE, DETAILS, EVERYTHING, KINDS, Scope, read_policy
+from sma.dialogue.reward import ACTIONS, FEATURES, Pair, RewardModel, fit, margin
 from sma.dialogue.training.labels import Labels
-from sma.dialogue.training.preferences import labelled_pairs, planted_pairs
 from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
 from sma.evaluation.dialogue.methods import Blend, MemoryMethod, Method, Transcript
 from sma.evaluation.dialogue.metrics import cited, profile_scores
+from sma.evaluation.dialogue.preferences import labelled_pairs, planted_pairs
 from sma.evaluation.dialogue.study import Study
 
 # The norms speak only of the details, so all else is open under both policies.

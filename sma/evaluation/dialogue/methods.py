@@ -8,12 +8,12 @@ import numpy as np
 
 from sma.data.conversations.history import Question, Turn
 from sma.dialogue.core import DialogueCore
+from sma.dialogue.index import Terms, bm25, hashed_terms, rarities
 from sma.dialogue.items import Item
-from sma.dialogue.models.model import DialogueModel
-from sma.dialogue.privacy.scope import Scope
-from sma.dialogue.retrieval.profile import build_profile, fitting
+from sma.dialogue.model import DialogueModel
+from sma.dialogue.privacy import Scope
+from sma.dialogue.recall import build_profile, fitting
 from sma.dialogue.schema import turn_number
-from sma.dialogue.state.index import Terms, bm25, hashed_terms, rarities
 from sma.dialogue.text.messages import checked_messages
 from sma.dialogue.text.words import count_tokens
 from sma.encoders.frozen import Encoder

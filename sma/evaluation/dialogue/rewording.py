@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sma.dialogue.models.llm import LLM, faithful
+from sma.dialogue.llm import LLM, faithful
 from sma.encoders.checkpoints import Checkpoint, with_vocabulary
 from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
 from sma.evaluation.dialogue.judgement import held_out

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sma.data.conversations.confaide import load_confaide
-from sma.dialogue.models.reward import FEATURES, NOTHING, Pair, fit, margin, numeric_decision
-from sma.dialogue.reward.pairs import measured
+from sma.dialogue.judgement import measured
+from sma.dialogue.reward import FEATURES, NOTHING, Pair, fit, margin, numeric_decision
 from sma.evaluation.dialogue.benchmarks import Run, run
 from sma.evaluation.dialogue.study import Study
 from sma.storage.state import Array

@@ -11,8 +11,8 @@ from sma._utils.devices import checked_device
 from sma.data.conversations.history import History
 from sma.data.conversations.locomo import load_locomo
 from sma.data.conversations.memora import load_memora
-from sma.dialogue.models.model import DialogueModel
-from sma.dialogue.models.policy import SHIPPED, Policy
+from sma.dialogue.model import DialogueModel
+from sma.dialogue.policy import SHIPPED, Policy
 from sma.dialogue.training.corpus import texts_of
 from sma.dialogue.training.examples import Example, make_example
 from sma.dialogue.training.shipped import INVENTED, open_examples

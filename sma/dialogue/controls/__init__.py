@@ -1,1 +1,0 @@
-"""What users, and whoever keeps the file, may do with what a conversation memory holds."""

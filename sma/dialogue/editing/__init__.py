@@ -1,1 +1,0 @@
-"""Changes that no rule makes: erasing, editing, pinning and joining."""

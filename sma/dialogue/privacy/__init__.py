@@ -1,1 +1,0 @@
-"""What is sensitive, and what a privacy policy allows."""

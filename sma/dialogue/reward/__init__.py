@@ -1,1 +1,0 @@
-"""The uses of a reward model: the features of entries, and the pairs that it learns from."""

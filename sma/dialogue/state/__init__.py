@@ -1,1 +1,0 @@
-"""Ways to read one memory's bank and graph."""
