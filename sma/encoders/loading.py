@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any, NoReturn
 from unittest.mock import patch
 
@@ -14,6 +15,8 @@ from transformers.utils import logging
 _LOADING = threading.RLock()
 # A model's config files can set these too, and so name attention code to fetch from the hub.
 _NO_FETCHED_CODE = {"attn_implementation": None, "use_kernels": False}
+
+_PACKED = 2**20  # A layer of up to so many weights is worth a second copy, in oneDNN's own order.
 
 
 @contextmanager
@@ -32,6 +35,21 @@ def without_telemetry() -> AbstractContextManager[Any]:
 def inferring(plain_attention: bool) -> Iterator[None]:
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH) if plain_attention else nullcontext():
         yield
+
+
+def quicken(network: torch.nn.Module) -> None:
+    """Run its linear layers through oneDNN, which on AMD's processors is twice as quick as MKL."""
+    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if not (on_x86 and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
+        return
+    operations = torch.ops.mkldnn
+    for layer in network.modules():
+        if type(layer) is torch.nn.Linear and layer.weight.type() == "torch.FloatTensor":
+            weight = layer.weight.detach()
+            if weight.numel() <= _PACKED:
+                weight = operations._reorder_linear_weight(weight, 16)  # noqa: SLF001
+            fixed = {"W": weight, "B": layer.bias, "attr": "none", "scalars": [], "algorithm": ""}
+            layer.forward = partial(operations._linear_pointwise, **fixed)  # type: ignore[method-assign]  # noqa: SLF001
 
 
 @contextmanager

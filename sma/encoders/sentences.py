@@ -118,6 +118,8 @@ def in_role(encoder: Any, role: str) -> Any:
 def _load(name: str, device: str, **loading: Any) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    from sma.encoders.loading import quicken
+
     network = SentenceTransformer(name, device=resolved_device(device), **loading)
     tokenizer = with_vocabulary(network.tokenizer)
     # transformers caches a model without its modules.json, and the pooling would then be guessed.
@@ -125,4 +127,5 @@ def _load(name: str, device: str, **loading: Any) -> Any:
     cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     if loading["local_files_only"] and is_left_on_hub(full_name, "modules.json", cache):
         raise FileNotFoundError("modules.json is not in the cache")
+    quicken(network)
     return network
