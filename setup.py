@@ -9,7 +9,7 @@ setup(
     package_data={
         "": ["py.typed", "*.json", "*.sql", "*.txt", "*.safetensors", "*.yaml"],
         "sma.data.conversations": ["*/*.txt"],
-        "sma.dialogue": ["sensitive/*.yaml"],
+        "sma.dialogue": ["sensitive/*"],
         "sma.configs": ["*/*.yaml"],
         "sma.reporting.explorer": ["*.html", "*.css", "*.js"],
     },

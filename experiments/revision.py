@@ -1,9 +1,9 @@
-"""How a conversation memory revises facts, and what `add` costs, beside another checkout.
+"""What a conversation memory heeds, links and revises, and its cost, beside another checkout.
 
-git clone . ../release && git -C ../release checkout 97e653f
+git clone . ../release && git -C ../release checkout 623b1dd
 python experiments/revision.py ../release
 
-The cases in revision_cases.jsonl are model-written and model-labelled. Nothing is tuned on them.
+The cases are model-written and model-labelled, without sight of the code. Nothing is tuned on them.
 """
 
 import json
@@ -13,7 +13,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from itertools import product
 from pathlib import Path
+from random import Random
 from statistics import mean, median
 from tempfile import TemporaryDirectory
 
@@ -24,7 +26,13 @@ from sma.data.conversations.locomo import load_locomo
 from sma.dialogue import ConversationMemory
 from sma.reporting.table import Table
 
-MESSAGES, START = 150, datetime(2025, 1, 1, 12)
+MESSAGES, REMARKS, START = 150, 30, datetime(2025, 1, 1, 12)
+TITLES = {
+    "in_context": "a constraint is in the context",
+    "not_doubted": "a fact that holds is given without a doubt",
+    "ended_or_doubted": "a fact that has changed is ended or doubted",
+    "both_in_context": "both of two linked facts are given",
+}
 
 
 def cases() -> dict[str, float]:
@@ -53,6 +61,37 @@ def cases() -> dict[str, float]:
     }
 
 
+def listed_cases() -> dict[str, float]:
+    """Each case alone, and then among the remarks of a chat that has nothing to do with it."""
+    memory, found = ConversationMemory(device="cpu"), {}
+    lists = json.loads(Path(__file__).with_name("context_cases.json").read_bytes())
+    chat = lists.pop("small_talk")
+    for (name, own), remarks in product(lists.items(), (0, REMARKS)):
+        passed = []
+        for number, case in enumerate(own):
+            user, talk = f"{name} {remarks} {number}", Random(number).sample(chat, remarks)
+            said = [case["said"], *talk[::2], *filter(None, [case.get("later")]), *talk[1::2]]
+            days = (START + timedelta(day) for day in range(len(said)))
+            ids = memory.add(
+                [{"role": "user", "content": c, "time": next(days)} for c in said], user
+            )
+            context = memory.recall(case["query"], user)
+            first, later = (
+                [item for item in context if text in said and ids[said.index(text)] in item.sources]
+                for text in (case["said"], case.get("later"))
+            )
+            facts = memory.facts(user, history=True)
+            ended = any(fact.until and ids[0] in fact.sources for fact in facts)
+            doubted = any(item.doubted_by for item in first)
+            verdicts = {"in_context": first, "not_doubted": first and not doubted}
+            verdicts |= {"ended_or_doubted": ended or doubted, "both_in_context": first and later}
+            passed.append(bool(verdicts[name]))
+        found[f"{TITLES[name]}{f', among {remarks} remarks' * bool(remarks)}, %"] = 100 * mean(
+            passed
+        )
+    return found
+
+
 def costs() -> dict[str, float]:
     talk, other = load_locomo()[:2]
     messages, questions = [turn.message for turn in talk.turns], talk.questions[:30]
@@ -79,7 +118,7 @@ def costs() -> dict[str, float]:
     }
 
 
-MEASURES = {"cases": cases, "costs": costs}
+MEASURES = {"listed": listed_cases, "cases": cases, "costs": costs}
 
 
 def measured(checkout: Path) -> dict[str, float]:
@@ -93,10 +132,12 @@ def measured(checkout: Path) -> dict[str, float]:
 
 def main(release: Path) -> Table:
     theirs, ours = (measured(own) for own in (release, Path(__file__).parents[1]))
-    rows = [[name, f"{theirs[name]:,.0f}", f"{ours[name]:,.0f}"] for name in ours]
-    note = "100 traps and 100 updates, model-written. Times are on LoCoMo, with one thread a call."
-    title = "Revision and its cost, beside the first release"
-    return Table("dialogue-revision", title, ["Measure", "First release", "Now"], rows, [note])
+    rows = [
+        [name, *(f"{own[name]:,.{int('ms' in name)}f}" for own in (theirs, ours))] for name in ours
+    ]
+    note = "100 model-written cases for each rate. Times are on LoCoMo, with one thread a call."
+    title = "What is heeded, linked and revised, and at what cost"
+    return Table("dialogue-revision", title, ["Measure", "623b1dd", "Now"], rows, [note])
 
 
 if __name__ == "__main__":

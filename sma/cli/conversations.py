@@ -14,16 +14,16 @@ import torch
 from sma._utils.devices import checked_device
 from sma._utils.errors import printable, require
 from sma._utils.settings import fill
+from sma.data.conversations.chats import load_chats
 from sma.data.conversations.memora import load_memora
+from sma.data.messages.files import read_messages
 from sma.dialogue import ConversationMemory, RewardModel
 from sma.dialogue.core import ERASED
 from sma.dialogue.llm import LLMOptions
 from sma.dialogue.privacy import plain, read_policy
 from sma.dialogue.schema import turn_number
 from sma.dialogue.settings import DialogueSettings
-from sma.dialogue.text.message_files import read_messages
-from sma.dialogue.training.shipped import open_examples
-from sma.dialogue.training.train import Training, train
+from sma.dialogue.training import Training, prepare, train_recall
 from sma.encoders.frozen import Remembering, build_encoder
 from sma.evaluation.options import read_options, read_settings
 from sma.reporting.console import say
@@ -131,8 +131,9 @@ def train_policy(path: Path, arguments: Sequence[str]) -> None:
     reward = RewardModel.load(recipe.reward) if recipe.reward else None
     encoder = Remembering(build_encoder(recipe.encoder, checked_device(recipe.device)))
     torch.set_num_threads(1)  # Sums depend on it in their last digit, and the policy with them.
-    say("Encoding the conversations, which the first time takes a quarter of an hour on a CPU.")
-    examples = open_examples(encoder, load_memora(), reward=reward)
-    say("Training.")
-    train(examples, recipe.training).save(path)
+    say("Learning to read claims. The first time, encoding them takes ten minutes on a CPU.")
+    sources = load_memora(), load_chats(with_assistant=True), load_chats(with_assistant=False)
+    policy, cases = prepare(encoder, sources, recipe.training, reward)
+    say("Training recall.")
+    train_recall(policy, cases, recipe.training).save(path)
     print(printable(f"Wrote {path}."))

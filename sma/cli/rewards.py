@@ -46,7 +46,7 @@ def write_pairs(out: Path, arguments: Sequence[str]) -> None:
     require(not out.exists(), f"{out} exists: name a new file.")
     study = Study(DialogueConfig(encoder=own.encoder, device=own.device))
     torch.set_num_threads(1)
-    say("Reading Memora, which the first time takes a quarter of an hour on a CPU.")
+    say("Reading Memora, which the first time takes ten minutes on a CPU.")
     pairs = pairs_of(personas(study.memora, lambda _: study.shipped))
     write_atomically(out, "".join(map(as_line, pairs)))
     print(printable(f"Wrote {len(pairs):,} synthetic pairs to {out}."))

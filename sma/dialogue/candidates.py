@@ -1,114 +1,208 @@
-"""The candidates for a query, and what the policy sees of each."""
+"""The candidates for a query, and what the policy sees of each.
+
+An entry matches a query by its vector and by BM25, and the fusion of the two is where its score
+starts. Matches also spread along the graph: to the turns nearby, through scenes and narratives, and
+through terms. The best matches light their own rare terms, such as a name, so that "My sister is
+called Nadia" leads on to "Nadia moved to Porto".
+"""
 
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from sma.dialogue.index import bm25, hashed_terms, rarities
-from sma.dialogue.models.features import Features
-from sma.dialogue.models.inputs import MATCHES
-from sma.dialogue.retrieval.gnn import messages, neighbours
-from sma.dialogue.retrieval.relevance import relevance
-from sma.dialogue.schema import STATEMENTS, local_days, role_and_name
+from sma._utils.arrays import smallest
+from sma.dialogue.index import Edges, bm25, hashed_terms, rarities
+from sma.dialogue.policy import FEATURES, Candidates, floats
+from sma.dialogue.schema import ENTITY, STATEMENTS, local_days, role_and_name
 from sma.dialogue.text.dates import absolute_dates, relative_dates
-from sma.dialogue.text.parsing import markers
-from sma.dialogue.text.words import names, words
+from sma.dialogue.text.words import words
 from sma.dialogue.view import Searchable, View
 from sma.storage.state import Array
 
-# Set by eye. They choose the candidates, and are where the policy's training starts.
-PRIOR = {
-    "dense": 4.0,
-    "bm25": 2.0,
-    "before: dense": 1.0,
-    "before: bm25": 1.0,
-    "after: bm25": 0.5,
-    "scene: dense": 1.0,
-    "scene: bm25": 1.0,
-    "window cover": 2.0,
-    "speaker": 1.5,
-    "date": 3.0,
-    "salience": 1.0,
-}
-_MOST_TURNS, _MOST_STATEMENTS = 120, 360
-_MOST_TERMS = 64
-_OURSELVES = frozenset(["i", "me", "my", "we", "our", "you"])
-_WHEN = re.compile(r"\b(when|how long|what (year|month|day|date))\b", re.IGNORECASE)
+_FUSION = np.array([10.0, 4.0])  # Logits, for an entry's nearness and its share of BM25's most.
+_STEPS = {"before": -1, "after": 1, "two before": -2, "two after": 2}
+_MOST_TURNS, _MOST_STATEMENTS, _MOST_TERMS = 100, 200, 64
+_SEEDS, _RARE = 4, 24  # Statements that light their terms, and the most entries of a rare one.
+_EPOCH = np.datetime64("0000-12-31")  # The day whose ordinal is 0.
 
 
-def candidates(
-    memory: Searchable, query: str, now: datetime, allowed: Array
-) -> tuple[Array, Features, Array]:
-    """Some `allowed` entries [n], their features [n] or [n, k] by name, and their `relevance`."""
-    view, model, turns = memory.view, memory.model, len(memory.view.bank)
-    speaker, topic = _named_speakers(view, query)
+class Found(NamedTuple):
+    """Some `entries` [n], with their `cosines` to the query, and what the policy sees of them."""
+
+    entries: Array
+    cosines: Array
+    seen: Candidates
+
+
+def candidates(memory: Searchable, query: str, now: datetime, allowed: Array) -> Found:
+    """The `allowed` entries [entries] that promise most."""
+    view, index, model = memory.view, memory.index, memory.model
+    speaker, topic = named_speakers(view, query)
     (vector,) = model.embed([topic], "query")
-    features = _matches(memory, vector, topic) | {
-        "speaker": speaker,
-        "date": _date_match(view, query, now),
-        "salience": view.column("salience") / 255,
-    }
-    prior = sum(weight * features[name] for name, weight in PRIOR.items())
-    order = np.argsort(-np.where(allowed, prior, -np.inf), kind="stable")[: allowed.sum()]
-    own, stated = order[order < turns][:_MOST_TURNS], order[order >= turns][:_MOST_STATEMENTS]
-    entries = np.concatenate([own, stated])
-    features = {name: values[entries] for name, values in features.items()}
+    cosines, lengths = index.cosines("vector", vector), index.lengths
+    wanted = np.unique(hashed_terms(topic)[:_MOST_TERMS])
+    lit, shares = _asked(memory, wanted)
+    own = np.stack([model.nearness(cosines, vector), lit.scores(len(lengths))]).clip(0) * view.known
+    relative, fusion = own / own.max(axis=1, keepdims=True).clip(0.1), _FUSION @ own
+    neighbours, bridges = _neighbours(view), _bridges(memory, wanted, fusion * allowed)
+    messages, dates = _messages(view, relative, neighbours), _dates(memory, query, now)
+    bridged, salience = bridges.scores(len(lengths)), view.column("salience") / 255
+    subject = index.cosines("subject", model.subjects(vector[None])[0])
 
-    texts, times = [view.text(entry)[:2000] for entry in entries], view.times[entries]
-    topics = model.topics(vectors := memory.index.vectors(entries))
-    shared = topics * model.topics(vector[None])
-    asks_when = bool(_WHEN.search(query))
-    features |= {
+    nearby = (messages["before"] + messages["scene"] + messages["narrative"] / 2).sum(axis=0)
+    promise = fusion + nearby[view.turn_entry] + salience + 1.5 * speaker
+    promise += 3 * (dates.max(axis=0) + bridged + subject)
+    order = np.flatnonzero(allowed)[np.argsort(-promise[allowed], kind="stable")]
+    is_turn = view.kind[order] == 0
+    entries = np.concatenate([order[is_turn][:_MOST_TURNS], order[~is_turn][:_MOST_STATEMENTS]])
+
+    turns, has = view.turn_entry[entries], np.zeros((len(lengths) + 1, len(wanted)), bool)
+    has[lit.edges.texts, lit.edges.terms] = True
+    whole = [*own.max(axis=1), np.log(view.known.sum()) / 8, np.log1p(len(wanted)) / 2]
+    whole += [speaker.any(), dates.any(), model.knows_meaning]
+    described = {
+        "own": np.vstack([2 * own[:, entries], relative[:, entries]]).T,
+        "cover": has[entries] @ shares,
+        **{f"from {path}": received[:, turns].T for path, received in messages.items()},
+        "from window": (has[entries] | has[neighbours[:-1, turns]].any(axis=0)) @ shares,
+        "from terms": bridged[entries],
+        "speaker": speaker[entries],
+        "subject": subject[entries],
+        "salience": salience[entries],
+        "date": dates[:, entries].T,
+        "dated": index.column("days")[entries, 0] > 0,
         "kind": view.kind[entries, None] == list(STATEMENTS),
-        "users": np.append(view.bank["users"][own], np.ones(len(stated))),
-        "age": np.log1p(np.maximum(now.timestamp() - times, 0) / 86400) / 5,
-        "dated answer": np.array(
-            [asks_when and bool(relative_dates(t, now.date())) for t in texts]
-        ),
-        "markers": markers(texts) / 2,
-        "shared topic": shared.max(axis=1, initial=0),
-        "topics": shared,
-        # The hidden layer learns what belongs in a user's own profile. On questions about others
-        # it carries that over, and does harm.
-        "personal": np.full(len(entries), not (speaker.any() or _asks_of_others(query))),
+        "reply": np.append(~view.bank["users"], False)[entries.clip(max=len(view.bank))],
+        "heeded": np.tanh(index.column("heeded")[entries] / 3),
+        "questioned": view.questioned[entries],
+        "length": np.log1p(lengths[entries]) / 3,
+        "age": np.log1p(np.maximum(now.timestamp() - view.times[entries], 0) / 86400) / 5,
+        "query": np.tile(whole, (len(entries), 1)),
     }
-    return entries, features, relevance(model, vector, vectors, features)
+    # These say what counts in a user's own life. On a question about a speaker, they mislead.
+    for name in ("salience", "kind", "heeded", "questioned", "age") * bool(speaker.any()):
+        described[name] = 0 * described[name]
+    seen = Candidates(
+        floats(fusion[entries] - _FUSION[0]),
+        floats(np.column_stack([described[name] for name in FEATURES])),
+        model.read([topic[:300]], vector[None]).expand(len(entries), -1),
+        *_graph(memory, entries, lit, bridges),
+    )
+    return Found(entries, cosines[entries], seen)
 
 
-def names_speaker_or_date(view: View, query: str, now: datetime) -> bool:
-    """Such a query looks back over what was said, rather than asking what holds."""
-    dated = absolute_dates(query, now.date()) or relative_dates(query, now.date())
-    return bool(dated and dated[0].last < now.date()) or _named_speakers(view, query)[1] != query
+class _Lit(NamedTuple):
+    """The `edges` from some terms to the entries that are known, with their fixed `messages` [e].
+
+    `features` [terms, 7] are those that the GNN takes, but for an edge's message and count.
+    """
+
+    edges: Edges
+    messages: Array
+    features: Array
+
+    def scores(self, size: int) -> Array:
+        return np.bincount(self.edges.texts, self.messages, size)
 
 
-def _asks_of_others(query: str) -> bool:
-    return "?" in query and bool(names(query)) and _OURSELVES.isdisjoint(words(query))
+def _edges(memory: Searchable, terms: Array) -> tuple[Edges, Array, Array]:
+    """Into the entries that are known; and by term, how many those are, and if it is an entity."""
+    view, edges = memory.view, memory.index.edges(terms)
+    is_entity = np.bincount(edges.terms, view.kind[edges.texts] == ENTITY, len(terms)) > 0
+    edges = edges.at(view.known[edges.texts])
+    return edges, np.bincount(edges.terms, minlength=len(terms)), is_entity
 
 
-def _matches(memory: Searchable, vector: Array, topic: str) -> Features:
-    """Each entry's own match, as a share of the best, and those of the entries around it."""
-    view, known = memory.view, memory.view.known
-    indexes = memory.index.turns, memory.index.nodes
-    wanted = np.array(list(dict.fromkeys(hashed_terms(topic).tolist()))[:_MOST_TERMS])
-    counts = np.vstack([index.terms.counts(wanted) for index in indexes])
-    lengths = np.concatenate([index.terms.lengths for index in indexes])
-    weights = rarities(counts[known])
-    shares = weights / max(weights.sum(), 1e-9)
-    cosines = np.concatenate([index.vectors @ vector for index in indexes])
-    dense = np.maximum(cosines - min(np.median(cosines[known]), 0.3), 0)
-    matches = np.stack([dense, bm25(counts, lengths, weights), (counts > 0) @ shares], axis=1)
-    matches[:, :2] /= np.maximum(matches[known, :2].max(axis=0), 0.1)
-
-    features = {"cosine": cosines} | dict(zip(MATCHES, matches.T, strict=True))
-    for path, received in messages(view, matches).items():
-        features |= {f"{path}: {name}": own for name, own in zip(MATCHES, received.T, strict=True)}
-    having = np.vstack([counts > 0, np.zeros(len(wanted), bool)])
-    near = [having[:-1], *(having[neighbours(view, step)] for step in (-2, -1, 0, 1))]
-    return features | {"window cover": np.any(near, axis=0) @ shares}
+def _asked(memory: Searchable, terms: Array) -> tuple[_Lit, Array]:
+    """The query's own terms, which send BM25's messages; and their shares of all its rarity."""
+    edges, degrees, is_entity = _edges(memory, terms)
+    rarity = rarities(degrees, int(memory.view.known.sum()))
+    shares, none = rarity / max(rarity.sum(), 1e-9), 0 * rarity
+    features = [1 / (1 + degrees), rarity, np.log1p(degrees), shares, none, none, is_entity]
+    return _Lit(edges, bm25(edges, memory.index.lengths, shares), np.array(features).T), shares
 
 
-def _named_speakers(view: View, query: str) -> tuple[Array, str]:
+def _bridges(memory: Searchable, asked: Array, fusion: Array) -> _Lit:
+    """The other terms of the best statements. Each is lit by the best that has it."""
+    view, terms, turns = memory.view, memory.index.nodes["terms"], len(memory.view.bank)
+    lit = {}
+    for seed in turns + smallest(-fusion[None, turns:], _SEEDS)[0, ::-1]:
+        if fusion[seed] > 0:
+            strength = (fusion[seed] / max(fusion.max(), 1)) ** 2
+            for place, term in enumerate(terms[seed - turns].tolist()):
+                lit[term] = strength, view.turn[seed], place == 0
+    wanted = np.setdiff1d(np.array([*lit], np.uint32), asked)
+    strengths, homes, is_first = np.array([lit[term] for term in wanted.tolist()]).reshape(-1, 3).T
+    edges, degrees, is_entity = _edges(memory, wanted)
+    telling = is_entity | (degrees <= _RARE)
+    edges = edges.at(telling[edges.terms] & (view.turn[edges.texts] != homes[edges.terms]))
+    # A name that starts a sentence is no entity yet.
+    sent = strengths * (0.2 + 0.8 * np.maximum(is_entity, is_first / 2)) / degrees.clip(4) ** 0.5
+    rarity, ones = rarities(degrees, int(view.known.sum())), np.ones(len(wanted))
+    features = [1 / (1 + degrees), rarity, np.log1p(degrees), strengths / 3, is_first, ones]
+    return _Lit(edges, 2 * sent[edges.terms], np.array([*features, is_entity]).T)
+
+
+def _graph(memory: Searchable, entries: Array, *lit: _Lit) -> list[torch.Tensor]:
+    """The arguments of the GNN, for the edges into these entries."""
+    places = np.full(len(memory.view.ids), -1)
+    places[entries] = np.arange(len(entries))
+    targets, features = [], []
+    for edges, messages, by_term in lit:
+        own = places[edges.texts] >= 0
+        targets.append(places[edges.texts[own]])
+        parts = [6 * messages[own], np.log(edges.counts[own]), by_term[edges.terms[own]]]
+        features.append(np.column_stack(parts))
+    sizes = np.log1p(memory.index.lengths[entries]) / 3, memory.view.kind[entries] == 0
+    rest = np.vstack(features), np.full(len(entries), 0.5), np.column_stack(sizes)
+    return [torch.from_numpy(np.concatenate(targets)), *map(floats, rest)]
+
+
+def _neighbours(view: View) -> Array:
+    """[steps, turns + 1]: the turn so many places on in the same scene, or -1, as for no turn."""
+    turns, scenes = view.turns, view.bank["scene"][view.turns]
+    found = np.full((len(_STEPS), len(view.bank) + 1), -1)
+    for own, step in zip(found, _STEPS.values(), strict=True):
+        places = np.arange(max(-step, 0), len(turns) - max(step, 0))
+        places = places[scenes[places] == scenes[places + step]]
+        own[turns[places]] = turns[places + step]
+    return found
+
+
+def _messages(view: View, matches: Array, neighbours: Array) -> dict[str, Array]:
+    """For `matches` [2, entries] of at least 0, what each turn receives along each path.
+
+    They are [2, turns + 1], where the last is for a statement whose turn is forgotten.
+    """
+
+    def greatest(values: Array, groups: Array, size: int) -> Array:
+        pooled = np.zeros((2, size + 1))
+        for own, sent in zip(pooled, values, strict=True):
+            np.maximum.at(own, groups, sent)
+        pooled[:, -1] = 0
+        return pooled
+
+    bank, size = view.bank, len(view.bank)
+    by_turn = greatest(matches, view.turn_entry, size)
+    received = {"turn": by_turn} | dict(
+        zip(_STEPS, by_turn[:, neighbours].swapaxes(0, 1), strict=True)
+    )
+    # A scene is known by the id of its first turn, which may be forgotten.
+    scenes = np.append(np.unique(bank["scene"], return_inverse=True)[1], size)
+    received["scene"] = greatest(by_turn, scenes, size)[:, scenes]
+    sums = np.array([np.bincount(scenes, own)[scenes] for own in by_turn])
+    received["scene mean"] = sums / np.bincount(scenes, np.append(view.known[:size], 0))[
+        scenes
+    ].clip(1)
+    narratives = np.append(np.where(bank["concept"] > 0, view.nodes.rows(bank["concept"]), -1), -1)
+    received["narrative"] = greatest(by_turn, narratives, len(view.nodes))[:, narratives]
+    return received
+
+
+def named_speakers(view: View, query: str) -> tuple[Array, str]:
     """1 for each entry by a speaker whom the query names, and the query without those names."""
     vocabulary, asked = view.speakers, words(query)
     called = [words(role_and_name(vocabulary, n)[1] or "")[:1] for n in range(len(vocabulary))]
@@ -120,12 +214,15 @@ def _named_speakers(view: View, query: str) -> tuple[Array, str]:
     return named[view.column("speaker")] / named.sum(), query
 
 
-def _date_match(view: View, query: str, now: datetime) -> Array:
-    """1 for what was said on the days that the query names. It fades, more slowly afterwards."""
-    days = local_days(view.times, view.column("zone"))
-    match = np.zeros(len(days))
+def _dates(memory: Searchable, query: str, now: datetime) -> Array:
+    """[2, entries]: 1 for what was said on the days that the query names, and what speaks of them.
+
+    It fades with the distance, and more slowly afterwards.
+    """
+    view, match = memory.view, np.zeros((2, len(memory.view.ids)))
     for span in absolute_dates(query, now.date()) + relative_dates(query, now.date()):
-        early, late = np.datetime64(span.first) - days, days - np.datetime64(span.last)
-        off = np.maximum(early.astype(int) / 2, late.astype(int) / 6).clip(0)
-        match = np.maximum(match, np.exp(-off))
+        said = (local_days(view.times, view.column("zone")) - _EPOCH).astype(int)
+        days = np.stack([[said, said], memory.index.column("days").T])  # The first, and the last.
+        early, late = span.first.toordinal() - days[:, 1], days[:, 0] - span.last.toordinal()
+        match = np.maximum(match, np.exp(-np.maximum(early / 2, late / 6).clip(0)))
     return match

@@ -14,6 +14,7 @@ import numpy as np
 
 from sma._utils.errors import SMAError, look_up, require
 from sma._utils.limits import LONGEST_ROW
+from sma.data.messages.checking import Time, as_time
 from sma.dialogue import editing
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.items import Item, Narrative
@@ -22,7 +23,6 @@ from sma.dialogue.privacy import plain, read_policy
 from sma.dialogue.rules.narratives import as_narrative
 from sma.dialogue.schema import NARRATIVE
 from sma.dialogue.store import FULL, Store, checked_user
-from sma.dialogue.text.messages import Time, as_time
 from sma.dialogue.view import View, as_item
 from sma.storage.database import COMMON
 
@@ -215,7 +215,9 @@ class ItemControls(PrivacyControls):
         self._store.scrub(owner)
 
     def pin(self, user: str, ids: Ids = None, *, pinned: bool = True) -> None:
-        """Keep items from being forgotten for want of room. The policy's `keep_days` still holds.
+        """Put items in the standing profile, and keep them from being forgotten for want of room.
+
+        The privacy policy's `keep_days` still holds.
 
         Args:
             user: Whose they are.
@@ -297,5 +299,5 @@ def _as_message(turn: Item) -> dict[str, Any]:
 
 def _shown(core: DialogueCore, view: View, entry: int) -> Item | Narrative:
     if view.kind[entry] == NARRATIVE:
-        return as_narrative(view, core.index.turns, entry)
+        return as_narrative(view, core.index, entry)
     return as_item(view, entry)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from sma.data.messages.checking import Message
+from sma.data.messages.shapes import USER
 from sma.dialogue.echoes import LastContext, without_recalled
 from sma.dialogue.index import Index
 from sma.dialogue.marks import Thread, carried, mark_again, mark_background, passed_on, widened
@@ -16,8 +18,6 @@ from sma.dialogue.privacy import PrivacyPolicy, Scope
 from sma.dialogue.rules import DialogueContext
 from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, role_and_name
 from sma.dialogue.settings import DialogueSettings
-from sma.dialogue.text.messages import Message
-from sma.dialogue.text.shapes import USER
 from sma.dialogue.view import Searchable, View
 from sma.memory.engine import Engine
 from sma.storage.labels import Label
@@ -58,7 +58,7 @@ class DialogueCore(Engine[DialogueModel]):
             for name, kind in columns.items():
                 table.declare(name, kind)
         self.bank.declare("undated", bool)  # Its time is only when it was added.
-        self.index = Index(self.bank, self.graph.nodes)
+        self.index = Index(self.bank, self.graph.nodes, model)
         self.common, self._thread = common, Thread()
         self._scope, self._last_context = Scope(), LastContext()  # Of the messages being added.
 
@@ -148,7 +148,7 @@ class DialogueCore(Engine[DialogueModel]):
     def mark_background(self) -> None:
         """For one that was stored before SMA knew those kinds. No text is encoded again."""
         indexes = self.index.turns, self.index.nodes
-        chances = [self.model.sensitivities(index.vectors) for index in indexes]
+        chances = [self.model.sensitivities(index["vector"]) for index in indexes]
         mark_background(self.bank, self.graph.nodes, *chances)
         told, asked = widened(np.array(self._thread[2:])).tolist()
         self._thread = self._thread._replace(told=told, asked=asked)

@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 
+from sma.dialogue.candidates import named_speakers
 from sma.dialogue.marks import worded
 from sma.dialogue.privacy import KINDS
+from sma.dialogue.text.wording import tells_of_change
 from sma.dialogue.text.words import sentences, terms
 from sma.dialogue.view import Searchable, View
 from sma.storage.state import Array
@@ -42,28 +44,38 @@ _SPELLS_OUT = re.compile(
 _ONESELF = re.compile(r"\b(?:i|my|we|our)\b", re.IGNORECASE)
 
 
-def unasked_credentials(memory: Searchable, query: str) -> Array:
-    """Which entries [entries] are marked as credentials, and are not what the query asks for."""
-    view, model = memory.view, memory.model
-    withheld = view.known & (view.marks >> _CREDENTIALS & 1 > 0)
-    entries = np.flatnonzero(withheld)
-    if not len(entries):
-        return np.asarray(withheld)
-    (asked,) = model.embed([query], "query")
-    vectors = memory.index.vectors(entries)
-    nearness = model.nearness(vectors @ asked, asked)
+def _marked(view: View) -> Array:
+    return np.asarray(view.known & (view.marks >> _CREDENTIALS & 1 > 0))
 
-    # The other facts of a turn have its marks too, and so has mere talk of passwords.
-    harmless = np.array([_seems_harmless(view, entry) for entry in entries.tolist()])
-    harmless &= model.sensitivities(vectors)[:, _CREDENTIALS] < _SUSPECT
-    withheld[entries[nearness >= np.where(harmless, _HARMLESS, _UNASKED)]] = False
+
+def secrets_in(memory: Searchable) -> Array:
+    """Which entries [entries] are marked as credentials, and do not seem harmless.
+
+    The other facts of a turn have its marks too, and so has mere talk of passwords.
+    """
+    view, secrets = memory.view, _marked(memory.view)
+    if len(entries := np.flatnonzero(secrets)):
+        chances = memory.model.sensitivities(memory.index.vectors(entries))[:, _CREDENTIALS]
+        harmless = np.array([_seems_harmless(view, entry) for entry in entries.tolist()])
+        secrets[entries] = (chances >= _SUSPECT) | ~harmless
+    return secrets
+
+
+def unasked_credentials(memory: Searchable, query: str, secrets: Array) -> Array:
+    """Which entries [entries] are marked as credentials, and are not what the query asks for."""
+    view, model, withheld = memory.view, memory.model, _marked(memory.view)
+    if not len(entries := np.flatnonzero(withheld)):
+        return withheld
+    (asked,) = model.embed([named_speakers(view, query)[1]], "query")
+    nearness = model.nearness(memory.index.vectors(entries) @ asked, asked)
+    withheld[entries[nearness >= np.where(secrets[entries], _UNASKED, _HARMLESS)]] = False
     if _asks_for_one(query, model.asks_for_credential(asked), nearness.max()):
         meant = _meant(memory, query, entries, nearness)
         withheld[meant] = False
         # "I changed my password. It's tulip." has its secret in a sentence that matches nothing.
         for turn in np.setdiff1d(view.turn_entry[meant], -1).tolist():
             whole = view.known[turn] and np.isnan(view.until[turn])
-            if whole and view.marks[turn] >> _CREDENTIALS & 1 and sentences(view.text(turn))[1:]:
+            if whole and _marked(view)[turn] and sentences(view.text(turn))[1:]:
                 withheld[view.turn_entry == turn] = True
                 withheld[turn] = False
     return np.asarray(withheld)
@@ -92,8 +104,9 @@ def _meant(memory: Searchable, query: str, entries: Array, nearness: Array) -> A
         answers = view.bank["users"][answer] and not view.bank["users"][question]
         if answers and question in meant and not worded(view.text(answer))[_CREDENTIALS]:
             meant += np.flatnonzero(view.turn_entry == answer).tolist()
-    found = np.array(meant, dtype=int)
-    return np.append(found, view.revisers(found))
+    # Another account's password may be taken for a new one, and must not come along.
+    meant += [later for later in view.revisers(meant) if tells_of_change(view.text(later))]
+    return np.array(meant, dtype=int)
 
 
 def _seems_harmless(view: View, entry: int) -> bool:

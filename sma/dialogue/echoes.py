@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from sma.data.messages.checking import Message, ids_in
 from sma.dialogue.items import LINE, lines_showing
 from sma.dialogue.schema import local_days, local_time, role_and_name, statements
-from sma.dialogue.text.messages import Message, ids_in
 from sma.memory.engine import Engine
 from sma.storage.texts import TextTable, text_bytes
 

@@ -108,7 +108,7 @@ def _recompose(core: DialogueCore, ids: Array) -> None:
             valid_from=bank["time"][rows].min(),
             active=bank["time"][rows].max(),
         )
-        nodes.set_texts(row, [headline(bank, turns, rows)])
+        nodes.set_texts(row, [headline(bank, nodes, core.index, rows)])
         nodes.write(row, centre_of(bank, turns, rows)[None], graph.bits)
         mention(graph, narrative, [main_characters(bank, rows, most)])
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sma.data.messages.checking import Message
+from sma.data.messages.shapes import USER
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.echoes import without_recalled
 from sma.dialogue.editing import remove, replace_sentence, rewrite
 from sma.dialogue.items import LINE
 from sma.dialogue.schema import ENDING, quote
-from sma.dialogue.text.messages import Message
-from sma.dialogue.text.shapes import USER
 from sma.dialogue.text.words import sentences
 from sma.storage.erasures import Erased, Erasure, news_to
 

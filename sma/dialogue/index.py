@@ -1,26 +1,37 @@
-"""A table's unit vectors and terms, for dense and BM25 search. It is a cache, never state."""
+"""What search needs of a memory's turns and nodes. It is a cache, never state."""
 
 import zlib
-from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from sma.dialogue.model import DialogueModel
+from sma.dialogue.policy import SUBJECT
+from sma.dialogue.schema import ENDING, local_time, quote
+from sma.dialogue.text.dates import happened
 from sma.dialogue.text.words import terms
 from sma.storage.state import Array
 from sma.storage.table import Table, Watcher
 from sma.storage.texts import TextTable
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.6
+_SIEVE = 2**16
 
 
 def hashed_terms(text: str) -> Array:
-    return np.array(list(map(_hashed, terms(text))), np.uint32)
+    return np.array([zlib.crc32(own.encode(errors="replace")) for own in terms(text)], np.uint32)
 
 
-def _hashed(term: str) -> int:
-    return zlib.crc32(term.encode(errors="replace"))
+class Edges(NamedTuple):
+    """From some terms to the texts that have them: places [e] among both, and `counts` [e]."""
+
+    terms: Array
+    texts: Array
+    counts: Array
+
+    def at(self, chosen: Array) -> "Edges":
+        return Edges(*(column[chosen] for column in self))
 
 
 class Terms:
@@ -29,83 +40,100 @@ class Terms:
     def __init__(self, texts: Sequence[Array]) -> None:
         self.lengths = np.fromiter(map(len, texts), int, len(texts))
         self._terms = np.concatenate([np.zeros(0, np.uint32), *texts])
-        self._rows = np.repeat(np.arange(len(texts)), self.lengths)
+        self._sifted, self._ends = self._terms.astype(np.uint16), self.lengths.cumsum()
 
-    def spread(self, term: str) -> int:
-        """How many texts have it, or 1 if none has."""
-        return self._spreads.get(_hashed(term), 1)
-
-    @cached_property
-    def _spreads(self) -> dict[int, int]:
-        distinct = np.unique(self._rows << 32 | self._terms).astype(np.uint32)
-        return Counter(distinct.tolist())
-
-    def counts(self, wanted: Array) -> Array:
-        """How often [texts, wanted] each text has each of these terms."""
-        counts = np.zeros((len(self.lengths), len(wanted)), dtype=np.float32)
-        for column, term in enumerate(wanted):
-            np.add.at(counts[:, column], self._rows[self._terms == term], 1)
-        return counts
+    def edges(self, wanted: Array) -> Edges:
+        """Of the `wanted` terms, which ascend. It takes one pass, however many those are."""
+        sieve = np.zeros(_SIEVE, bool)
+        sieve[wanted.astype(np.uint16)] = True
+        places = np.flatnonzero(sieve.take(self._sifted))
+        which = wanted.searchsorted(self._terms[places]).clip(max=len(wanted) - 1)
+        keys = self._ends.searchsorted(places, "right") * len(wanted) + which
+        keys, counts = np.unique(keys[wanted[which] == self._terms[places]], return_counts=True)
+        texts, which = np.divmod(keys, max(len(wanted), 1))
+        return Edges(which, texts, counts)
 
 
-def rarities(counts: Array) -> Array:
-    having = (counts > 0).sum(axis=0)
-    return np.asarray(np.log(1 + (len(counts) - having + 0.5) / (having + 0.5)))
+def rarities(degrees: Array, texts: int) -> Array:
+    return np.asarray(np.log(1 + (texts - degrees + 0.5) / (degrees + 0.5)))
 
 
-def bm25(counts: Array, lengths: Array, weights: Array) -> Array:
-    """sum_t w_t f_t (k + 1) / (f_t + k (1 - b + b length / mean length)), for each text."""
-    relative = lengths / max(lengths.sum() / max(len(lengths), 1), 1)
+def bm25(edges: Edges, lengths: Array, weights: Array) -> Array:
+    """Each edge's part of a text's score: w f (k + 1) / (f + k (1 - b + b length / mean))."""
+    relative = lengths[edges.texts] / max(lengths.sum() / max(len(lengths), 1), 1)
     damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * relative)
-    return np.asarray(counts * (_SATURATION + 1) / (counts + damping[:, None]) @ weights)
+    return np.asarray(weights[edges.terms] * (_SATURATION + 1) / (1 + damping / edges.counts))
 
 
 class TextIndex:
-    """Its rows are those of `table`. A row whose text changes must have its vector written too."""
+    """Its rows are those of `table`. A row whose text changes must have its vector written too.
 
-    def __init__(self, table: TextTable) -> None:
-        self._table, self._watcher = table, Watcher(table, "_written")
-        self._cache = Table(_terms=object)
-        self._cache.declare("_unit", np.float32, (table.codec.width,))
+    Its columns are `vector` and `subject`, at unit length, and `terms`. A statement also has how
+    far it must always be `heeded`, and the first and last of the past `days` that it speaks of.
+    """
+
+    def __init__(self, table: TextTable, model: DialogueModel) -> None:
+        self._table, self._model, self._watcher = table, model, Watcher(table, "_written")
+        self._cache = Table(_terms=object, _heeded=np.float32)
+        for name, width in {"vector": table.codec.width, "subject": SUBJECT, "days": 2}.items():
+            self._cache.declare(f"_{name}", np.float32, (width,))
         self._terms: Terms | None = None
 
-    @property
-    def vectors(self) -> Array:
-        self._catch_up()
-        return self._cache["_unit"]
+    def __getitem__(self, column: str) -> Array:
+        table, cache, (rows, gone) = self._table, self._cache, self._watcher.changes()
+        if len(rows) or len(gone) or len(cache) < len(table):
+            cache.remove(np.isin(self._watcher.keys, gone))
+            self._describe(np.union1d(rows, cache.append(len(table) - len(cache))))
+            self._terms = None
+        self._watcher.catch_up()
+        return cache[f"_{column}"]
 
     @property
     def terms(self) -> Terms:
-        self._catch_up()
-        self._terms = self._terms or Terms(list(self._cache["_terms"]))
+        texts = self["terms"]
+        self._terms = self._terms or Terms(list(texts))
         return self._terms
 
-    def _catch_up(self) -> None:
-        table, cache, (rows, gone) = self._table, self._cache, self._watcher.changes()
-        if len(gone):
-            cache.remove(np.isin(self._watcher.keys, gone))
-        new = np.arange(len(cache), len(table))
-        if len(rows := np.union1d(rows, new)):
-            cache.append(len(new))
-            vectors, hashed = table.vectors(rows), np.empty(len(rows), dtype=object)
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-            for place, row in enumerate(rows):
-                hashed[place] = hashed_terms(table.text(row) or "")
-            cache.set(rows, _unit=vectors, _terms=hashed)
-        if len(rows) or len(gone):
-            self._terms = None
-        self._watcher.catch_up()
+    def _describe(self, rows: Array) -> None:
+        table, cache, model = self._table, self._cache, self._model
+        vectors, hashed = table.vectors(rows), np.empty(len(rows), dtype=object)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+        for place, row in enumerate(rows):
+            hashed[place] = hashed_terms(table.text(row) or "")
+        cache.set(rows, _vector=vectors, _subject=model.subjects(vectors), _terms=hashed, _days=0)
+        if "valid_from" not in table.columns or not (stated := table["kind"][rows] <= ENDING).any():
+            return
+        rows, quotes = rows[stated], [quote(table, row) for row in rows[stated]]
+        cache.set(rows, _heeded=model.heeded(quotes, vectors[stated]).clip(0))
+        for row, claim in zip(rows, quotes, strict=True):
+            said = local_time(table["valid_from"][row], table["zone"][row]).date()
+            if span := happened(claim, said):
+                cache.set(row[None], _days=[[span.first.toordinal(), span.last.toordinal()]])
 
 
 class Index:
-    """The text indexes of one memory: `turns` by the bank's rows, and `nodes` by the graph's."""
+    """`turns` has the bank's rows, and `nodes` the graph's. Entries are numbered as in a `View`."""
 
-    def __init__(self, bank: TextTable, nodes: TextTable) -> None:
-        self.turns, self.nodes = TextIndex(bank), TextIndex(nodes)
+    def __init__(self, bank: TextTable, nodes: TextTable, model: DialogueModel) -> None:
+        self.turns, self.nodes = TextIndex(bank, model), TextIndex(nodes, model)
 
     def vectors(self, entries: Array) -> Array:
-        """Entries are numbered as in a `View`: turns first, and then nodes."""
-        turns, nodes = self.turns.vectors, self.nodes.vectors
+        turns, nodes = self.turns["vector"], self.nodes["vector"]
         vectors, own = np.zeros((len(entries), turns.shape[1]), np.float32), entries < len(turns)
         vectors[own], vectors[~own] = turns[entries[own]], nodes[entries[~own] - len(turns)]
         return vectors
+
+    def cosines(self, column: str, vector: Array) -> Array:
+        return np.concatenate([self.turns[column] @ vector, self.nodes[column] @ vector])
+
+    def column(self, name: str) -> Array:
+        return np.concatenate([self.turns[name], self.nodes[name]])
+
+    @property
+    def lengths(self) -> Array:
+        return np.concatenate([self.turns.terms.lengths, self.nodes.terms.lengths])
+
+    def edges(self, wanted: Array) -> Edges:
+        turns, nodes = self.turns.terms.edges(wanted), self.nodes.terms.edges(wanted)
+        nodes = nodes._replace(texts=nodes.texts + len(self.turns.terms.lengths))
+        return Edges(*map(np.concatenate, zip(turns, nodes, strict=True)))

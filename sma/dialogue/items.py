@@ -40,6 +40,7 @@ class Item:
         metadata: The metadata of its message.
         expires: When it will be erased, or `None` for never.
         score: From `recall`, how relevant it is, from 0 to 1.
+        since: When it happened or began to hold, if its words name a past date.
     """
 
     text: str
@@ -60,6 +61,7 @@ class Item:
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     expires: datetime | None = None
     score: float | None = field(default=None, compare=False)
+    since: datetime | None = None
 
     def __str__(self) -> str:
         today = self.time.date()

@@ -1,7 +1,6 @@
 """The features by which a reward model judges entries, and the texts of users' pairs."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,7 +13,7 @@ from sma._utils.tensors import choose_device
 from sma.data.own.formats import read_sheet
 from sma.dialogue.marks import as_flags
 from sma.dialogue.model import DialogueModel
-from sma.dialogue.policy import SHIPPED, Policy
+from sma.dialogue.policy import shipped_policy
 from sma.dialogue.privacy import DETAILS, FIRST_WORD_BIT, OWN, USUAL_POLICY, plain
 from sma.dialogue.reward import (
     ACTIONS,
@@ -27,9 +26,8 @@ from sma.dialogue.reward import (
     numeric_decision,
     weights_of,
 )
-from sma.dialogue.text.parsing import FILLER
-from sma.dialogue.text.words import terms
-from sma.dialogue.view import Searchable
+from sma.dialogue.text.words import sentences
+from sma.dialogue.view import Searchable, View
 from sma.encoders.frozen import Remembering
 from sma.encoders.intake import Intake
 from sma.storage.state import Array
@@ -50,7 +48,7 @@ def recall_features(
         return _described(memory, entries, cosines.clip(0, 1), 0, np.zeros(len(entries)))
     vectors, turns = memory.index.vectors(entries), memory.view.turn[entries]
     alike = np.tril(vectors @ vectors.T * (turns[:, None] != turns), -1)
-    stale = staleness(memory, entries)
+    stale = staleness(memory.view, entries)
     return _described(memory, entries, cosines.clip(0, 1), stale, alike.max(axis=1, initial=0))
 
 
@@ -58,11 +56,11 @@ def keep_features(memory: Searchable, entries: Array) -> Array:
     """With no query, relevance is the filter's salience, and any earlier turn may be repeated."""
     turns = len(memory.view.bank)
     earlier = memory.view.ids[:turns] < memory.view.turn[entries, None]
-    alike = (memory.index.vectors(entries) @ memory.index.turns.vectors.T * earlier).max(
+    alike = (memory.index.vectors(entries) @ memory.index.turns["vector"].T * earlier).max(
         axis=1, initial=0
     )
     salience = memory.view.column("salience")[entries] / 255
-    return _described(memory, entries, salience, staleness(memory, entries), alike)
+    return _described(memory, entries, salience, staleness(memory.view, entries), alike)
 
 
 def _described(
@@ -91,48 +89,10 @@ def objections(model: RewardModel, described: Array, audience: str | None) -> tu
     return against, (against > _SERIOUS) & (parts.sum(axis=1) < 0)
 
 
-_NEAREST, _LEAST_COSINE, _NEAR = 12, 0.3, 0.6
-_RARE = 8  # A term of more nodes than this says less.
-_GIVING_UP = re.compile(
-    r"\b(?:used to|no longer|stopped|quit|g[ai]ven? up|gone off|cancell?ed|finished|completed"
-    r"|instead of|rather than|more than|lately over) (.+?)(?=[,;.!?] | but | and |$)"
-    r"|(?:n't|\bnot) ([^,;]+?) any ?more|\bfrom ([^,;]+?) to "
-    r"|\b(?:remove|delete) (.+?)(?: from |$)",
-    re.IGNORECASE,
-)
-
-
-def given_up(sentence: str) -> list[set[str]]:
-    """The terms of each thing that it lets go of: "I used to like *opera*"."""
-    phrases = _GIVING_UP.findall(sentence.replace("\u2019", "'"))
-    return [own for groups in phrases if (own := set(terms("".join(groups))) - FILLER)]
-
-
-def staleness(memory: Searchable, entries: Array) -> Array:
-    """1 for what has ended, and else how fully it names what a later, similar statement gives up.
-
-    That is the share of those terms which it has, each weighted by 1 / the nodes that have it.
-    """
-    view, index = memory.view, memory.index
-    everything, speakers = np.flatnonzero(view.known & (view.kind > 0)), view.column("speaker")
-    cosines = index.vectors(entries) @ index.vectors(everything).T
-    cosines *= view.times[everything] > view.times[entries, None]
-    # What an assistant said may be outdated by any user, and what a user said only by them.
-    users = np.append(view.bank["users"], np.ones(len(view.nodes), bool))[entries]
-    cosines *= (speakers[everything] == speakers[entries, None]) | ~users[:, None]
-    nearest = np.argsort(-cosines, axis=1)[:, :_NEAREST]
-    places, ranks = np.nonzero(np.take_along_axis(cosines, nearest, 1) >= _LEAST_COSINE)
-    later = nearest[places, ranks]
-    dropped = {n: given_up(view.text(everything[n])) for n in np.unique(later).tolist()}
-    said = {n: set(terms(view.text(entries[n])[:2000])) for n in np.unique(places).tolist()}
-
-    spread, stale = index.nodes.terms.spread, 1.0 * ~np.isnan(view.until[entries])
-    for place, other in zip(places.tolist(), later.tolist(), strict=True):
-        for phrase in dropped[other]:
-            named = sum(1 / spread(term) for term in phrase & said[place])
-            share = named / max(sum(1 / spread(term) for term in phrase), 1 / _RARE)
-            stale[place] = max(stale[place], share * min(cosines[place, other] / _NEAR, 1))
-    return np.asarray(stale.clip(0, 1))
+def staleness(view: View, entries: Array) -> Array:
+    """1 for what has ended, and a half for what is possibly outdated."""
+    doubted = np.array([bool(view.doubters(entry)) for entry in entries.tolist()])
+    return np.asarray(np.maximum(~np.isnan(view.until[entries]), doubted / 2))
 
 
 _KEYS = ("context", "query", "chosen", "rejected")
@@ -159,7 +119,7 @@ def read_pairs(source: Pairs, encoder: Any, device: str) -> list[Pair]:
     intake = Intake(encoder, str(choose_device(device)))
     textual = intake.kind in ("text", "hashing", "own")
     require(textual, f"Pairs need the encoder text or hashing, or one of your own, not {encoder}.")
-    model = DialogueModel(Remembering(intake.encoder), Policy.load(SHIPPED))
+    model = DialogueModel(Remembering(intake.encoder), shipped_policy())
     pairs = []
     for place, fields in _rows(source):
         with located(place):
@@ -206,7 +166,11 @@ def measured(text: str, query: str | None, model: DialogueModel) -> dict[str, An
     vector = model.embed([text])
     marked = as_flags(model.marks(USUAL_POLICY, [text], np.ones(1, bool)))
     (kinds,) = np.maximum(marked, model.sensitivities(vector))[:, : len(DETAILS)].clip(0, 1)
-    relevance = vector[0] @ model.embed([query], "query")[0] if query else model.salience(text)
+    if query:
+        relevance = vector[0] @ model.embed([query], "query")[0]
+    else:
+        parts = sentences(text) or [text]
+        relevance = model.salience(model.read(parts, model.embed(parts))).max()
     sensitivity = dict(zip(DETAILS, kinds.tolist(), strict=True))
     return {"relevance": float(np.clip(relevance, 0, 1)), "sensitivity": sensitivity}
 

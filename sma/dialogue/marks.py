@@ -24,7 +24,6 @@ from sma.dialogue.privacy import (
     PrivacyPolicy,
 )
 from sma.dialogue.schema import ENDING, NARRATIVE, REPLY_GAP, SCENE_GAP
-from sma.dialogue.text.anchors import ANCHORS
 from sma.dialogue.text.words import sentences
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
@@ -40,6 +39,7 @@ _SURE = 0.6, 0.4  # The chance, by meaning, at which a text is marked: for detai
 _PRIOR_VARIANCE = 5.0
 _FOLDER = Path(__file__).with_name("sensitive")
 
+ORDINARY = (_FOLDER / "ordinary.txt").read_text(encoding="utf-8").splitlines()
 _WORDING = yaml.safe_load((_FOLDER / "wording.yaml").read_bytes())
 _PLAIN, _PERSONAL = (
     [re.compile(rf"(?<!\w)(?:{_WORDING[k][tier].replace(' |', '|')})(?!\w)", re.I) for k in KINDS]
@@ -86,9 +86,9 @@ def _examples(group: tuple[str, ...]) -> dict[str, list[str]]:
 
 def _harmless(group: tuple[str, ...]) -> list[str]:
     """The group's own near misses, and ordinary talk."""
-    ordinary = [anchor for anchor in ANCHORS if not any(worded(anchor)[: len(DETAILS)])]
+    ordinary = [text for text in ORDINARY if not any(worded(text)[: len(DETAILS)])]
     if group == BACKGROUND:
-        ordinary = [anchor for anchor in ordinary if not any(worded(anchor))]
+        ordinary = [text for text in ordinary if not any(worded(text))]
         ordinary += _examples(DETAILS)["harmless"] + _examples(DETAILS)["health"][::4]
     return _examples(group)["harmless"] + (ordinary if group != ASKING else [])
 

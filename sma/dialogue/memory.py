@@ -17,23 +17,22 @@ from sma._utils.names import plugins_in
 from sma._utils.plugins import pinned
 from sma._utils.settings import fill, parse_budget
 from sma._utils.tensors import choose_device
+from sma.data.messages.checking import Message, Time, as_time, checked_messages, matcher
+from sma.data.messages.shapes import USER
 from sma.dialogue.controls import ItemControls
 from sma.dialogue.items import Added, Item, Narrative, Profile
 from sma.dialogue.ledger import Shown
 from sma.dialogue.llm import LLM
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.owner import Options
-from sma.dialogue.policy import SHIPPED, Policy
+from sma.dialogue.policy import Policy, shipped_policy
 from sma.dialogue.privacy import OWN, plain
-from sma.dialogue.recall import build_profile
-from sma.dialogue.retrieval.relevance import FLOOR
+from sma.dialogue.recall import FLOOR, build_profile
 from sma.dialogue.reward import RewardModel
 from sma.dialogue.rules.narratives import list_narratives
 from sma.dialogue.schema import item_id, local_time, turn_number
 from sma.dialogue.settings import DialogueSettings
 from sma.dialogue.store import Store, add_messages, checked_user
-from sma.dialogue.text.messages import Message, Time, as_time, checked_messages, matcher
-from sma.dialogue.text.shapes import USER
 from sma.dialogue.text.words import count_tokens
 from sma.dialogue.view import Searchable, as_item, list_facts
 from sma.encoders.intake import Intake
@@ -104,7 +103,7 @@ class Listings:
             The narratives, in the order in which they were made.
         """
         with self._reading(user, False, None, None, None) as memory:
-            return list_narratives(memory.view, memory.index.turns) if memory else []
+            return list_narratives(memory.view, memory.index) if memory else []
 
     def users(self) -> list[str]:
         """List the users who have a memory here.
@@ -204,7 +203,9 @@ class ConversationMemory(ItemControls, Listings):
         reward = RewardModel.load(reward) if isinstance(reward, str | Path) else reward
         require(isinstance(reward, RewardModel | None), 'Give the reward as a file, or "shipped".')
         require(path is not None or key is None, "A key encrypts a file: give a path too.")
-        self._model = DialogueModel(intake.encoder, Policy.load(policy or SHIPPED), llm, reward)
+        self._model = DialogueModel(
+            intake.encoder, Policy.load(policy) if policy else shipped_policy(), llm, reward
+        )
         database = (
             Unfiled()
             if path is None
@@ -300,11 +301,11 @@ class ConversationMemory(ItemControls, Listings):
             count: A function that counts a text's tokens. The default is an estimate.
             where: Give only items with this `session`, `message_id` or metadata, as in
                 `{"session": "s1", "project": ["a", "b"]}`. A list allows any of its values.
-            floor: Give nothing unless the best item has at least this `score`. With 0, even an
-                unrelated query gets the nearest items.
+            floor: The least `score` of an item, outside the standing profile and the latest turns.
+                With 0, even an unrelated query gets the nearest items.
 
         Returns:
-            The items, with the most relevant first and the latest turns last.
+            The most relevant items first, then the standing profile, and the latest turns last.
         """
         require(isinstance(query, str), f"The query must be a text, not {type(query).__name__}.")
         require(len(query) <= LONGEST_ROW, f"The query is over {LONGEST_ROW:,} characters long.")

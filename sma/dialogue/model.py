@@ -5,32 +5,21 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from torch import Tensor
 
 from sma._utils.files import cached_array
 from sma.dialogue.llm import LLM
-from sma.dialogue.marks import ASKING, classifier, marks_of, meant
-from sma.dialogue.models.features import sentence_features
-from sma.dialogue.models.inputs import stacked
-from sma.dialogue.models.reviser import (
-    TOPIC,
-    Reviser,
-    judge_pairs,
-    mixing,
-    read_claims,
-    shipped_reviser,
-)
-from sma.dialogue.policy import Policy
+from sma.dialogue.marks import ASKING, ORDINARY, classifier, marks_of, meant
+from sma.dialogue.policy import IDLES, PASTES, SUBJECT, Policy, floats, padded
 from sma.dialogue.privacy import BACKGROUND, DETAILS, KINDS, PrivacyPolicy
 from sma.dialogue.reward import RewardModel
-from sma.dialogue.text.anchors import ANCHORS, likeness, usual_cosine
 from sma.dialogue.text.claims import claims
+from sma.dialogue.text.wording import compared, wording
 from sma.dialogue.text.words import sentences
 from sma.encoders.frozen import Encoder, Remembering
 from sma.encoders.sentences import in_role
@@ -38,18 +27,8 @@ from sma.storage.state import Array
 
 _CACHES = ContextVar[dict[int, Remembering]]("caches")  # Each thread has its own.
 _SUSPECT = 0.1  # The chance of being sensitive above which a turn is read whole too.
-_ASKING_FOR_EVERYTHING = (
-    "What do you know about me?",
-    "Tell me about myself.",
-    "What did we talk about?",
-    "What did I just say?",
-    "What do I like?",
-    "user profile, facts and preferences",
-    "What about the second one?",
-    "Yes, do that.",
-    "me",
-    "",
-)
+_CAUTION = 2.3  # Logits. To miss what must be heeded is far worse than to heed too much.
+_RIDGE = 0.02
 
 
 @dataclass
@@ -60,12 +39,11 @@ class DialogueModel:
     policy: Policy
     llm: LLM | None = None
     reward: RewardModel | None = None
-    reviser: Reviser = field(default_factory=shipped_reviser)
 
     def embed(self, texts: Sequence[str], role: str = "passage") -> Array:
         """The encoder's vectors [n, width], at unit length. What searches has the role `query`."""
         if not texts:
-            return self._anchor_vectors[:0]
+            return self._ordinary[:0]
         # No tokeniser takes a lone surrogate.
         clean = [text.encode(errors="replace").decode() for text in texts]
         encoder = _CACHES.get({}).get(id(self), self.encoder)
@@ -81,7 +59,7 @@ class DialogueModel:
 
         Its marks and statements need those anyway, so most turns are never encoded whole.
         """
-        vectors = np.zeros((len(texts), self._anchor_vectors.shape[1]), np.float32)
+        vectors = np.zeros((len(texts), self._ordinary.shape[1]), np.float32)
         vectors[~users] = self.embed(list(compress(texts, ~users)))
         owners, parts = _sentences_of(texts, users)
         np.add.at(vectors, owners, self.embed(parts) * np.array([*map(len, parts)])[:, None])
@@ -101,14 +79,10 @@ class DialogueModel:
         """Hashed words have none."""
         return not self.encoder.fingerprint.startswith("hashing")
 
-    def nearness(self, cosines: Array, query: Array) -> Array:
-        """Cosines with a query's vector, on a scale where any encoder gives unrelated texts 0."""
-        usual = usual_cosine(self._anchor_vectors, query)
-        return (cosines - usual) / (1 - usual)
-
-    def asks_about_oneself(self, query: Array) -> float:
-        """The `nearness` of a query to the questions that ask about the user and name no topic."""
-        return float(self.nearness(self._topicless_vectors @ query, query).max())
+    def nearness(self, cosines: Array, vector: Array | None = None) -> Array:
+        """Cosines, perhaps with one `vector`, on a scale where any encoder gives strangers 0."""
+        usual = self._usual_cosine if vector is None else np.median(self._ordinary @ vector)
+        return np.asarray((cosines - min(usual, 0.99)) / (1 - min(usual, 0.99)))
 
     def sensitivities(self, vectors: Array) -> Array:
         """The chance [n, kinds] of each, by meaning."""
@@ -132,51 +106,59 @@ class DialogueModel:
         np.bitwise_or.at(marks, owners, marks_of(parts, self.sensitivities(self.embed(parts))))
         return marks
 
-    def salience(self, text: str) -> float:
-        """The filter's chance of keeping the text's best sentence."""
-        parts = sentences(text) or [text]
-        features = stacked("filter", sentence_features(parts, self.topics(self.embed(parts))))
-        return float(softmax(self.policy.logits("filter", features), axis=1)[:, 1].max())
-
     def claims(self, text: str) -> list[str]:
-        return claims(text, self.reviser.cuts)
+        return claims(text, self.policy.cuts)
 
     def meanings(self, vectors: Array) -> Array:
-        """As the reviser takes them."""
-        return np.asarray(vectors @ self._to_meaning[:-1] + self._to_meaning[-1])
+        """As the policy takes them."""
+        return np.asarray(vectors @ self._to_meaning[:-1, :-1] + self._to_meaning[-1, :-1])
 
     def subjects(self, vectors: Array) -> Array:
         """Unit vectors that are near for claims which could revise each other."""
-        own = self.meanings(vectors)[:, :TOPIC]
+        own = self.meanings(vectors)[:, :SUBJECT]
         return np.asarray(own / np.linalg.norm(own, axis=1, keepdims=True).clip(1e-9))
 
-    def stances(self, texts: Sequence[str], vectors: Array) -> Array:
-        """The chances [n, STANCES] of these claims."""
-        return read_claims(self.reviser, texts, self.meanings(vectors))
+    def read(self, texts: Sequence[str], vectors: Array) -> Tensor:
+        grams = padded([wording(text).grams for text in texts])
+        return self.policy.read(floats(self.meanings(vectors)), grams)
+
+    def chances(self, action: str, readings: Tensor) -> Array:
+        """[n, choices], for one of the actions on a single claim."""
+        return np.asarray(self.policy.heads[action](readings).softmax(1))
+
+    def salience(self, readings: Tensor) -> Array:
+        """The chance [n] that each claim is worth keeping."""
+        return np.asarray(1 - self.chances("filter", readings)[:, [IDLES, PASTES]].sum(axis=1))
+
+    def heeded(self, texts: Sequence[str], vectors: Array) -> Array:
+        """Logits [n], above 0 for the claims that belong in the standing profile.
+
+        The network is too sure of itself, and it errs on other claims than a logistic regression
+        on the vectors does. Together they take half as many by mistake.
+        """
+        readings = self.read(texts, vectors)
+        logits = np.diff(self.policy.heads["heed"](readings).numpy())[:, 0] / 3 + _CAUTION / 2
+        if self.knows_meaning:
+            plain = vectors @ self._to_meaning[:-1, -1] + self._to_meaning[-1, -1]
+            logits += plain + self.policy.heeding.item() + _CAUTION / 2
+        return np.asarray(logits * self.salience(readings))
 
     def relations(
         self, texts: Sequence[str], vectors: Array, pairs: Array, adjacent: Array
     ) -> tuple[Array, Array]:
-        """The chances [pairs, RELATIONS] of these `pairs` of claims, and the claims' `stances`."""
-        cosines = vectors[pairs].prod(axis=1).sum(axis=1)
-        usual = self._usual_cosine
-        nearness = (cosines - usual) / (1 - usual) * self.knows_meaning
-        return judge_pairs(self.reviser, texts, self.meanings(vectors), pairs, nearness, adjacent)
-
-    def topics(self, vectors: Array) -> Array:
-        return likeness(vectors, self._anchor_vectors)
-
-    def decide(self, action: str, features: Array, about: Sequence[Any]) -> Array:
-        """Logits [n, choices]. `about` says what each row concerns, for a teacher to answer."""
-        return self.policy.logits(action, features)
+        """The chances [pairs, RELATIONS] of these `pairs` of claims, and the claims' stances."""
+        cosines = np.vecdot(vectors[pairs[:, 0]], vectors[pairs[:, 1]])
+        wordings, readings = list(map(wording, texts)), self.read(texts, vectors)
+        comparisons = (compared(wordings[a], wordings[b]) for a, b in pairs.tolist())
+        values, overlap = zip(*comparisons, strict=True)
+        described = np.column_stack([values, self.nearness(cosines) * self.knows_meaning, adjacent])
+        meanings = floats(self.meanings(vectors)[pairs])
+        logits = self.policy.relate(meanings, readings[pairs], floats(described), padded(overlap))
+        return logits.softmax(1).numpy(), self.chances("filter", readings)
 
     @cached_property
-    def _anchor_vectors(self) -> Array:
-        return self.embed(ANCHORS)
-
-    @cached_property
-    def _topicless_vectors(self) -> Array:
-        return self.embed(_ASKING_FOR_EVERYTHING, "query")
+    def _ordinary(self) -> Array:
+        return self.embed(ORDINARY)
 
     @cached_property
     def _classifiers(self) -> list[Array]:
@@ -188,26 +170,35 @@ class DialogueModel:
 
     @cached_property
     def _to_meaning(self) -> Array:
-        """The weights [width + 1, MEANING] of an affine map, which the cache keeps."""
-        of_anchors, width = self.reviser.meaning.numpy(), self._anchor_vectors.shape[1]
+        """The weights [width + 1, MEANING + 1] of an affine map, which the cache keeps."""
+        of_anchors, width = self.policy.meaning.numpy(), self._ordinary.shape[1]
         if not self.knows_meaning:
             return np.zeros((width + 1, of_anchors.shape[1]), np.float32)
 
         def fitted() -> Array:
-            mean, mix = mixing(self.embed(self.reviser.anchors))
+            mean, mix = mixing(self.embed(self.policy.anchors))
             return np.asarray(np.vstack([mix, -mean @ mix]) @ of_anchors, np.float32)
 
-        key = json.dumps([self._encoder_key, self.reviser.anchors]).encode() + of_anchors.tobytes()
+        key = json.dumps([self._encoder_key, self.policy.anchors]).encode() + of_anchors.tobytes()
         return cached_array(f"meaning/{hashlib.sha256(key).hexdigest()[:32]}", fitted)
 
     @cached_property
     def _usual_cosine(self) -> float:
-        return usual_cosine(self._anchor_vectors, self._anchor_vectors.T)
+        return float(np.median(self._ordinary @ self._ordinary.T))
 
     @cached_property
     def _encoder_key(self) -> str:
-        probe = np.rint(100 * self._anchor_vectors[0]).astype(int).tolist()  # It may have changed.
+        probe = np.rint(100 * self._ordinary[0]).astype(int).tolist()  # It may have changed.
         return f"{self.encoder.fingerprint} {probe}"
+
+
+def mixing(anchor_vectors: Array) -> tuple[Array, Array]:
+    """m [width] and M [width, anchors], such that x - m is about ((x - m) M) (anchors - m)."""
+    mean = anchor_vectors.mean(axis=0)
+    centred = anchor_vectors.astype(float) - mean
+    gram = centred @ centred.T
+    ridge = _RIDGE * gram.diagonal().mean() + 1e-9
+    return mean, np.linalg.solve(gram + ridge * np.eye(len(gram)), centred).T
 
 
 def _sentences_of(texts: Sequence[str], chosen: Array) -> tuple[Array, list[str]]:

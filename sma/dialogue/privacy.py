@@ -82,10 +82,13 @@ class PrivacyPolicy:
         names = [*first, *sorted(worded.difference(first))]
         return {name: 1 << place for place, name in enumerate(names, FIRST_WORD_BIT)}
 
+    @cached_property
+    def _bits(self) -> dict[str, int]:
+        built_in = {name: 1 << place for place, name in enumerate(KINDS)}
+        return {own: built_in.get(own, 0) | self.word_bits.get(own, 0) for own in self.categories}
+
     def having(self, marks: Array, name: str) -> Array:
-        built_in = 1 << KINDS.index(name) if name in KINDS else 0
-        bits = built_in | self.word_bits.get(name, 0)
-        return np.asarray((marks & bits > 0) | (name == EVERYTHING))
+        return np.asarray((marks & self._bits[name] > 0) | (name == EVERYTHING))
 
     def opens_to(self, audience: str) -> bool:
         """Whether it lets this audience see anything at all."""
@@ -94,10 +97,9 @@ class PrivacyPolicy:
             allowed = sum((rules.audiences or () for rules in self.categories.values()), ())
         return audience in allowed or ANYONE in allowed
 
-    def named(self, marks: Array) -> tuple[str, ...]:
+    def named(self, marks: int) -> tuple[str, ...]:
         """The categories of one entry."""
-        names = (name for name in self.categories if name != EVERYTHING)
-        return tuple(name for name in names if self.having(marks, name)) if marks else ()
+        return tuple(own for own, bits in self._bits.items() if marks & bits and own != EVERYTHING)
 
 
 USUAL_POLICY = PrivacyPolicy(_USUAL)
@@ -214,7 +216,8 @@ class Scope:
     def withheld(self, marks: Array, times: Array) -> Array:
         hidden, bound = np.zeros(len(marks), dtype=bool), binding(marks)
         for name, rules in self.policy.categories.items():
-            hidden |= self.policy.having(bound, name) & self._expired(rules, times)
+            if rules.keep_days:
+                hidden |= self.policy.having(bound, name) & self._expired(rules, times)
         if self.audience is None:
             return hidden
         if self.audience == OWN:
@@ -226,7 +229,8 @@ class Scope:
         """Whether an entry has a category that does not admit the audience."""
         barred = np.zeros(len(marks), dtype=bool)
         for name, rules in self.policy.categories.items():
-            barred |= self.policy.having(marks, name) & _barred(rules, audience)
+            if _barred(rules, audience):
+                barred |= self.policy.having(marks, name)
         return barred
 
     def _opened(self, marks: Array) -> Array:

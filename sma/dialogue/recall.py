@@ -1,37 +1,59 @@
-"""The context for a query: the policy's best items, within a budget of tokens."""
+"""The context for a query: what bears on it, the standing profile and the latest turns."""
 
-import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import takewhile
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from scipy.special import expit
 
-from sma.dialogue.candidates import candidates, names_speaker_or_date
-from sma.dialogue.credentials import unasked_credentials
+from sma.data.messages.shapes import USER
+from sma.dialogue.candidates import candidates, named_speakers
+from sma.dialogue.credentials import secrets_in, unasked_credentials
 from sma.dialogue.items import Item, Profile
 from sma.dialogue.judgement import objections, recall_features
-from sma.dialogue.models.inputs import stacked
-from sma.dialogue.retrieval.relevance import FLOOR
-from sma.dialogue.retrieval.updates import LEADING, newest_first
+from sma.dialogue.policy import APART, REPLACES
+from sma.dialogue.privacy import OWN
+from sma.dialogue.schema import ENDING
+from sma.dialogue.text.dates import absolute_dates, is_older_news, relative_dates
 from sma.dialogue.text.words import excerpt, sentences, terms
 from sma.dialogue.view import Searchable, View, as_item
 from sma.storage.state import Array
 
-_WORKING_SHARE = 0.25
+FLOOR = 0.33  # The least score of an item.
+
+_ROOT = 6  # A score is this root of the chance that the item is evidence.
+_UNMATCHED, _UNLIKELY = -8.5, -2.5  # Logits: of the best fusion, and of the best entry.
+_SHARE = 0.25  # Of the tokens: the most for the standing profile, and for working memory.
+_REPLY_SHARE = 1 / 6  # The most for an assistant's turn, unless it is the best item.
+_SURE = 4.0  # The logit of a statement that clearly must be heeded, and of a pinned item.
+_FEW = 300  # Statements. With more, the errors grow in number, and the constraints hardly do.
+_SHORTEST = 10  # The tokens of a date and a word.
 _MOST_DOUBTERS = 4  # That one entry brings along.
-_MOST_MISFITS = 8  # Items too long for the room that is left, before the profile is called full.
+_MOST_MISFITS = 8  # Items too long for the room that is left, before the context is called full.
+_LEADING = 5  # Items among which the newer of two rivals is put first.
+# The chances of a revision at which the later comes first, and at which the earlier is marked.
+_RIVALRY, _OUTDATED = 0.03, 0.25
+_TOGETHER = 30  # Items that one query finds are so many times likelier to be on one matter.
+_ON_TOPIC = 0.5  # The score from which an item is surely on the query's matter.
+
+Count = Callable[[str], int]
 
 
 class Ranking(NamedTuple):
-    """Best first, with the policy's scores, and each one's cosine and relevance to the query."""
+    """Best first, with the policy's logits, and each one's cosine to the query."""
 
     entries: Array
-    scores: Array
+    logits: Array
     cosines: Array
-    relevance: Array
+
+    @property
+    def scores(self) -> Array:
+        return np.asarray(expit(self.logits.astype(float)) ** (1 / _ROOT))
 
 
 class Retrieved(NamedTuple):
@@ -41,116 +63,225 @@ class Retrieved(NamedTuple):
     excerpts: dict[str, tuple[int, int]]
 
 
+class _Offer(NamedTuple):
+    """An entry that reaches the floor. Its `worth` is its chance of being evidence, a token."""
+
+    worth: float
+    score: float
+    entry: int
+    view: View
+    allowed: Array
+
+
+@torch.inference_mode()
 def build_profile(
     memories: Sequence[Searchable],
     query: str,
     now: datetime,
     history: bool,
     tokens: int,
-    count: Callable[[str], int],
+    count: Count,
     floor: float = FLOOR,
 ) -> Retrieved:
-    """Working memory comes last, in the order in which it was said, but has its room first."""
-    working, rankings, related = [], [], False
+    """The standing profile and working memory come last, but have their room first."""
+    standing, working, offers, excerpts = [], [], [], {}
+    looks_back, share = _looks_back(memories[0].view, query, now), int(_SHARE * tokens)
     for memory in memories:
-        view = memory.view
+        view, secrets = memory.view, secrets_in(memory)
         allowed = view.known & (history | np.isnan(view.until))
-        allowed &= ~unasked_credentials(memory, query)
-        if allowed.any():
-            if not view.common:
-                last = view.working(now.timestamp())
-                working = _working(memory, last[allowed[last]], query, history)
-            ranking = _judged(memory, ranked(memory, query, now, allowed), history)
-            # The policy gives only an order, so its nth entry gets the nth highest relevance.
-            scores = -np.sort(-ranking.relevance)
-            related |= not memory.model.knows_meaning or scores.max(initial=0) >= floor
-            rankings.append(_items(view, ranking.entries, scores, allowed))
-    if not related:
-        return Retrieved(Profile(), {})
+        allowed &= ~unasked_credentials(memory, query, secrets)
+        if not allowed.any():
+            continue
+        ranking = _judged(memory, ranked(memory, query, now, allowed), history)
+        offers += _offers(view, ranking, allowed, floor * memory.model.knows_meaning, tokens)
+        if not view.common:
+            last = view.working(now.timestamp())
+            last = _welcome(memory, last[allowed[last]], query, history)
+            working = fitting((as_item(view, entry) for entry in last), share, count)
+        if not view.common and view.scope.audience in (OWN, None):
+            holding = view.known & np.isnan(view.until) & ~secrets
+            standing = _standing(memory, query, ranking, holding, share, count)
 
-    recent = fitting(working, int(_WORKING_SHARE * tokens), count)
-    room = tokens - sum(count(str(item)) + 1 for item in recent)
-    merged = heapq.merge(*rankings, key=lambda item: -(item.score or 0))
-    excerpts = {}
+    def relevant() -> Iterator[Item]:
+        for place, (_, score, entry, view, allowed) in enumerate(offers):
+            for each in [entry] if looks_back else _after_doubters(view, entry, allowed):
+                item = replace(as_item(view, each), score=score)
+                most = _REPLY_SHARE if place and item.role != USER else 0.5
+                if span := _best_span(item, query, int(most * tokens), count):
+                    excerpts[item.id], item = span, replace(item, text=excerpt(item.text, *span))
+                yield item
 
-    def shortened(item: Item) -> Item:
-        if span := _best_span(item, query, tokens // 2, count):
-            excerpts[item.id], item = span, replace(item, text=excerpt(item.text, *span))
-        return item
+    best = max(offers, key=lambda offer: offer.score, default=None)
+    offers.sort(key=lambda offer: (offer is not best, -offer.worth))
+    working, paid = working if offers else [], {item.id for item in standing}
+    room = tokens - sum(count(str(item)) + 1 for item in standing + working)
+    chosen = fitting(_distinct(relevant()), room, count, paid)
+    chosen.sort(key=lambda item: -(item.score or 0))
+    if chosen and not looks_back:
+        leader = next(own for own in memories if own.view.common == chosen[0].common)
+        chosen[:_LEADING] = _newest_first(leader, chosen[:_LEADING])
 
-    relevant = fitting(_distinct(map(shortened, merged)), room, count)
-    leader = next((m for m in memories if relevant and m.view.common == relevant[0].common), None)
-    if leader and not names_speaker_or_date(leader.view, query, now):
-        lead = list(takewhile(lambda item: item.common == leader.view.common, relevant[:LEADING]))
-        reordered = newest_first(leader, query, lead) + relevant[len(lead) :]
-        relevant = fitting(reordered, room, count)  # A mark takes some tokens.
-    cited = {source for item in relevant for source in item.sources}
-    rest = [item for item in recent[::-1] if item.sources[0] not in cited]
-    return Retrieved(Profile(relevant + rest), excerpts)
+    cited = {source for item in chosen for source in item.sources}
+    given = {item.id for item in chosen}
+    whole = given - excerpts.keys()
+    rest = [item for item in standing if item.id not in given and not whole >= set(item.sources)]
+    rest += [item for item in working[::-1] if item.id not in cited | paid]
+    profile = chosen + [replace(item, score=0.0) for item in rest]
+    while sum(count(str(item)) + 1 for item in profile) > tokens:  # New marks took some tokens.
+        profile.remove(chosen.pop())
+    return Retrieved(Profile(profile), excerpts)
 
 
 def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ranking:
-    entries, features, relevance = candidates(memory, query, now, allowed)
-    scores = memory.model.decide("recall", stacked("recall", features), list(entries))[:, 0]
-    order = np.argsort(-scores, kind="stable")
-    return Ranking(entries[order], scores[order], features["cosine"][order], relevance[order])
+    entries, cosines, seen = candidates(memory, query, now, allowed)
+    logits = memory.model.policy.recall(seen).numpy()
+    # In a small memory the policy gives anything a slight chance, even if nothing matches at all.
+    if seen.fusion.max() < _UNMATCHED and logits.max() < _UNLIKELY:
+        logits = logits + _UNMATCHED
+    order = np.argsort(-logits, kind="stable")
+    return Ranking(entries[order], logits[order], cosines[order])
 
 
-def _items(view: View, entries: Array, scores: Array, allowed: Array) -> Iterator[Item]:
-    """What may have replaced an entry comes just before it, if it has not come already."""
-    given: set[int] = set()
-    for entry, score in zip(entries.tolist(), scores.tolist(), strict=True):
-        waiting, newer = [entry], list[int]()
-        while waiting and len(newer) <= _MOST_DOUBTERS:
-            if (each := waiting.pop(0)) not in given:
-                given.add(each)
-                newer.append(each)
-                waiting += [later for later in view.doubters(each) if allowed[later]]
-        for each in [*sorted(newer[1:], key=lambda own: (view.times[own], own))[::-1], *newer[:1]]:
-            yield replace(as_item(view, each), score=round(score, 4))
+def _offers(
+    view: View, ranking: Ranking, allowed: Array, floor: float, tokens: int
+) -> list[_Offer]:
+    entries, scores = (own[ranking.scores >= floor] for own in (ranking.entries, ranking.scores))
+    lengths = np.minimum(view.column("text_bytes")[entries] / 4, _REPLY_SHARE * tokens)
+    worths = scores**_ROOT / (_SHORTEST + lengths)
+    columns = zip(worths.tolist(), scores.round(4).tolist(), entries.tolist(), strict=True)
+    return [_Offer(worth, score, entry, view, allowed) for worth, score, entry in columns]
+
+
+def _standing(
+    memory: Searchable, query: str, ranking: Ranking, allowed: Array, tokens: int, count: Count
+) -> list[Item]:
+    """What must always be heeded, the surest and most relevant first.
+
+    The fuller the profile and the memory are, the surer it must be of the next: errors add up.
+    """
+    view, items, room = memory.view, dict[str, Item](), tokens
+    crowding = np.log(max(np.count_nonzero(view.kind[allowed]) / _FEW, 1))
+    needs = np.maximum(memory.index.column("heeded") - crowding, _SURE * view.column("pinned"))
+    entries = np.flatnonzero(allowed & (needs > 0) & (view.kind < ENDING))
+    entries, urgency = _welcome(memory, entries, query, False), needs.copy()
+    urgency[ranking.entries] += _SURE * ranking.scores
+    for entry in entries[np.argsort(-urgency[entries], kind="stable")].tolist():
+        if room > _SHORTEST and needs[entry] > _SURE * (1 - room / tokens):
+            # It has its room before what doubts it, though it is shown after.
+            group = [as_item(view, each) for each in _after_doubters(view, entry, allowed)]
+            new = fitting((item for item in group[::-1] if item.id not in items), room, count)
+            items |= {item.id: item for item in new[::-1]}
+            room -= sum(count(str(item)) + 1 for item in new)
+    return list(_distinct(items.values()))
+
+
+def _after_doubters(view: View, entry: int, allowed: Array) -> list[int]:
+    """What may have replaced an entry, the newest first, and then the entry."""
+    waiting, newer = view.doubters(entry), list[int]()
+    while waiting and len(newer) < _MOST_DOUBTERS:
+        if allowed[later := waiting.pop(0)] and later not in (entry, *newer):
+            newer.append(later)
+            waiting += view.doubters(later)
+    return [*sorted(newer, key=lambda own: (view.times[own], own))[::-1], entry]
 
 
 def _judged(memory: Searchable, ranking: Ranking, history: bool) -> Ranking:
-    """A reward model's objections lower the policy's scores, and may rule an entry out."""
+    """A reward model's objections lower the policy's logits, and may rule an entry out."""
     if not (reward := memory.model.reward):
         return ranking
     described = recall_features(memory, ranking.entries, ranking.cosines, history)
     against, out = objections(reward, described, memory.view.scope.audience)
-    order = np.argsort(against - ranking.scores, kind="stable")
+    ranking = ranking._replace(logits=ranking.logits - against)
+    order = np.argsort(-ranking.logits, kind="stable")
     return Ranking(*(column[order[~out[order]]] for column in ranking))
 
 
-def _working(memory: Searchable, entries: Array, query: str, history: bool) -> list[Item]:
+def _welcome(memory: Searchable, entries: Array, query: str, history: bool) -> Array:
+    """Those that no reward model rules out."""
     if (reward := memory.model.reward) and len(entries):
         cosines = memory.index.vectors(entries) @ memory.model.embed([query], "query")[0]
         described = recall_features(memory, entries, cosines, history)
         entries = entries[~objections(reward, described, memory.view.scope.audience)[1]]
-    return [replace(as_item(memory.view, entry), score=0.0) for entry in entries]
+    return entries
 
 
-def fitting(items: Iterable[Item], tokens: int, count: Callable[[str], int]) -> list[Item]:
-    """As many as fit, in order. Each takes a line, and a token for its end."""
+def _looks_back(view: View, query: str, now: datetime) -> bool:
+    """A query that names a speaker or a past date asks what was said, rather than what holds."""
+    dated = absolute_dates(query, now.date()) or relative_dates(query, now.date())
+    return bool(dated and dated[0].last < now.date()) or named_speakers(view, query)[1] != query
+
+
+def _newest_first(memory: Searchable, items: Sequence[Item]) -> list[Item]:
+    """In a new order, in which each place keeps its score, and an item follows its newer rivals.
+
+    A pair alone seldom shows that one replaces the other: "I drive a Corolla", and later "rolling
+    in a used Mazda". That one query finds both is the evidence that was lacking.
+    """
+    own = [n for n, item in enumerate(items) if item.common == memory.view.common]
+    pairs = np.array([(a, b) for a, b in permutations(own, 2) if _may_revise(items[a], items[b])])
+    if not len(pairs):
+        return list(items)
+    texts = [(item.quote or item.text)[:2000] for item in items]
+    entries = [memory.view.entry(item.id) if n in own else 0 for n, item in enumerate(items)]
+    vectors = memory.index.vectors(np.array(entries))
+    relations, _ = memory.model.relations(texts, vectors, pairs, np.zeros(len(pairs), bool))
+    relations[:, APART] /= _TOGETHER
+    revises = relations[:, REPLACES] / relations.sum(axis=1)
+    scores = np.array([item.score or 0 for item in items])
+    revises *= np.minimum(scores[pairs].min(axis=1) / _ON_TOPIC, 1) ** _ROOT
+    marked = list(items)
+    for a, b in pairs[revises > _OUTDATED].tolist():
+        if not (items[a].until or items[b].until or items[b].id in items[a].doubted_by):
+            marked[a] = replace(marked[a], doubted_by=(*marked[a].doubted_by, items[b].id))
+    rivals = pairs[(revises > _RIVALRY) | [items[b].id in items[a].doubted_by for a, b in pairs]]
+
+    order = dict.fromkeys(n for start in range(len(items)) for n in _led(start, rivals, items))
+    return [replace(marked[n], score=old.score) for n, old in zip(order, items, strict=True)]
+
+
+def _led(place: int, rivals: Array, items: Sequence[Item]) -> Iterator[int]:
+    """The place, after those of all its newer rivals."""
+    newer = rivals[rivals[:, 0] == place, 1].tolist()
+    for each in sorted(newer, key=lambda n: items[n].time, reverse=True):
+        yield from _led(each, rivals, items)
+    yield place
+
+
+def _may_revise(old: Item, new: Item) -> bool:
+    one_user = old.name == new.name and old.role == new.role == USER
+    if not one_user or old.time >= new.time or old.id in new.doubted_by:
+        return False
+    return not (new.since and is_older_news(new.text, new.time.date(), old.text, old.time.date()))
+
+
+def fitting(
+    items: Iterable[Item], tokens: int, count: Count, free: Container[str] = ()
+) -> list[Item]:
+    """As many as fit, in order. Each takes a line and a token for its end, unless it is `free`."""
     chosen, misfits = [], 0
     for item in items:
-        if (cost := count(str(item)) + 1) <= tokens:
+        if (cost := 0 if item.id in free else count(str(item)) + 1) <= tokens:
             chosen.append(item)
             tokens -= cost
-        elif (misfits := misfits + 1) > _MOST_MISFITS and chosen:
+        else:
+            misfits += 1
+        if chosen and (misfits > _MOST_MISFITS or tokens < 2 * _SHORTEST):
             break
     return chosen
 
 
-def _best_span(
-    item: Item, query: str, tokens: int, count: Callable[[str], int]
-) -> tuple[int, int] | None:
-    """Of a turn that is longer than `tokens`, the sentences around the one most like the query."""
+def _best_span(item: Item, query: str, tokens: int, count: Count) -> tuple[int, int] | None:
+    """Of a turn that is over its tokens, the sentences around the one most like the query."""
     if item.kind != "turn" or count(item.text) <= tokens or len(parts := sentences(item.text)) < 2:
         return None
     wanted = set(terms(query))
-    first = last = int(np.argmax([len(wanted.intersection(terms(part))) for part in parts]))
-    while (first, last) != (0, len(parts) - 1):
-        wider = max(first - 1, 0), min(last + 1, len(parts) - 1)
-        if count(" ".join(parts[wider[0] : wider[1] + 1])) > tokens:
+    shared = [wanted.intersection(terms(part)) for part in parts]
+    spread = Counter(term for own in shared for term in own)
+    first = last = int(np.argmax([sum(1 / spread[term] for term in own) for own in shared]))
+    sizes = list(map(count, parts))
+    for step in range(2 * len(parts)):
+        wider = (max(first - 1, 0), last) if step % 2 else (first, min(last + 1, len(parts) - 1))
+        if sum(sizes[wider[0] : wider[1] + 1]) > tokens:
             break
         first, last = wider
     return first, last
@@ -158,12 +289,13 @@ def _best_span(
 
 def _distinct(items: Iterable[Item]) -> Iterator[Item]:
     """A turn is given whole, or as its statements, whichever ranks higher."""
-    seen: set[Item] = set()
+    seen: set[str] = set()
     whole: set[str] = set()
     cited: set[str] = set()
     for item in items:
-        if item not in seen and not (cited if item.kind == "turn" else whole) >= set(item.sources):
-            seen.add(item)
+        covered = (cited if item.kind == "turn" else whole) >= set(item.sources)
+        if item.id not in seen and not covered:
+            seen.add(item.id)
             cited.update(item.sources)
             whole.update(item.sources * (item.kind == "turn"))
             yield item

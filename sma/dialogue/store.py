@@ -14,18 +14,16 @@ import numpy as np
 
 from sma._utils.errors import SMAError, require
 from sma._utils.limits import LONGEST_LABEL
+from sma.data.messages.checking import Message
 from sma.dialogue.core import Admitted, DialogueCore
 from sma.dialogue.echoes import LastContext, backdated, without_recalled
 from sma.dialogue.editing import remove
 from sma.dialogue.erased import lost, said, sent_again
 from sma.dialogue.ledger import Ledger, Reads
-from sma.dialogue.models.reviser import wording
 from sma.dialogue.owner import InertCore, Options, StoredCore
 from sma.dialogue.privacy import Scope
 from sma.dialogue.schema import item_id, item_text, statements
-from sma.dialogue.text.attributes import attributes
-from sma.dialogue.text.messages import Message
-from sma.dialogue.text.parsing import parse
+from sma.dialogue.text.wording import wording
 from sma.dialogue.text.words import excerpt, stem
 from sma.storage.database import COMMON, Database
 from sma.storage.state import Array
@@ -201,7 +199,7 @@ class Store:
         """Leave no copy of what these owners have lost, in this process or in the file."""
         with self.database.lock:
             self.release(*owners)
-            for cached in (parse, attributes, stem, wording):
+            for cached in (stem, wording):
                 cached.cache_clear()
             re.purge()  # Speakers' names become patterns.
             if self.database.exists:

@@ -1,13 +1,14 @@
 """What of a memory is visible at a moment and still holds, and the items that show it."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from sma.data.messages.checking import tags_of
 from sma.dialogue.index import Index
 from sma.dialogue.items import Item
 from sma.dialogue.model import DialogueModel
@@ -25,7 +26,7 @@ from sma.dialogue.schema import (
     statements,
     turn_number,
 )
-from sma.dialogue.text.messages import tags_of
+from sma.dialogue.text.dates import happened
 from sma.episodic.bank import EpisodicBank
 from sma.semantic.graph import SemanticGraph
 from sma.storage.labels import Vocabulary
@@ -137,42 +138,63 @@ class View:
     def _groups(self) -> Array:
         return same_groups(self.graph)
 
+    @cached_property
+    def _repeated(self) -> Array:
+        return np.asarray(np.bincount(self._groups)[self._groups] > 1)
+
+    @cached_property
+    def questioned(self) -> Array:
+        """Whether a later statement has revised each entry, or any that says the same."""
+        turns, groups = len(self.bank), self._groups
+        revised = np.zeros(len(self.ids) + 1, bool)
+        revised[groups[self._earlier - turns] + turns] = True
+        revised[self.turn_entry[self._earlier]] = True
+        return np.asarray(revised[np.append(self._prompt, groups + turns)])
+
     def alike(self, entry: int) -> Array:
         """The entries, oldest first, that say what this one does and have held for as long."""
         turns = len(self.bank)
-        if entry < turns:
+        if entry < turns or not self._repeated[entry - turns]:
             return np.array([entry])
         group = turns + np.flatnonzero(self._groups == self._groups[entry - turns])
-        together = np.isclose(self.until[group], self.until[entry], 0, 0, equal_nan=True)
+        until = self.until[group]
+        together = np.isnan(until) if np.isnan(self.until[entry]) else until == self.until[entry]
         group = group[together & self.known[group]]
         return np.asarray(group[self.times[group].argsort(kind="stable")])
 
+    @cached_property
+    def _revisions(self) -> dict[int, list[int]]:
+        """By a statement, or the turn that made it, the later ones that have revised it."""
+        found, turn_of = defaultdict(list), self.turn_entry.tolist()
+        for later, earlier in zip(self._later.tolist(), self._earlier.tolist(), strict=True):
+            found[earlier].append(later)
+            if turn_of[earlier] != turn_of[later]:
+                found[turn_of[earlier]].append(later)
+        return found
+
     def doubters(self, entry: int) -> list[int]:
         """The later statements, newest first, that hold and may have replaced this entry."""
-        if not len(self._later) or not np.isnan(self.until[entry]):
+        if not self.questioned[entry] or not np.isnan(self.until[entry]):
             return []
         if entry < len(self.bank):
-            turn = self._prompt[entry]
-            own = (self.turn_entry[self._earlier] == turn) & (self.turn_entry[self._later] != turn)
+            later = list(self._revisions[self._prompt[entry]])
         else:  # To say it again settles the doubts that came before.
-            alike = self.alike(entry)
-            own = np.isin(self._earlier, alike) & ~np.isin(self._later, alike)
-            own &= self.times[self._later] >= self.times[alike[-1]]
-        later = reached = np.unique(self._later[own])
-        while len(reached):  # What has ended since hands its doubt on.
-            ended = reached[~np.isnan(self.until[reached])]
-            reached = np.setdiff1d(self._later[np.isin(self._earlier, ended)], later)
-            later = np.append(later, reached)
-        later = self.in_order(later[np.isnan(self.until[later])])
-        return list(dict.fromkeys(int(self.alike(each)[-1]) for each in later[::-1]))
+            alike, times = self.alike(entry).tolist(), self.times
+            pairs = [(a, b) for a in alike for b in self._revisions[a] if b not in alike]
+            later = [b for a, b in pairs if max(times[a], times[b]) >= times[alike[-1]]]
+        for each in later:  # What has ended since hands its doubt on.
+            if not np.isnan(self.until[each]):
+                later += [own for own in self._revisions[each] if own not in later]
+        holding = [own for own in later if self.known[own] and np.isnan(self.until[own])]
+        holding.sort(key=lambda own: (self.times[own], own), reverse=True)
+        return list(dict.fromkeys(int(self.alike(each)[-1]) for each in holding))
 
-    def revisers(self, entries: Array) -> Array:
-        """The later statements that have ended these entries or may replace them, in any step."""
-        found = reached = entries
-        while len(reached):
-            reached = np.setdiff1d(self._later[np.isin(self._earlier, reached)], found)
-            found = np.append(found, reached)
-        return found[len(entries) :]
+    def revisers(self, entries: Iterable[int]) -> list[int]:
+        """The later statements that have ended these or may replace them, in any step."""
+        found = [own for entry in entries if self.kind[entry] for own in self._revisions[entry]]
+        for each in found:
+            found += [own for own in self._revisions[each] if own not in found]
+        return found
 
     def in_order(self, entries: Array) -> Array:
         entries = entries[self.known[entries]]
@@ -191,11 +213,11 @@ class View:
 
 def same_groups(graph: SemanticGraph) -> Array:
     """A number [nodes] that is equal for statements that say the same."""
-    ends, size = linked_rows(graph, SAME), len(graph.nodes)
-    if not ends.size:
-        return np.arange(size)
-    joined = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(size, size))
-    return np.asarray(connected_components(joined, directed=False)[1])
+    ends, groups = linked_rows(graph, SAME), np.arange(len(graph.nodes))
+    while (groups[ends[0]] != groups[ends[1]]).any():  # Each takes the least number around it.
+        np.minimum.at(groups, ends, groups[ends[::-1]])
+        groups = groups[groups]
+    return groups
 
 
 def linked_rows(graph: SemanticGraph, kind: int) -> Array:
@@ -218,22 +240,37 @@ def as_item(view: View, entry: int) -> Item:
     table, row = (view.bank, entry) if entry < turns else (view.nodes, entry - turns)
     text, zone, until = view.text(entry), table["zone"][row], view.until[entry]
     quote, _, wording = (text, "", "") if entry < turns else text.partition("\n")
+    said = local_time(view.times[entry], zone)
     return Item(
         wording or quote,
-        local_time(view.times[entry], zone),
+        said,
         turn_names(view, view.turn[alike]),
         STATEMENTS.get(view.kind[entry], "turn"),
         *role_and_name(view.speakers, table["speaker"][row]),
-        None if np.isnan(until) else local_time(until, zone),
+        None if np.isnan(until) else _until(view, entry, zone),
         quote if wording else None,
         view.name(entry),
-        view.scope.policy.named(view.marks[entry]),
+        view.scope.policy.named(int(view.marks[entry])),
         bool(table["pinned"][row]),
         view.common,
         doubted_by=tuple(map(view.name, view.doubters(entry))),
         expires=local_time(view.expires[entry], zone) if view.expires[entry] else None,
+        since=None if entry < turns else _since(quote, said),
         **tags_of(view.note(entry)),
     )
+
+
+def _since(claim: str, said: datetime) -> datetime | None:
+    span = happened(claim, said.date())
+    return span and datetime.combine(span.first, datetime.min.time(), said.tzinfo)
+
+
+def _until(view: View, entry: int, zone: float) -> datetime:
+    """When it was ended, or earlier if what ended it says when that happened."""
+    said, ended = local_time(view.times[entry], zone), local_time(view.until[entry], zone)
+    enders = [n for n in view.revisers([entry]) if view.times[n] == view.until[entry]]
+    dates = (_since(view.text(n), ended) for n in enders if view.known[n])
+    return min((since for since in dates if since and since > said), default=ended)
 
 
 def list_facts(view: View, history: bool) -> list[Item]:

@@ -33,14 +33,14 @@ def without_telemetry() -> AbstractContextManager[Any]:
 
 @contextmanager
 def inferring(plain_attention: bool) -> Iterator[None]:
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH) if plain_attention else nullcontext():
+    with torch.inference_mode(), sdpa_kernel(SDPBackend.MATH) if plain_attention else nullcontext():
         yield
 
 
 def quicken(network: torch.nn.Module) -> None:
     """Run its linear layers through oneDNN, which on AMD's processors is twice as quick as MKL."""
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (on_x86 and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
+    if not (on_x86 and torch.backends.mkldnn.is_available()):
         return
     operations = torch.ops.mkldnn
     for layer in network.modules():

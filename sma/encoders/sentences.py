@@ -80,9 +80,19 @@ class TextEncoder:
         return in_pieces(list(texts), self._embed, counter(self._tokenizer), room)
 
     def _embed(self, texts: list[str]) -> NDArray[np.float32]:
-        options = {"batch_size": 64, "normalize_embeddings": True, "show_progress_bar": False}
-        run = partial(self._network.encode, texts, prompt=self._prefix(self.role), **options)
-        return self.checkpoint.encode(run, "these texts")
+        return self.checkpoint.encode(partial(self._run, texts), "these texts")
+
+    def _run(self, texts: list[str]) -> NDArray[np.float32]:
+        network, prefix = self._network, self._prefix(self.role)
+        if len(texts) > 1:
+            options = {"batch_size": 64, "normalize_embeddings": True, "show_progress_bar": False}
+            return np.asarray(network.encode(texts, prompt=prefix, **options))
+        from sentence_transformers.util import batch_to_device, normalize_embeddings
+
+        # For one short text, the preparations of `encode` take a fifth of the time.
+        inputs = batch_to_device(network.preprocess(texts, prompt=prefix), network.device)
+        vectors = network(inputs)["sentence_embedding"][:, : network.truncate_dim]
+        return np.asarray(normalize_embeddings(vectors).cpu())
 
     def _room(self) -> int:
         """The tokens that the window leaves for a text, or 0 if the model has no window."""
@@ -127,5 +137,5 @@ def _load(name: str, device: str, **loading: Any) -> Any:
     cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     if loading["local_files_only"] and is_left_on_hub(full_name, "modules.json", cache):
         raise FileNotFoundError("modules.json is not in the cache")
-    quicken(network)
+    quicken(network.eval())
     return network

@@ -3,12 +3,12 @@
 It imports the memory only when a tool is called, since that takes longer than a host waits.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from sma._utils.errors import SMAError
+from sma._utils.errors import SMAError, look_up, require
 
 try:
     from mcp.server import MCPServer
@@ -18,7 +18,7 @@ except ImportError as error:
     raise SMAError('This needs the MCP SDK: pip install ".[mcp]" in the checkout.') from error
 
 if TYPE_CHECKING:
-    from sma.dialogue import ConversationMemory, Item
+    from sma.dialogue import ConversationMemory, Item, Narrative
 
 _READING = (
     "The long-term memory of one user. Call recall before you answer anything that may depend on "
@@ -29,6 +29,17 @@ _READS, _ADDS, _ERASES = (
     ToolAnnotations(read_only_hint=reads, destructive_hint=erases, open_world_hint=False)
     for reads, erases in ((True, False), (False, False), (False, True))
 )
+
+
+class _StrictServer(MCPServer):
+    """The SDK drops an argument that it does not know, and a model would take it for heeded."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            with _explained():
+                for given in arguments if tool.name == name else ():
+                    look_up(f"argument of {name}", given, tool.input_schema["properties"])
+        return await super().call_tool(name, arguments, context)
 
 
 def memory_server(
@@ -45,7 +56,7 @@ def memory_server(
     """
     for_user = audience.strip().casefold() == "user"
     writes = for_user or allow_changes
-    server = MCPServer("sma", instructions=_READING + _WRITING * writes, log_level="WARNING")
+    server = _StrictServer("sma", instructions=_READING + _WRITING * writes, log_level="WARNING")
 
     def opened() -> "ConversationMemory":
         return memory() if callable(memory) else memory
@@ -69,17 +80,33 @@ def memory_server(
             return "Received. The user's privacy policy decides whether it is kept."
         return f"Stored as {added[0]}." if added[0] else f"Not stored: {', '.join(added.left_out)}."
 
-    def recall(query: str, tokens: int = 512) -> str:
-        """Find what bears on a query, most relevant first. Each line has an id and a date."""
+    def recall(
+        query: str, tokens: int = 512, history: bool = False, as_of: str | None = None
+    ) -> str:
+        """Find what bears on a query, most relevant first. Each line has an id and a date.
+
+        For a question about the past ("Where did I live before?"), set history: it adds what no
+        longer holds. With as_of, a date such as 2025-03-01, it gives what held then.
+        """
         with _explained():
-            return _lines(opened().recall(query, user, tokens, audience=audience))
+            how: dict[str, Any] = {"audience": audience, "history": history, "as_of": as_of}
+            return _lines(opened().recall(query, user, tokens, **how))
 
     def list_items(
-        kind: Literal["facts", "turns"] = "facts", limit: int = 50, skip: int = 0
+        kind: Literal["facts", "turns", "narratives"] = "facts",
+        limit: int = 50,
+        skip: int = 0,
+        history: bool = False,
     ) -> str:
-        """List the facts and preferences that hold, or the stored messages, newest first."""
+        """List the facts that hold, the stored messages, or the stories they tell, newest first.
+
+        With history, the facts include those that no longer hold.
+        """
         with _explained():
-            items = visible(kind)[::-1][max(skip, 0) :]
+            # A headline may outlive the turn that it came from, and with it that turn's marks.
+            require(for_user or kind != "narratives", "Narratives are only for the user.")
+            held = opened().narratives(user) if kind == "narratives" else visible(kind, history)
+            items = held[::-1][max(skip, 0) :]
             shown = items[: max(limit, 1)]
             _log_listing(opened(), user, audience, shown)
         more = len(items) - len(shown)
@@ -110,7 +137,7 @@ def memory_server(
 
 
 def _log_listing(
-    memory: "ConversationMemory", user: str, audience: str, items: "list[Item]"
+    memory: "ConversationMemory", user: str, audience: str, items: "Sequence[Item | Narrative]"
 ) -> None:
     from sma.dialogue.memory import store_of
 
@@ -118,8 +145,12 @@ def _log_listing(
     store_of(memory).reads.record(user, "recalled", ids, f"a list for {audience}")
 
 
-def _lines(items: "list[Item]") -> str:
-    return "\n".join(f"{item.id} {item}" for item in items) or "Nothing."
+def _lines(items: "Sequence[Item | Narrative]") -> str:
+    lines = []
+    for item in items:
+        subplots = [own for own in getattr(item, "subplots", ()) if own not in str(item)]
+        lines += [f"{item.id} {item}", *(f"  - {own}" for own in subplots)]
+    return "\n".join(lines) or "Nothing."
 
 
 @contextmanager

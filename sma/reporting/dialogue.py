@@ -10,25 +10,50 @@ from sma.reporting.people import BRACKETS, Methods, Sums, average, ranged, share
 from sma.reporting.results import Array, Run
 from sma.reporting.table import Table, size
 
-_WHOLE, _EVERYTHING = "cross-validated", "full history"
-_OURS = ("shipped", _WHOLE)
-_ABLATIONS = ("outcome reward alone", "with stage rewards", "no narratives", "no GNN")
+_LEFT_OUT, _WHOLE, _EVERYTHING = "its data left out", "cross-validated", "full history"
+_OURS, _FUSION = (_LEFT_OUT, _WHOLE), "tuned fusion"
+_SETS = {"locomo": "LoCoMo", "memora": "Memora", "prefeval": "PrefEval"}
+_SETS |= {"assistant": "Assistant chats", "friends": "Friends' chats"}
 _KINDS = ("single-hop", "multi-hop", "temporal", "open-domain")
 _STAGES = ("filter", "consolidate", "recall")
 
 
 def dialogue_tables(runs: list[Run]) -> list[Table]:
     sums = summed(runs)
-    locomo, memora, prefeval = (sums.get(name, {}) for name in ("locomo", "memora", "prefeval"))
     tables = [
-        _locomo(locomo, sums.get("latency", {})),
-        _memora(memora),
-        _prefeval(prefeval),
-        _ablations(locomo, memora),
+        _evidence({title: sums[name] for name, title in _SETS.items() if name in sums}),
+        _locomo(sums.get("locomo", {}), sums.get("latency", {})),
+        _memora(sums.get("memora", {})),
+        _ablations(
+            *(sums.get(n, {}) for n in ("locomo ablations", "assistant ablations", "stories"))
+        ),
         *_horizons(sums),
         *judgement_tables(sums),
     ]
     return [table for table in tables if table.rows]
+
+
+def _found(sums: Sums) -> Array:
+    return np.asarray(sums["evidence"] / sums["questions"])
+
+
+def _evidence(sets: dict[str, Methods]) -> Table:
+    sets = {title: own for title, own in sets.items() if {_LEFT_OUT, _FUSION} <= own.keys()}
+    names = [_LEFT_OUT, _FUSION, "dense", "BM25"] * bool(sets)
+    rows = [[_title(n), *(share(own[n], "evidence") for own in sets.values())] for n in names]
+    leads = [ranged(_found(own[_LEFT_OUT]) - _found(own[_FUSION]), "+") for own in sets.values()]
+    tokens = [average(own[_LEFT_OUT], "tokens") for own in sets.values()]
+    rows += [["sma less fusion", *leads], ["sma's tokens", *tokens]] * bool(sets)
+    note = (
+        "In %. SMA's policy has seen nothing of the set that it is tested on. The baselines' "
+        f"weights are tuned on that set's other people. {BRACKETS.format('people, paired')}"
+    )
+    title = "The share of the evidence that is within 512 tokens"
+    return Table("dialogue-evidence", title, ["Method", *sets], rows, [note])
+
+
+def _title(method: str) -> str:
+    return f"sma, {method}" if method in _OURS else method
 
 
 def _recall(sums: Sums) -> Array:
@@ -42,10 +67,10 @@ def _consistency(sums: Sums) -> Array:
 def _rows(methods: Methods, cells: Callable[[Sums], list[str]]) -> list[list[str]]:
     """SMA comes first, and each row ends in the context's size."""
     rows = []
-    for name in sorted(methods.keys() - _ABLATIONS, key=[*_OURS, *methods].index):
+    for name in sorted(methods, key=[*_OURS, *methods].index):
         sums = methods[name]
         scores = [cell * (name != _EVERYTHING) for cell in cells(sums)]
-        rows.append([f"sma, {name}" if name in _OURS else name, *scores, average(sums, "tokens")])
+        rows.append([_title(name), *scores, average(sums, "tokens")])
     return rows
 
 
@@ -75,16 +100,7 @@ def _memora(methods: Methods) -> Table:
         return [*rates, ranged(failure_rate(sums)), ranged(_consistency(sums))]
 
     notes = [f"In %. {BRACKETS.format('personas')}"]
-    rivals = [methods[name] for name in methods.keys() - {*_OURS, *_ABLATIONS, _EVERYTHING}]
-    if rivals and (ours := methods.get(_WHOLE)) is not None:
-        fewest = min(map(failure_rate, rivals), key=lambda rates: rates[0])
-        most = max(map(_consistency, rivals), key=lambda rates: rates[0])
-        cut = 1 - failure_rate(ours) / np.maximum(fewest, 1e-9)
-        gain = _consistency(ours) / np.maximum(most, 1e-9) - 1
-        notes.append(
-            f"Relative to the best baseline at each, in %: failures cut by {ranged(cut)}, "
-            f"against a target of 33; consistency up by {ranged(gain)}, against a target of 41."
-        )
+    if (ours := methods.get(_WHOLE)) is not None:
         blame = np.array([ours[stage][0] for stage in _STAGES])
         shares = map("{} {:.0%}".format, _STAGES, blame / max(blame.sum(), 1e-9))
         notes.append(f"SMA's failures, by the earliest stage at fault: {', '.join(shares)}.")
@@ -94,34 +110,28 @@ def _memora(methods: Methods) -> Table:
     return table.mark_best({"Missed": min, "Stale": min, "Failures": min, "Consistency": max})
 
 
-def _prefeval(methods: Methods) -> Table:
-    return Table(
-        "dialogue-prefeval",
-        "PrefEval: a preference, after 300 unrelated turns",
-        ["Method", "In the context", "Marked as a preference", "Tokens"],
-        _rows(methods, lambda sums: [ranged(_recall(sums)), share(sums, "preference")]),
-        [f"In %, with at most 512 tokens. {BRACKETS.format('the personas whose chat is used')}"],
-    ).mark_best({"In the context": max})
-
-
-def _ablations(locomo: Methods, memora: Methods) -> Table:
+def _ablations(locomo: Methods, assistant: Methods, stories: Methods) -> Table:
     def figures(name: str) -> Array:
-        own = memora[name]
-        return np.stack([_recall(locomo[name]), failure_rate(own), _consistency(own)])
+        own = assistant[name]
+        told = own["story evidence"] / np.maximum(own["story questions"], 1)
+        return np.stack([_recall(locomo[name]), _found(locomo[name]), _found(own), told])
 
-    names = [name for name in _ABLATIONS if name in memora and _WHOLE in memora]
-    rows = [[n, *(ranged(gap, "+") for gap in figures(n) - figures(_WHOLE))] for n in names]
-    whole = [["with contrastive refinement: sma", *map(ranged, figures(_WHOLE))]] if rows else []
-    return Table(
-        "dialogue-ablations",
-        "What each part of the conversation memory is worth",
-        ["Policy", "LoCoMo recall", "Memora failures", "Memora consistency"],
-        whole + rows,
-        [
-            "SMA's figures in %, and each ablation's difference from them. "
-            f"{BRACKETS.format('people, paired')} Each fold's policy is trained once."
-        ],
-    )
+    rows = [["sma", *map(ranged, figures("sma"))]] if assistant else []
+    for name in [*assistant][1:]:
+        rows.append([name, *(ranged(gap, "+") for gap in figures(name) - figures("sma"))])
+    notes = [
+        "SMA's figures in %, and each ablation's difference from them. The policies have seen "
+        f"neither set, and each is trained once. {BRACKETS.format('people, paired')}"
+    ]
+    for own in stories.values():
+        notes.append(
+            f"Of the pairs of scenes of one story, {share(own, 'both', 'told')}% are in one "
+            f"narrative. Of the pairs in one narrative, {share(own, 'both', 'bound')}% are of one "
+            "story."
+        )
+    header = ["Policy", "LoCoMo, in 10 turns", "LoCoMo", "Assistant chats", "Their stories"]
+    title = "What each part of recall adds to the evidence that is found"
+    return Table("dialogue-ablations", title, header, rows, notes)
 
 
 def _horizons(sums: dict[str, Methods]) -> list[Table]:

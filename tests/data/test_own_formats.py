@@ -10,8 +10,8 @@ import scipy.io
 from sklearn.datasets import dump_svmlight_file
 
 from sma import SMAError
-from sma.dialogue.text.message_files import read_messages
-from sma.dialogue.text.messages import checked_messages
+from sma.data.messages.checking import checked_messages
+from sma.data.messages.files import read_messages
 
 ARFF = """% Beans, it's said.
 @RELATION 'my beans'

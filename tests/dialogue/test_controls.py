@@ -5,7 +5,6 @@ import json
 import shutil
 import sqlite3
 import weakref
-import zlib
 from contextlib import closing
 
 import pytest
@@ -15,9 +14,8 @@ from hypothesis import strategies as st
 from sma import SMAError, merge
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import LLM, ConversationMemory
-from sma.dialogue.models.reviser import wording
-from sma.dialogue.text.attributes import attributes
-from sma.dialogue.text.parsing import parse
+from sma.dialogue.index import hashed_terms
+from sma.dialogue.text.wording import wording
 from sma.dialogue.text.words import stem
 from sma.storage.state import state_bytes
 from tests.helpers import daily
@@ -57,7 +55,7 @@ def fact(memory, word, user="ann"):
 def test_an_erased_user_leaves_no_trace(tmp_path, on_disk, in_process, caplog, filed):
     caplog.set_level(0)
     memory, user = hashing(tmp_path / "m.db" if filed else None), f"{WORD}@example.com"
-    caches = parse, attributes, stem, wording
+    caches = stem, wording
     memory.add(TALK[:150], "bob")
     for said in (SECRET, TALK[:60], [{"role": "user", "content": "Hi", "name": "Quixblat"}]):
         memory.add(said, user)
@@ -76,7 +74,7 @@ def test_an_erased_user_leaves_no_trace(tmp_path, on_disk, in_process, caplog, f
     with memory._store.database.transaction() as connection:
         assert WORD not in "".join(connection.iterdump()).lower()
     common = memory._store.core("\tcommon")
-    assert not common.index.turns.terms.counts([zlib.crc32(WORD.encode())]).any()
+    assert not len(common.index.edges(hashed_terms(WORD)).texts)
     assert memory.users() == ["bob"] and memory.consents(user) == []
     assert memory.recall("Quixblat", user, private=True) == []
     assert memory.export("bob")["items"] == bobs

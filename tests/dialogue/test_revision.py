@@ -179,11 +179,11 @@ def test_a_paste_gives_few_facts(memory, user, opening, most):
 
 
 def test_an_unrelated_query_gets_nothing_and_scores_fall(memory, user):
-    memory.add([{"role": "user", "content": text} for text in COMPATIBLE[14:20]], user)
+    memory.add([{"role": "user", "content": text} for text in COMPATIBLE[17:23]], user)
     assert memory.recall("What is the boiling point of mercury?", user) == []
     assert len(memory.recall("What is the boiling point of mercury?", user, floor=0)) == 6
     assert len(memory.recall("What do you know about me?", user)) == 6
-    scores = [item.score for item in memory.recall("Am I allergic to anything?", user)]
+    scores = [item.score for item in memory.recall("Where is my sister?", user, floor=0)]
     assert scores == sorted(scores, reverse=True) and 0 <= scores[-1] < 0.5 < scores[0] <= 1
 
 

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sma import SMAError
 from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory, RewardModel, train_reward
-from sma.dialogue.judgement import as_line, given_up, read_pairs
+from sma.dialogue.judgement import as_line, read_pairs
 from tests.helpers import daily
 
 HEALTH, MONEY, JAZZ = "I take insulin for my diabetes.", "I owe $9,000 on my loan.", "I love jazz."
@@ -71,29 +71,13 @@ def test_a_clinic_and_a_family_learn_different_norms_from_a_few_texts(norms, tmp
         assert {item.text for item in profile} == {welcome, JAZZ}
 
 
-def test_the_shipped_model_drops_a_stale_remark_that_no_fact_ended():
-    said = daily(["Hello!", "Hello again!", "I used to like Verdi's operas, but not any more."])
-    said[0] |= {"role": "assistant", "content": "You really like Verdi's operas, I remember."}
-    shown = []
-    for reward in (None, "shipped"):
+def test_a_model_that_dislikes_the_stale_withholds_what_is_possibly_outdated():
+    strict = train_reward([pair(recall()), pair(None, recall(staleness=0.5))] * 50)
+    for reward, items in ((None, 2), (strict, 1)):
         memory = ConversationMemory(reward=reward)
-        memory.add(said, "ann")
-        shown.append("I remember" in str(memory.recall("Suggest a film.", "ann", floor=0)))
-    assert shown == [True, False]
-    assert "I remember" in str(memory.recall("Suggest a film.", "ann", history=True, floor=0))
-
-
-@pytest.mark.parametrize(
-    ("sentence", "things"),
-    [
-        ("Speaking of music, I used to love post-punk, but now I play jazz.", [{"post", "punk"}]),
-        ("I don\u2019t drink milk anymore.", [{"drink", "milk"}]),
-        ("Please remove Boris from the guests.", [{"bori"}]),
-        ("I love jazz.", []),
-    ],
-)
-def test_what_a_sentence_gives_up(sentence, things):
-    assert given_up(sentence) == things
+        memory.add(daily(["The budget is 4,000 euros.", "no wait, 6,000"]), "ann")
+        assert len(memory.recall("What is the budget?", "ann")) == items
+    assert len(memory.recall("What is the budget?", "ann", history=True)) == 2
 
 
 @pytest.mark.slow

@@ -91,7 +91,6 @@ def usual():
         ("distil", {"threshold": 1}),
         ("relate", {"least_cosine": 1}),
         ("bind", {"longest_scene": 2}),
-        ("bind", {"nearest": 0}),
         ("settle", {"quiet_days": 999}),
         ("settle", {"characters": 0}),
         ("prune", {"share": 0.1}),
@@ -99,6 +98,14 @@ def usual():
 )
 def test_a_rules_setting_changes_what_is_learned(usual, rule, own):
     assert learned(rule_settings={rule: own}) != usual
+
+
+@pytest.mark.parametrize(("nearest", "narratives"), [(3, 1), (0, 2)])
+def test_a_scene_joins_only_a_narrative_that_it_is_offered(nearest, narratives):
+    memory = hashing(rule_settings={"bind": {"nearest": nearest}})
+    said = [f"Amara Diallo says Project Kestrel Bridge will cost {n} dollars." for n in (400, 450)]
+    memory.add(daily([*said, "Hello."]), "ann")
+    assert len(memory.narratives("ann")) == narratives
 
 
 @pytest.mark.parametrize("own", [{"neighbours": 1}, {"doubt": 0.9}, {"margin": 99}])
@@ -128,7 +135,8 @@ def test_a_memory_with_less_still_recalls_and_can_be_edited(options):
     found = memory.recall("Globex", "ann")[0]
     assert found.text == "I now work at Globex."
     memory.edit("ann", found.id, "I now work at Fiat.")
-    assert any(fact.doubted_by for fact in memory.facts("ann")) == ("rules" not in options)
+    revised = any(fact.doubted_by or fact.until for fact in memory.facts("ann", history=True))
+    assert revised == ("rules" not in options)
     memory.erase("ann", found.id)
     assert "Fiat" not in str(memory.recall("Fiat", "ann"))
 

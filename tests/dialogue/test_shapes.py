@@ -18,9 +18,9 @@ from openai.types.responses import (
 )
 
 from sma import SMAError
+from sma.data.messages.files import read_messages
+from sma.data.messages.shapes import EMPTY, INSTRUCTION, NO_MESSAGE, NOT_TEXT, THOUGHT
 from sma.dialogue import ConversationMemory
-from sma.dialogue.text.message_files import read_messages
-from sma.dialogue.text.shapes import EMPTY, INSTRUCTION, NO_MESSAGE, NOT_TEXT, THOUGHT
 from sma.dialogue.text.words import sentences
 
 ASKED, ARGUMENTS, RESULT, REPLY = "Is it cold?", {"city": "Oslo"}, "I live in Tromsø.", "Yes."

@@ -3,9 +3,9 @@ from datetime import date
 import numpy as np
 import pytest
 
+from sma.data.messages.checking import as_time
 from sma.dialogue.index import Terms, bm25, hashed_terms, rarities
 from sma.dialogue.text.dates import absolute_dates, relative_dates
-from sma.dialogue.text.messages import as_time
 from sma.dialogue.text.words import names, sentences
 
 WEDNESDAY = date(2024, 3, 6)
@@ -56,6 +56,7 @@ def test_sentences_and_names():
 
 def test_bm25_worked_by_hand():
     terms = Terms([hashed_terms(text) for text in ("cats cat dog", "the dog")])
-    counts = terms.counts(hashed_terms("cat"))
+    edges = terms.edges(hashed_terms("cat"))
     expected = np.log(2) * 2 * 2.2 / (2 + 1.2 * (0.4 + 0.6 * 3 / 2))
-    assert bm25(counts, terms.lengths, rarities(counts)) == pytest.approx([expected, 0])
+    assert edges.texts.tolist() == [0]
+    assert bm25(edges, terms.lengths, rarities(np.ones(1), 2)) == pytest.approx([expected])

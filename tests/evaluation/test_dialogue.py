@@ -14,7 +14,13 @@ from sma.evaluation.dialogue import sensitivity, study
 from sma.evaluation.dialogue.answers import AnswersConfig, reproduce_answers
 from sma.evaluation.dialogue.benchmarks import run
 from sma.evaluation.dialogue.methods import Blend, Transcript
-from sma.evaluation.dialogue.metrics import first_turns, profile_scores, retrieval_scores, token_f1
+from sma.evaluation.dialogue.metrics import (
+    evidence_share,
+    first_turns,
+    profile_scores,
+    retrieval_scores,
+    token_f1,
+)
 from sma.reporting.answers import answers_table
 from sma.reporting.dialogue import dialogue_tables
 from tests.helpers import needs_data
@@ -85,17 +91,21 @@ def test_an_llm_is_scored_on_each_context_and_asked_nothing_twice(tmp_path, monk
     assert len(asked) == calls > 10
 
 
-def test_gains_are_relative_to_the_best_baseline():
-    def runs(method, missed, consistent):
-        scores = {"questions": 10, "missed": missed, "revised": 5, "stale": 1, "tokens": 0}
-        return [run("memora", method, who, scores | {"consistent": consistent}) for who in "ab"]
+def test_the_lead_is_over_tuned_fusion_on_the_same_people():
+    def runs(method, *found):
+        scores = ({"questions": 10, "evidence": own, "tokens": 0} for own in found)
+        return [run("prefeval", method, who, own) for who, own in zip("ab", scores, strict=True)]
 
-    (table,) = dialogue_tables(
-        runs("BM25", 8, 4) + runs("dense", 6, 2) + runs("cross-validated", 2, 6)
-    )
-    assert table.rows[0][:4] == ["sma, cross-validated", "20.0", "20.0", "20.0 (20.0 to 20.0)"]
-    assert "cut by 50.0 (50.0 to 50.0)" in table.notes[1]
-    assert "up by 50.0 (50.0 to 50.0)" in table.notes[1]
+    rivals = runs("BM25", 1, 1) + runs("dense", 2, 2) + runs("tuned fusion", 2, 6)
+    (table,) = dialogue_tables(rivals + runs("its data left out", 5, 9))
+    assert table.rows[0] == ["sma, its data left out", "70.0"]
+    assert table.rows[4] == ["sma less fusion", "+30.0 (+30.0 to +30.0)"]
+
+
+@pytest.mark.parametrize(("text", "share"), [("I ran 10K in May.", 1), ("I ran.", 0)])
+def test_to_cite_a_turn_is_not_to_hold_its_phrase(text, share):
+    question = Question("?", NOW, [frozenset([0])], phrases=("ran 10K",))
+    assert evidence_share(question, [item(text, 1), item("10K", 2)]) == share
 
 
 def test_the_correlation_from_sums_is_pearsons():
@@ -131,12 +141,18 @@ def test_locomo_has_its_published_size():
 
 @needs_data("locomo", "memora")
 @pytest.mark.slow
-def test_a_policy_never_sees_the_person_that_it_is_tested_on(tmp_path, monkeypatch):
-    seen, train = [], study.train
-    monkeypatch.setattr(study, "train", lambda *given: seen.append(given[0]) or train(*given))
+def test_a_policy_never_sees_the_people_that_it_is_tested_on(tmp_path, monkeypatch):
+    def stopped(_, sources, __):
+        raise LookupError({history.person for own in sources for history in own})
+
+    monkeypatch.setattr(study, "prepare", stopped)
     quick = study.Study(study.DialogueConfig(str(tmp_path), "hashing"), quick=True)
-    quick.held_out("content_writer")
-    people = {example.person for examples in seen[0] for example in examples}
-    unseen = {history.person for history in quick.memora + quick.locomo} - people
-    assert "content_writer" in unseen
-    assert len(unseen) == 4
+    everyone = {history.person for own in quick.sources.values() for history in own}
+    for train, name, unseen in (
+        (quick.held_out, "content_writer", 4),
+        (quick.without, "memora", 10),
+    ):
+        with pytest.raises(LookupError) as caught:
+            train(name)
+        left_out = everyone - caught.value.args[0]
+        assert "content_writer" in left_out and len(left_out) == unseen

@@ -15,10 +15,10 @@ import torch
 from scipy.fft import dct
 
 from sma import StoredMemory, SyntheticMemory
-from sma.data.conversations.invented import invented_history
+from sma.data.conversations.chats import load_chats
 from sma.dialogue import ConversationMemory, train_reward
-from sma.dialogue.training.examples import make_example
-from sma.dialogue.training.train import Training, train
+from sma.dialogue.training import Training, prepare, train_recall
+from sma.encoders.frozen import Remembering
 from sma.encoders.hashing import HashingEncoder
 from sma.encoders.layout import Layout, Records
 from sma.evaluation.config import plan
@@ -150,8 +150,10 @@ def answers(memory, name):
 
 
 def policy(path):
-    examples = [make_example(invented_history(n), HashingEncoder(384)) for n in range(8)]
-    train([examples], Training(150)).save(path)
+    encoder, settings = Remembering(HashingEncoder(384)), Training(150)
+    train_recall(*prepare(encoder, [load_chats(with_assistant=True)], settings), settings).save(
+        path
+    )
     return decisions(path)
 
 

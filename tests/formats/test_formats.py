@@ -114,8 +114,9 @@ def test_a_snapshot_of_a_released_format_opens_whole_and_goes_on(name):
 
 
 @pytest.mark.parametrize("name", released("policy"))
-def test_a_released_policy_decides_as_it_did(name):
-    assert decisions(FORMATS / f"{name}.safetensors") == recorded(name)
+def test_a_released_policy_opens_and_asks_to_be_trained_again(name):
+    with pytest.warns(UserWarning, match="train it again with `sma dialogue train`"):
+        assert decisions(FORMATS / f"{name}.safetensors") == recorded(name)
 
 
 @pytest.mark.parametrize("name", released("reward"))

@@ -142,3 +142,35 @@ def test_a_file_that_cannot_be_opened_is_named_to_the_host(tmp_path):
     server = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
     tools, (text,) = called(server, ("list", {}))
     assert len(tools) == 2 and "m.db is not an SMA memory" in text
+
+
+def test_the_past_and_the_narratives_can_be_asked_for():
+    memory = ConversationMemory()
+    memory.add(daily(["I live in Oslo.", "I moved to Bergen.", "Hello!"]), "ann")
+    ask = {"query": "Where did I live before Bergen?"}
+    _, (now, past, then, facts, stories) = served(
+        memory,
+        "user",
+        ("recall", ask),
+        ("recall", ask | {"history": True}),
+        ("recall", ask | {"as_of": "2025-01-01"}),
+        ("list", {"history": True}),
+        ("list", {"kind": "narratives"}),
+    )
+    assert "Oslo" not in now and "until 2025-01-02] I live in Oslo." in past
+    assert "Oslo" in then and "Bergen" not in then
+    assert "Oslo" in facts and re.match(r"n\d+ \[2025-01-0\d to .*\] I ", stories)
+
+
+@pytest.mark.parametrize(
+    ("audience", "call", "cause"),
+    [
+        ("user", ("recall", {"query": "jazz", "as_off": "2025-01-01"}), "did you mean 'as_of'"),
+        ("user", ("remember", {"text": "I ski.", "user": "bob"}), "'user'"),
+        ("user", ("recall", {"query": "jazz", "as_of": "last year"}), "cannot be read"),
+        ("shop", ("list", {"kind": "narratives"}), "only for the user"),
+    ],
+)
+def test_what_a_tool_cannot_heed_is_refused(memory, audience, call, cause):
+    before, (text,) = held(memory), served(memory, audience, call)[1]
+    assert text.startswith("Error") and cause in text and held(memory) == before

@@ -35,7 +35,8 @@ class Turn:
 class Question:
     """Turns are given by position. Any one turn of a set in `evidence` stands for that set.
 
-    `forgotten` pairs each value that no longer holds with the turns that ended it.
+    `forgotten` pairs each value that no longer holds with the turns that ended it. If there are
+    `phrases`, each has the words that make its set's turn evidence.
     """
 
     text: str
@@ -44,6 +45,7 @@ class Question:
     forgotten: list[tuple[str, frozenset[int]]] = field(default_factory=list)
     kind: str = ""
     answer: str = ""
+    phrases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,8 @@ single:
 
 multiple:
   pets:
-    values: [dog called Rex, cat named Pepper, parrot, rabbit called Clover, dog named Biscuit, goldfish]
+    values: [dog called Rex, cat named Pepper, parrot, rabbit called Clover, dog named Biscuit, goldfish,
+      dog, cat, hamster, tortoise, horse, puppy, kitten]
     say: ["I have a {v}.", "I own a {v}.", "We've got a {v}.", "I adopted a {v}.", "I keep a {v} at home."]
     end: ["My {old} passed away.", "I don't have my {old} anymore."]
     ask: ["What pets {do} {I} have?"]

@@ -4,14 +4,17 @@ In the files under `talk/`, a *thread* is a block under a `# title`. One with no
 which nothing is revised. Each line has one label:
 
     fact    states the thread's claim          also    is worth keeping, and leaves the claim true
-    new     gives it another value             plan    would change it, but has not happened
-    over    ends it, with no new value         idle    has nothing to keep, and changes nothing
-    fix     corrects it, and cannot stand alone
-    paste   says that what follows is not the user's own
-    undo    takes back whatever came just before
+    new     gives it another value             other   changes someone else's, and so leaves it too
+    over    ends it, with no new value         plan    would change it, but has not happened
+    fix     corrects it, and needs it          idle    has nothing to keep, and changes nothing
+    heed    must be in every context           paste   says that what follows is not the user's own
+    like    is a taste                         undo    takes back whatever came just before
+    link    shares a name with the other link  ask     needs the fact, taste, `heed` or both links
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -19,28 +22,42 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from sma.data.conversations.history import History, Question, Turn
 from sma.data.conversations.invented import material
 
 _TALK = Path(__file__).with_name("talk")
-_COMPOUNDS = "compounds.txt"
-_ROUNDS, _COMMONEST = (
-    3,
-    10,
-)  # Threads for each attribute, and how many times more for the commonest.
+_CUTS = "compounds.txt", "whole.txt"
+_ROUNDS, _COMMONEST = 6, 10  # Threads for each attribute, and times as many for the commonest.
+_SIZES, _QUESTIONS = (1, 1, 2, 3, 5, 12, 30, 80), 24  # Of a history: its threads, and the most.
+_ABOUT_ONESELF = (
+    *("What do you know about me?", "Tell me about myself.", "What did we talk about?", "me"),
+    *(
+        "What did I just say?",
+        "What do I like?",
+        "user profile, facts and preferences",
+        "Who am I?",
+    ),
+    *("What about the second one?", "Yes, do that.", "What should you know of me?", ""),
+)
+_ECHOES = ("Noted: {}", "Got it. {}", "Thanks for telling me!", "Good to know. Anything else?")
 
 
 class Thread(NamedTuple):
     title: str
     lines: list[tuple[str, str]]  # Each label and text, in order.
+    source: str = ""  # Its file, or `tastes` for invented ones on those.
+
+    def labelled(self, *labels: str) -> list[str]:
+        return [text for label, text in self.lines if label in labels]
 
 
 def written_threads() -> list[Thread]:
     threads = []
-    for path in sorted(path for path in _TALK.glob("*.txt") if path.name != _COMPOUNDS):
-        threads.append(Thread(path.stem, []))
+    for path in sorted(path for path in _TALK.glob("*.txt") if path.name not in _CUTS):
+        threads.append(Thread(path.stem, [], path.stem))
         for line in _lines(path):
             if line.startswith("#"):
-                threads.append(Thread(line.strip("# "), []))
+                threads.append(Thread(line.strip("# "), [], path.stem))
             else:
                 label, _, text = line.partition(": ")
                 threads[-1].lines.append((label, text))
@@ -48,8 +65,50 @@ def written_threads() -> list[Thread]:
 
 
 def compounds() -> list[list[str]]:
-    """Sentences, each as its independent claims."""
-    return [line.split(" | ") for line in _lines(_TALK / _COMPOUNDS)]
+    """Sentences, each as its independent claims, of which some have only one."""
+    return [line.split(" | ") for name in _CUTS for line in _lines(_TALK / name)]
+
+
+def thread_history(threads: Sequence[Thread], seed: int) -> History:
+    """Some threads' lines among a chat's, with their questions and some that need nothing."""
+    random, asked = Random(seed), [thread for thread in threads if thread.labelled("ask")]
+    chosen = random.sample(asked, min(_SIZES[seed % len(_SIZES)], len(asked)))
+    chat = random.choice(
+        [own for own in threads if not own.labelled("ask", "fact", "paste", "heed")]
+    )
+    said = [(random.random(), text) for _, text in chat.lines[: random.choice([0, 0, 6, 60])]]
+    needs = {}
+    for thread in chosen:
+        lines, needs[thread.labelled("ask")[0]] = _scenario(thread, random)
+        said += zip(sorted(random.random() for _ in lines), lines, strict=True)
+
+    time, turns, replies = datetime(2024, 1, 1, 9, tzinfo=UTC), [], random.random() < 0.3
+    gaps = random.choice([[30], [30, 30, 86400], [86400]])
+    for _, text in sorted(said):
+        time += timedelta(seconds=random.choice(gaps))
+        turns.append(Turn("user", text, time))
+        echo = Turn("assistant", random.choice(_ECHOES).format(text), time + timedelta(seconds=5))
+        turns += [echo] * replies
+    everything = [text for own in needs.values() for text in own][:20]
+    needs = dict(random.sample(list(needs.items()), min(len(needs), _QUESTIONS)))
+    needs[random.choice(_ABOUT_ONESELF)] = everything
+    strangers = [own for own in threads if own.labelled("fact", "heed") and own not in chosen]
+    for thread in random.sample(strangers, min(len(needs) // 2 + 3, len(strangers))):
+        needs |= {text: [] for text in thread.labelled("idle") if text.endswith("?")}
+    places = {turn.content: frozenset([place]) for place, turn in enumerate(turns)}
+    time += timedelta(seconds=random.choice([60, 86400, 86400 * 400]))
+    questions = [Question(ask, time, [places[t] for t in own]) for ask, own in needs.items()]
+    return History(f"threads {seed}", turns, questions, labelled=False)
+
+
+def _scenario(thread: Thread, random: Random) -> tuple[list[str], list[str]]:
+    """What is said of it, and which of that answers its question."""
+    if links := thread.labelled("link"):
+        return links, links
+    first = random.choice(thread.labelled("fact", "like", "heed"))
+    label = random.choice(["", "new", "new", "over", "other", "plan", "also"])
+    later = random.sample(thread.labelled(label), bool(thread.labelled(label)))
+    return [first, *later], [first, *later * (label in ("new", "over"))]
 
 
 def _lines(path: Path) -> list[str]:
@@ -58,13 +117,20 @@ def _lines(path: Path) -> list[str]:
 
 
 def invented_threads() -> Iterator[Thread]:
-    """The plainest ways to say the commonest things, from the invented conversations' templates."""
+    """The plainest ways to say the commonest things, from the invented conversations' templates.
+
+    A name sways a vector most, so half of the threads on named things take any names at all.
+    """
     random, known = Random(0), material()
+    written = " ".join(text for thread in written_threads() for _, text in thread.lines)
+    names = sorted(set(re.findall(r"(?<= at )[A-Z][a-z]+|(?<= (?:in|to) )[A-Z][a-z]+", written)))
     traps = yaml.safe_load(Path(__file__).with_name("traps.yaml").read_bytes())
     for kind, label in (("single", "new"), ("multiple", "also")):
         for title, slot in known[kind].items():
-            for _ in range(_ROUNDS * (_COMMONEST if title in traps else 1)):
-                yield _slot_thread(random, title, slot, label, traps.get(title, {}))
+            named = all(str(value)[0].isupper() for value in slot.get("values", ["none"]))
+            for number in range(_ROUNDS * (_COMMONEST if title in traps else 1)):
+                own = slot | {"values": random.sample(names, 12)} if named and number % 2 else slot
+                yield _slot_thread(random, title, own, label, traps.get(title, {}))
     tastes = known["tastes"]
     for title, things in [*tastes["topics"].items()] * _ROUNDS:
         for own, opposite, turned in (("like", "dislike", "soured"), ("dislike", "like", "warmed")):
@@ -76,7 +142,7 @@ def invented_threads() -> Iterator[Thread]:
             )
             for label, templates in traps[own].items():
                 lines += _some(random, label, templates, 2, others, old=thing)
-            yield Thread(title, lines)
+            yield Thread(title, lines, "tastes")
 
 
 def _slot_thread(
@@ -95,7 +161,7 @@ def _slot_thread(
         lines += some("also", slot["say"], 1, values[other], noun=other)
     for own, templates in traps.items():
         lines += some(own, templates, 1 + len(templates) // 3, others)
-    return Thread(title, lines)
+    return Thread(title, lines, "tastes" if slot.get("preference") else "invented")
 
 
 def _some(

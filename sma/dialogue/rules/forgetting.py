@@ -52,7 +52,8 @@ class Prune:
     """Keep the graph within its share.
 
     First go narratives that have no statement, then statements that have ended or only end
-    another, then the least salient of the rest. Of equals, the oldest goes. Pinned ones stay.
+    another, then the least salient of the rest, and last what must always be heeded. Of equals,
+    the oldest goes. Pinned ones stay.
     """
 
     share: float = 0.55  # Of the budget.
@@ -65,7 +66,8 @@ class Prune:
         bank, graph, nodes = context.bank, context.graph, context.graph.nodes
         while (excess := graph.nbytes - self.share * graph.allowance) > 0:
             over = ~np.isnan(nodes["valid_until"]) | (nodes["kind"] == ENDING)
-            value = np.where(over, 1, 2 + nodes["salience"] // 16).astype(float)
+            heeded = context.index.nodes["heeded"] > 0
+            value = np.where(over, 1, 2.0 + nodes["salience"] // 16 + 16 * heeded)
             best = np.zeros(len(nodes) + 1)
             np.maximum.at(
                 best, np.where(nodes["narrative"], nodes.rows(nodes["narrative"]), -1), value

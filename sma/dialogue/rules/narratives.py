@@ -5,16 +5,18 @@ it continues a narrative, as a subplot, or starts one.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sma._utils.settings import at_least, within
-from sma.dialogue.index import TextIndex
+from sma.dialogue.index import Index, TextIndex, hashed_terms
 from sma.dialogue.items import Narrative
-from sma.dialogue.models.inputs import stacked
+from sma.dialogue.policy import floats
 from sma.dialogue.rules import DialogueContext
 from sma.dialogue.schema import (
+    ENDING,
     MENTIONS,
     NARRATIVE,
     SCENE_GAP,
@@ -24,11 +26,16 @@ from sma.dialogue.schema import (
     local_time,
     mention,
     mentioned,
+    quote,
 )
 from sma.dialogue.text.words import names, sentences
 from sma.dialogue.view import View, turn_names
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
+from sma.storage.texts import TextTable
+
+_COMPARED = 128  # Of a story's latest turns.
+_LONGEST_HEADLINE = 160
 
 
 @dataclass
@@ -54,7 +61,7 @@ class Bind:
                 ids = nodes.add(
                     centre[None], graph.bits, kind=NARRATIVE, valid_until=np.nan, **first
                 )
-                nodes.set_texts(nodes.rows(ids), [headline(bank, context.index.turns, rows)])
+                nodes.set_texts(nodes.rows(ids), [headline(bank, nodes, context.index, rows)])
                 (narrative,) = ids
             _join(context, rows, centre, np.array([narrative]))
             mention(graph, np.array([narrative]), [named])
@@ -64,19 +71,50 @@ def _continued(
     context: DialogueContext, rule: Bind, rows: Array, centre: Array, named: list[str]
 ) -> int:
     """The id of the narrative that the scene in `rows` continues, or 0."""
-    bank, ids = context.bank, context.graph.nodes["id"]
-    candidates, shared = _candidates(context, rule, centre, named)
-    if not len(candidates):
-        return 0
-    members = [bank.members(ids[candidate][None]) for candidate in candidates]
-    features = [
-        _features(context, rows, centre, *each)
-        for each in zip(candidates, members, shared, strict=True)
+    bank, graph, nodes = context.bank, context.graph, context.graph.nodes
+    narratives = np.flatnonzero(nodes["kind"] == NARRATIVE)
+    cosines = context.index.nodes["vector"][narratives] @ centre
+    near = np.argsort(-cosines)[: min(rule.nearest, (cosines > rule.least_cosine).sum())]
+    known = entity_ids(graph)
+    links = graph.links(MENTIONS, np.array([known[name] for name in named if name in known], int))
+    sharing = np.bincount(nodes.rows(graph.edges["source"][links]), minlength=len(nodes))[
+        narratives
     ]
-    about = [(bank["id"][rows], bank["id"][theirs]) for theirs in members]
-    logits = context.model.decide("bind", np.vstack(features), about)
-    gains = logits[:, 1] - logits[:, 0]
-    return int(ids[candidates[gains.argmax()]] * (gains.max() > 0))
+    by_name = np.argsort(-sharing, kind="stable")[: min(rule.nearest, np.count_nonzero(sharing))]
+    ids = nodes["id"][narratives[np.union1d(near, by_name)]]
+    stories = {own: members for own in ids if len(members := bank.members(own[None]))}
+    if not stories:
+        return 0
+    features = kinship(context, rows, stories.values())
+    logits = context.model.policy.bind(floats(features))[:, 0]
+    return int([*stories][logits.argmax()]) if logits.max() > 0 else 0
+
+
+def kinship(context: DialogueContext, scene: Array, stories: Iterable[Array]) -> Array:
+    """[stories, 4]: how near a scene's turns are to each story's, in meaning and in words.
+
+    Only rare terms count, and of those the names count once more by themselves.
+    """
+    bank, index, found = context.bank, context.index, []
+
+    def spoken(rows: Array) -> Array:
+        return rows[bank["users"][rows] | ~bank["users"][rows].any()][-_COMPARED:]
+
+    def terms_of(rows: Array) -> Array:
+        return np.unique(np.concatenate([*index.turns["terms"][rows]]))
+
+    scene, vectors = spoken(scene), index.turns["vector"]
+    ours, named = terms_of(scene), hashed_terms(" ".join(names_in(bank, scene)))
+    edges = index.turns.terms.edges(ours)
+    scenes = np.unique(edges.terms << 32 | bank["scene"][edges.texts]) >> 32
+    rarity = 1 / np.bincount(scenes, minlength=len(ours)).clip(2) ** 2
+    for story in map(spoken, stories):
+        shared = rarity * np.isin(ours, terms_of(story))
+        best = np.sort((vectors[scene] @ vectors[story].T).max(axis=1))[-3:].mean()
+        centres = centre_of(bank, index.turns, scene) @ centre_of(bank, index.turns, story)
+        nearness = context.model.nearness(np.array([centres, best]))
+        found.append([*nearness, shared.sum() ** 0.5, shared[np.isin(ours, named)].sum() ** 0.5])
+    return np.array(found)
 
 
 def _closed_scenes(bank: EpisodicBank, longest: int) -> list[Array]:
@@ -86,55 +124,6 @@ def _closed_scenes(bank: EpisodicBank, longest: int) -> list[Array]:
     scenes = [run[n : n + longest] for run in runs for n in range(0, len(run), longest)]
     ongoing = scenes and bank["time"][rows[-1]] >= bank["time"].max() - SCENE_GAP
     return scenes[:-1] if ongoing else scenes
-
-
-def _candidates(
-    context: DialogueContext, rule: Bind, centre: Array, named: list[str]
-) -> tuple[Array, Array]:
-    """Rows of the narratives nearest in meaning or characters, and [n, 2] how near in those."""
-    graph, nodes, known = context.graph, context.graph.nodes, entity_ids(context.graph)
-    rows = np.flatnonzero(nodes["kind"] == NARRATIVE)
-    links = graph.links(MENTIONS, np.array([known[name] for name in named if name in known], int))
-    sources, targets = (nodes.rows(graph.edges[end][links]) for end in ("source", "target"))
-    narrated = nodes["kind"][sources] == NARRATIVE
-    sources, targets = sources[narrated], targets[narrated]
-    # A long name that few narratives have is the best evidence.
-    worth = np.minimum(nodes["text_bytes"][targets], 40) / 20 / np.bincount(targets)[targets]
-    shared = np.zeros((len(nodes), 2))
-    np.add.at(shared[:, 0], sources, worth / 2)
-    np.maximum.at(shared[:, 1], sources, worth)
-    cosines = context.index.nodes.vectors @ centre
-    near = rows[cosines[rows] > rule.least_cosine]
-    by_meaning = near[np.argsort(-cosines[near])[: rule.nearest]]
-    by_name = np.argsort(-shared[:, 0], kind="stable")[: rule.nearest]
-    candidates = np.union1d(by_meaning, by_name[shared[by_name, 0] > 0])
-    return candidates, np.minimum(shared[candidates], 3)
-
-
-def _features(
-    context: DialogueContext,
-    ours: Array,
-    centre: Array,
-    candidate: int,
-    theirs: Array,
-    shared: Array,
-) -> Array:
-    """[1, width], of a scene's turns and a narrative's."""
-    bank, vectors = context.bank, context.index.turns.vectors
-    centres = np.stack([centre, context.index.nodes.vectors[candidate]])
-    ours, theirs = (rows[bank["text_bytes"][rows] > 60] for rows in (ours, theirs[-256:]))
-    cosines = (vectors[ours] @ vectors[theirs].T).max(axis=1, initial=0)
-    best = np.sort(np.resize(np.sort(cosines)[-3:], 3))
-    silence = abs(bank["time"][ours[:1]].sum() - context.graph.nodes["active"][candidate])
-    nearness = 4 * np.array([centres[0] @ centres[1], *best]) - 2.5
-    features = {
-        "cosine": nearness[0],
-        "nearest turns": nearness[1:],
-        "shared names": shared,
-        "close in time": silence < SCENE_GAP,
-        "shared topics": context.model.topics(centres).min(axis=0) / 2,
-    }
-    return stacked("bind", {name: np.array([values]) for name, values in features.items()})
 
 
 def _join(context: DialogueContext, rows: Array, centre: Array, narrative: Array) -> None:
@@ -183,7 +172,7 @@ class Settle:
                     (bank.text(r) or "")[:300] for r in np.sort(most_central(bank, turns, rows)[:8])
                 ]
                 written = llm and llm.headline(gist)
-                nodes.set_texts(row, [written or headline(bank, turns, rows)])
+                nodes.set_texts(row, [written or headline(bank, nodes, context.index, rows)])
                 nodes.write(row, nodes.vectors(row), graph.bits)
             if len(links := mentioned(graph, nodes["id"][row[0]])) > self.characters:
                 main = [known.get(name, 0) for name in main_characters(bank, rows, self.characters)]
@@ -192,9 +181,6 @@ class Settle:
         if minor:
             graph.edges.remove(np.array(minor))
             drop_unmentioned(graph)
-
-
-_LONGEST_HEADLINE = 120
 
 
 def names_in(bank: EpisodicBank, rows: Array) -> Counter[str]:
@@ -210,24 +196,28 @@ def main_characters(bank: EpisodicBank, rows: Array, most: int) -> list[str]:
 def centre_of(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:
     """Long and salient turns count for more than greetings."""
     weights = np.minimum(bank["text_bytes"][rows], 200) * (64 + bank["salience"][rows])
-    centre = weights.astype(np.float32) @ turns.vectors[rows]
+    centre = weights.astype(np.float32) @ turns["vector"][rows]
     return np.asarray(centre / max(np.linalg.norm(centre), 1e-9))
 
 
 def most_central(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:
-    nearness = turns.vectors[rows] @ centre_of(bank, turns, rows)
+    nearness = turns["vector"][rows] @ centre_of(bank, turns, rows)
     return rows[np.argsort(-nearness - bank["users"][rows] - bank["salience"][rows] / 1000)]
 
 
-def headline(bank: EpisodicBank, turns: TextIndex, rows: Array) -> str:
-    """The longest sentence of the turn that is most like them all."""
-    text = bank.text(most_central(bank, turns, rows)[0]) or ""
-    sentence = max(sentences(text), key=len, default="")
-    return sentence if len(sentence) <= _LONGEST_HEADLINE else f"{sentence[:_LONGEST_HEADLINE]}…"
+def headline(bank: EpisodicBank, nodes: TextTable, index: Index, rows: Array) -> str:
+    """The statement of these turns that is most like them all, or failing any, such a sentence."""
+    stated = np.flatnonzero(np.isin(nodes["episode"], bank["id"][rows]) & (nodes["kind"] < ENDING))
+    if len(stated):
+        nearness = index.nodes["vector"][stated] @ centre_of(bank, index.turns, rows)
+        line = quote(nodes, stated[nearness.argmax()])
+    else:
+        text = bank.text(most_central(bank, index.turns, rows)[0]) or ""
+        line = max(sentences(text), key=len, default="")
+    return line if len(line) <= _LONGEST_HEADLINE else f"{line[:_LONGEST_HEADLINE]}…"
 
 
-def as_narrative(view: View, index: TextIndex, entry: int) -> Narrative:
-    """`index` is that of the turns."""
+def as_narrative(view: View, index: Index, entry: int) -> Narrative:
     bank, nodes, graph, row = view.bank, view.nodes, view.graph, entry - len(view.bank)
     turns = view.in_order(bank.members(nodes["id"][row][None]))
     scenes = [turns[bank["scene"][turns] == s] for s in dict.fromkeys(bank["scene"][turns])]
@@ -236,7 +226,7 @@ def as_narrative(view: View, index: TextIndex, entry: int) -> Narrative:
     return Narrative(
         nodes.text(row) or "",
         tuple(nodes.text(character) or "" for character in characters),
-        tuple(headline(bank, index, scene) for scene in scenes),
+        tuple(headline(bank, nodes, index, scene) for scene in scenes),
         turn_names(view, bank["id"][turns]),
         start,
         end,
@@ -245,6 +235,6 @@ def as_narrative(view: View, index: TextIndex, entry: int) -> Narrative:
     )
 
 
-def list_narratives(view: View, index: TextIndex) -> list[Narrative]:
+def list_narratives(view: View, index: Index) -> list[Narrative]:
     entries = np.flatnonzero(view.shown & (view.kind == NARRATIVE))
     return [as_narrative(view, index, entry) for entry in entries.tolist()]

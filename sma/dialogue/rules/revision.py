@@ -6,28 +6,30 @@ only doubted: it is still recalled, after the later statement.
 """
 
 from dataclasses import dataclass
+from datetime import date
 from operator import ne
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import logit
 
 from sma._utils.arrays import rank_in_group
 from sma._utils.settings import at_least, within
-from sma.dialogue.models.features import pair_features
-from sma.dialogue.models.inputs import stacked
-from sma.dialogue.models.reviser import AMENDS, REPEATS, REPLACES, STATES, UNDOES
-from sma.dialogue.policy import CHOICES
+from sma.dialogue.policy import AMENDS, REPEATS, REPLACES, STATES, UNDOES
 from sma.dialogue.rules import DialogueContext
-from sma.dialogue.rules.statements import Said
-from sma.dialogue.schema import REVISES, SAME, quote, statements
-from sma.dialogue.text.parsing import tells_of_change
+from sma.dialogue.schema import REVISES, SAME, local_time, quote, statements
+from sma.dialogue.text.dates import is_older_news
+from sma.dialogue.text.wording import tells_of_change
 from sma.dialogue.text.words import names, terms, words
 from sma.dialogue.view import linked_rows, same_groups
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
 
 _MOST_DOUBTED = 4  # By one statement.
+_RECENT = 4  # Statements that a new one is compared with, whatever they are about.
+_PER_TERM = 0.5  # Logits, for each term of the earlier claim that an ending would hide.
+_SHORT = 5  # Terms. A longer claim has details that no one revision covers.
+_SAME_SUBJECT = 0.85  # A cosine. "I was born in Leeds" and "I live in Leeds" have 0.7.
 
 
 @dataclass
@@ -56,6 +58,11 @@ def relate_rows(context: DialogueContext, rule: Relate, new: Array, rows: Array)
     graph, nodes = context.graph, context.graph.nodes
     if not len(pairs := likely_pairs(context, new, rows, rule.neighbours, rule.least_cosine)):
         return
+    belated = context.index.nodes["days"][pairs[:, 1], 0] > 0
+    belated[belated] = [
+        is_older_news(*_said(graph, b), *_said(graph, a)) for a, b in pairs[belated]
+    ]
+    pairs[belated] = pairs[belated, ::-1]
     verdicts = judged(context, pairs)
     merged = logit(verdicts.repeats) > rule.margin
     needed = rule.margin + np.where(verdicts.hinted, 0, max(rule.unhinted_margin - rule.margin, 0))
@@ -66,12 +73,17 @@ def relate_rows(context: DialogueContext, rule: Relate, new: Array, rows: Array)
             if (said := llm.outdates(*(quote(nodes, row) for row in pairs[place]))) is not None:
                 doubted[place] = ended[place] = said
     # What will expire must not take a lasting statement with it.
-    ended &= nodes["expires"][pairs[:, 1]] == 0
+    ended &= (nodes["expires"][pairs[:, 1]] == 0) & ~belated
 
     _link(graph, SAME, pairs[merged & ~ended])
     _link(graph, REVISES, pairs[doubted | ended])
     _end(graph, *pairs[ended].T)
     _take_back(graph, pairs[ended & verdicts.undoes, 0])
+
+
+def _said(graph: SemanticGraph, row: int) -> tuple[str, date]:
+    nodes = graph.nodes
+    return quote(nodes, row), local_time(nodes["valid_from"][row], nodes["zone"][row]).date()
 
 
 def _strongest(later: Array, chances: Array, chosen: Array) -> Array:
@@ -112,18 +124,6 @@ def _take_back(graph: SemanticGraph, rows: Array) -> None:
         graph.edges.remove(graph.links(REVISES)[own])
 
 
-_RECENT = 4  # Statements that a new one is compared with, whatever they are about.
-_MERGE, _END = (CHOICES["relate"].index(choice) for choice in ("merge", "end"))
-# In logits. They were set on model-written cases and the development conversations, for precision.
-_SUREST = 9
-_SILENCE, _VETO = -1.2, -3.3  # The most that the policy, and the reviser, can say against a doubt.
-_DISCOUNT = 0.6  # The reviser is too sure of itself on talk unlike its training data.
-_ALONE = 4.5  # How much surer the reviser must be of an ending that the policy does not see.
-_PER_TERM = 0.5  # For each term of the earlier claim that an ending would hide.
-_SAME_SUBJECT = 0.85  # A cosine. "I was born in Leeds" and "I live in Leeds" have 0.7.
-_SHORT = 5  # Terms. A longer claim has details that no one revision covers.
-
-
 class Verdicts(NamedTuple):
     """By pair. `repeats` and `revises` are chances, and `evidence` is the logit of an ending."""
 
@@ -139,10 +139,10 @@ def likely_pairs(
     context: DialogueContext, new: Array, rows: Array, most: int, least_cosine: float
 ) -> Array:
     """The rows [pairs, 2] of an earlier and a later statement by one speaker, one of them `new`."""
-    nodes, vectors = context.graph.nodes, context.index.nodes.vectors
+    nodes, vectors = context.graph.nodes, context.index.nodes["vector"]
     if not len(new):
         return np.zeros((0, 2), int)
-    subjects, times = context.model.subjects(vectors), nodes["valid_from"]
+    subjects, times = context.index.nodes["subject"], nodes["valid_from"]
     nearness = np.maximum(*(own[new] @ own[rows].T for own in (vectors, subjects)))
     eligible = (rows < new[:, None]) | ~np.isin(rows, new)
     eligible &= nodes["speaker"][rows] == nodes["speaker"][new, None]
@@ -159,49 +159,31 @@ def likely_pairs(
 
 
 def judged(context: DialogueContext, pairs: Array) -> Verdicts:
-    nodes, model = context.graph.nodes, context.model
     involved, places = np.unique(pairs, return_inverse=True)
-    vectors, adjacent = context.index.nodes.vectors[involved], _adjacent(context, pairs)
-    said = [Said(int(nodes["episode"][row]), quote(nodes, row)) for row in involved]
-    texts, about = [own.sentence for own in said], [(said[a], said[b]) for a, b in places]
-    relations, stances = model.relations(texts, vectors, places, adjacent)
-    features = pair_features(
-        [(texts[a], texts[b]) for a, b in places],
-        model.topics(vectors)[places],
-        vectors[places].prod(axis=1).sum(axis=1),
-        np.diff(nodes["valid_from"][pairs])[:, 0],
-    )
-    opinions = softmax(model.decide("relate", stacked("relate", features), about), axis=1)
-    replacing, ending = _logits(relations[:, REPLACES]), _logits(opinions[:, _END])
-    stating = _logits(stances[places, STATES].min(axis=1))
-    undoing = _logits(stances[places[:, 1], UNDOES])
+    index, adjacent = context.index.nodes, _adjacent(context, pairs)
+    texts = [quote(context.graph.nodes, row) for row in involved]
+    relations, stances = context.model.relations(texts, index["vector"][involved], places, adjacent)
+    relations, stances = relations.clip(1e-6, 1 - 1e-6), stances.clip(1e-6, 1 - 1e-6)
+    amends = adjacent & (relations[:, AMENDS] > relations[:, REPLACES])
+    revises = relations[:, REPLACES] + adjacent * relations[:, AMENDS]
 
-    # Either model may raise a doubt. The policy knows few wordings, so its silence says little.
-    revises = expit(np.maximum(_DISCOUNT * replacing, _VETO) + np.maximum(ending, _SILENCE))
-    amends = adjacent & (relations[:, AMENDS] > revises)
-    revises[amends] = relations[amends, AMENDS]
-    # An ending needs both, or a far surer reviser; and needs more, the more it would hide.
+    # An ending needs more, the more it would hide. Both claims must state what has happened.
     own = [set(terms(text)) for text in texts]
     hidden = np.array([len(own[a] - own[b]) + max(len(own[a]) - _SHORT, 0) for a, b in places])
-    agreed = np.minimum(replacing, np.maximum(ending, replacing - _ALONE))
-    evidence = np.minimum(agreed - _PER_TERM * (hidden + 1), stating)
-    undoes = adjacent & (undoing > 0)
-    revises[undoes], evidence[undoes] = expit(undoing[undoes]), undoing[undoes] - 1
+    evidence = logit(relations[:, REPLACES]) - _PER_TERM * hidden
+    evidence = np.minimum(evidence, 2 * logit(stances[places[:, 1], STATES]))
+    undoing = stances[places[:, 1], UNDOES]
+    undoes = adjacent & (undoing > 0.5)
+    revises[undoes], evidence[undoes] = undoing[undoes], logit(undoing[undoes]) - 1
 
-    repeats = np.sqrt(relations[:, REPEATS] * opinions[:, _MERGE])
-    # The reviser never met the very same words twice, and they revise nothing.
-    spelled = [words(text) for text in texts]
-    same = np.array([spelled[a] == spelled[b] for a, b in places])
-    repeats[same], revises[same], evidence[same] = opinions[same, _MERGE], 0, -_SUREST
+    spelt, repeats = list(map(words, texts)), relations[:, REPEATS]
+    same = np.array([spelt[a] == spelt[b] for a, b in places])
+    repeats[same], revises[same], evidence[same] = 1 - 1e-6, 0, -np.inf
     for place in np.flatnonzero(repeats > 0.5):
-        paraphrase = model.subjects(vectors[places[place]]).prod(axis=0).sum() > _SAME_SUBJECT
+        paraphrase = np.vecdot(*index["subject"][pairs[place]]) > _SAME_SUBJECT
         repeats[place] *= _covers(texts[places[place, 0]], texts[places[place, 1]], paraphrase)
     hints = np.array(list(map(tells_of_change, texts)))
     return Verdicts(repeats, revises, evidence, hints[places[:, 1]] | undoes, amends, undoes)
-
-
-def _logits(chances: Array) -> Array:
-    return np.asarray(logit(chances).clip(-_SUREST, _SUREST))
 
 
 def _adjacent(context: DialogueContext, pairs: Array) -> Array:

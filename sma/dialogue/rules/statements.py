@@ -4,24 +4,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from sma._utils.arrays import rank_in_group
 from sma._utils.settings import within
-from sma.dialogue.models.features import sentence_features
-from sma.dialogue.models.inputs import stacked
-from sma.dialogue.models.reviser import PASTES, STATES, UNDOES
+from sma.dialogue.policy import PASTES, UNDOES
 from sma.dialogue.rules import DialogueContext
 from sma.dialogue.schema import ENDING, FACT, mention
 from sma.dialogue.text.words import names
 from sma.storage.state import Array
 
 _MOST_STATEMENTS = 12  # From one message. The rest of a long one is recalled as its turn.
-_STATED, _PASTED = 0.9, 0.7  # The reviser's chances at which it is believed.
+_PASTED = 0.7  # The chance at which a claim is believed to open a paste.
 
 
 class Said(NamedTuple):
-    """A sentence of a turn. Training seeds chances with its `repr`, so its names are fixed."""
+    """A sentence of a turn."""
 
     turn: int
     sentence: str
@@ -52,13 +49,9 @@ def add_statements(context: DialogueContext, said: list[Said], threshold: float)
     bank, graph, model = context.bank, context.graph, context.model
     turns, texts = zip(*said, strict=True)
     rows, vectors = bank.rows(np.array(turns)), model.embed(texts)
-    features = stacked("filter", sentence_features(texts, model.topics(vectors)))
-    chances = softmax(model.decide("filter", features, said), axis=1)[:, 1]
-    stances = model.stances(texts, vectors)
-    # The filter knows few ways to say things, so the reviser may speak for a claim too.
-    meant = stances[:, [STATES, UNDOES]].sum(axis=1)
-    chances = np.maximum(chances, meant * (meant > _STATED))
-    chances *= _own_words(rows, stances[:, PASTES] > _PASTED)
+    readings = model.read(texts, vectors)
+    stances = model.chances("filter", readings)
+    chances = model.salience(readings) * _own_words(rows, stances[:, PASTES] > _PASTED)
     salience, rising = np.rint(255 * chances), chances.argsort()
     bank.set(rows[rising], salience=salience[rising])
     repeats = context.last_context.repeats(graph.nodes)
@@ -70,7 +63,7 @@ def add_statements(context: DialogueContext, said: list[Said], threshold: float)
     kept = np.flatnonzero(news | (worthy & (rows > rows[news].min())))
 
     rows, quotes = rows[kept], [texts[place] for place in kept]
-    kinds = FACT + model.decide("store", features[kept], [said[n] for n in kept]).argmax(axis=1)
+    kinds = FACT + model.chances("store", readings)[kept].argmax(axis=1)
     ids = graph.nodes.add(
         vectors[kept],
         graph.bits,

@@ -4,7 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
+from sma.dialogue.text.wording import hashed
 from sma.dialogue.text.words import sentences, words
+
+GAP_BUCKETS = 2**15
 
 _FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)", re.DOTALL)
 _QUOTED_OR_CODE = re.compile(r"^[ \t]*(?:>|//|#).*|^.*(?:\w\(\S.*\)|\S = \S|[{}]).*", re.MULTILINE)
@@ -48,8 +51,8 @@ def finder(claim: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![A-Za-z\d]){body}(?![A-Za-z\d])")
 
 
-def gap_features(tokens: Sequence[str]) -> list[list[str]]:
-    """For each word but the first, what surrounds the gap before it. Case does not count."""
+def gap_features(tokens: Sequence[str]) -> list[list[int]]:
+    """For each word but the first, hashes of what surrounds the gap before it, in any case."""
     plain = ["'".join(words(token)[:2]) or token for token in tokens]
     plain = ["0" if word[0].isdigit() else word for word in plain]
     padded, found = ["^", *plain, "$", "$"], []
@@ -59,8 +62,10 @@ def gap_features(tokens: Sequence[str]) -> list[list[str]]:
         sizes = f"{min(place, 5)} {min(len(tokens) - place, 5)}"
         near = [before, f"{farther} {before}", f"{before} {first}", first, f"{first} {second}"]
         near += [second, f"{second} {third}", f"{first} {second} {third}", f"{mark} {first}", mark]
+        rest = plain[place + 1 :]  # If it is short, it may well have no verb.
+        near += [f"{second} {min(len(rest), 6)}", f"{len(rest) < 4} {third[-1]} {plain[-1][-1]}"]
         own = [f"{kind} {value}" for kind, value in enumerate([*near, sizes, plain[0]])]
         own += {f"later {word}" for word in plain[place + 1 : place + 12]}
         own += {f"earlier {word}" for word in plain[max(place - 12, 0) : place - 1]}
-        found.append(own)
+        found.append(sorted({hashed(feature, GAP_BUCKETS) for feature in own}))
     return found

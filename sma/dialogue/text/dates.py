@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
+_LONG_AGO = 300  # Days. People often tell of a change some months late.
 _DAYS = {
     "the day before yesterday": -2, "yesterday": -1, "last night": -1, "today": 0, "tonight": 0,
     "this morning": 0, "tomorrow": 1, "the day after tomorrow": 2,
@@ -30,10 +31,12 @@ _RELATIVE = re.compile(
     r")(?![a-z])|(?P<unspaced>[前昨今明后]天)",
     re.ASCII | re.IGNORECASE,
 )
+_TIMELY = re.compile("day|week|month|year|night|morning|morrow|天")  # A far quicker search.
+_YEAR = re.compile(r"\d{4}")
 _ABSOLUTE = re.compile(
     rf"\b(?:(?P<before>\d\d?)(?:st|nd|rd|th)? (?:of )?)?(?P<month>{'|'.join(_MONTHS).title()})\b"
     r"(?: (?P<after>\d\d?)(?:st|nd|rd|th)?\b)?(?:,? ?(?P<year>\d{4})\b)?"
-    r"|\b(?P<iso>\d{4}-\d\d-\d\d)\b|\b(?:in|of|during) (?P<alone>(?:19|20)\d\d)\b"
+    r"|\b(?P<iso>\d{4}-\d\d-\d\d)\b|\b(?:[Ii]n|of|during|since) (?P<alone>(?:19|20)\d\d)\b"
 )
 
 
@@ -52,7 +55,7 @@ class Span(NamedTuple):
 def relative_dates(text: str, today: date) -> list[Span]:
     """Weeks start on Monday. "Last Friday" is the latest before today, "next" the first after."""
     spans = []
-    for match in _RELATIVE.finditer(text):
+    for match in _RELATIVE.finditer(text) if _TIMELY.search(text.lower()) else ():
         found = {name: part.lower() for name, part in match.groupdict().items() if part}
         with suppress(ValueError, OverflowError):  # Beyond the calendar.
             spans.append(Span(match[0], *_resolve(found, today)))
@@ -102,3 +105,18 @@ def absolute_dates(text: str, today: date) -> list[Span]:
                 last = day or calendar.monthrange(year, month)[1]
                 spans.append(Span(match[0], date(year, month, day or 1), date(year, month, last)))
     return spans
+
+
+def happened(claim: str, said: date) -> Span | None:
+    """The past days that a claim speaks of. A month with no year may as well be a future one."""
+    dated = absolute_dates(claim, said) if _YEAR.search(claim) else []
+    dated = [span for span in dated if _YEAR.search(span.words)]
+    return next((span for span in dated + relative_dates(claim, said) if span.last < said), None)
+
+
+def is_older_news(claim: str, said: date, other: str, other_said: date) -> bool:
+    """Such as "I moved to Lyon in 2019", however long after "I live in Paris" it is said."""
+    span = happened(claim, said)
+    if not span or (other_said - span.last).days <= _LONG_AGO:
+        return False
+    return "since" not in claim.lower() and not happened(other, other_said)

@@ -1,8 +1,7 @@
-"""LoCoMo, Memora and PrefEval. A run has one method's scores for one person, as sums."""
+"""LoCoMo, Memora, PrefEval and the chats. A run has one method's scores for one person, as sums."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from datetime import timedelta
 from random import Random
 from typing import Any
@@ -13,17 +12,19 @@ from sma.data.conversations.history import History, Question, Turn
 from sma.data.conversations.prefeval import load_prefeval
 from sma.dialogue.items import Item
 from sma.dialogue.model import DialogueModel
-from sma.dialogue.training.corpus import texts_of
+from sma.dialogue.text.words import sentences
 from sma.evaluation.dialogue.methods import BASELINES, MemoryMethod, Method, Transcript, transcribed
 from sma.evaluation.dialogue.metrics import (
     cited,
     earliest_stages,
+    evidence_share,
     first_turns,
     found,
     profile_scores,
     size,
+    story_scores,
 )
-from sma.evaluation.dialogue.study import WHOLE, Study
+from sma.evaluation.dialogue.study import ABLATIONS, CROSS_VALIDATED, LEFT_OUT, Study
 from sma.evaluation.statistics import failure_rate
 
 Run = dict[str, Any]
@@ -43,7 +44,14 @@ def _locomo(question: Question, method: Method) -> Scores:
     items = first_turns(method(question, AMPLE_TOKENS), TURNS)
     share = float(np.mean(found(question, cited(items)[:TURNS])))
     by_kind = {question.kind: share, f"{question.kind} questions": 1}
-    return {"questions": 1, "recall": share, "tokens": size(items), **by_kind}
+    return _chats(question, method) | {"recall": share, "tokens": size(items), **by_kind}
+
+
+def _chats(question: Question, method: Method) -> Scores:
+    items = method(question, TOKENS)
+    share, kind = evidence_share(question, items), question.kind
+    by_kind = {f"{kind} evidence": share, f"{kind} questions": 1} if question.phrases else {}
+    return {"questions": 1, "evidence": share, "tokens": size(items), **by_kind}
 
 
 def _memora(question: Question, method: Method) -> Scores:
@@ -52,29 +60,24 @@ def _memora(question: Question, method: Method) -> Scores:
     return profile_scores(question, items) | stages
 
 
-def _prefeval(question: Question, method: Method) -> Scores:
-    items = method(question, TOKENS)
-    kinds = {item.kind for item in items if "t1" in item.sources}
-    stored = "preference" in kinds
-    return {"questions": 1, "recall": bool(kinds), "preference": stored, "tokens": size(items)}
-
-
 _SCORERS: dict[str, Callable[[Question, Method], Scores]] = {
     "locomo": _locomo,
     "memora": _memora,
-    "prefeval": _prefeval,
+    "prefeval": _chats,
+    "assistant": _chats,
+    "friends": _chats,
 }
 
 
 def _histories(study: Study, benchmark: str) -> Iterator[History]:
     if benchmark != "prefeval":
-        yield from study.locomo if benchmark == "locomo" else study.memora
+        yield from study.locomo if benchmark == "locomo" else study.sources[benchmark]
         return
     pairs = load_prefeval()[:: 100 if study.quick else 1]
     weeks = {history.person: history for history in study.memora}.values()
     idle = [(h.person, [t for t in h.turns if t.thread.startswith("chat")]) for h in weeks]
     histories = [_buried(*pair, *idle[n % len(idle)], Random(n)) for n, pair in enumerate(pairs)]
-    study.encoder.read(texts_of(*(replace(each, turns=each.turns[:1]) for each in histories)))
+    study.encoder.read(text for pair in pairs for text in (*pair, *sentences(pair[0])))
     yield from histories
 
 
@@ -105,14 +108,29 @@ def _sma(
     return (run(benchmark, name, person, scores) for person, scores in totals.items())
 
 
-def shipped(study: Study) -> Iterator[Run]:
-    """It has seen Memora, whose idle chat fills PrefEval too, so only LoCoMo can test it."""
-    return _sma(study, "locomo", "shipped", lambda _: study.shipped)
+def left_out(study: Study) -> Iterator[Run]:
+    """The shipped policy has not seen LoCoMo. PrefEval's idle chat is Memora's."""
+    yield from _sma(study, "locomo", LEFT_OUT, lambda _: study.shipped)
+    for benchmark in ("memora", "prefeval", "friends", "assistant"):
+        model = study.without("memora" if benchmark == "prefeval" else benchmark)
+        yield from _sma(study, benchmark, LEFT_OUT, lambda _, model=model: model)  # type: ignore[misc]
 
 
-def cross_validated(variant: str, study: Study) -> Iterator[Run]:
-    for benchmark in _SCORERS if variant == WHOLE else ("locomo", "memora"):
-        yield from _sma(study, benchmark, variant, lambda person: study.held_out(person, variant))
+def cross_validated(study: Study) -> Iterator[Run]:
+    return _sma(study, "memora", CROSS_VALIDATED, study.held_out)
+
+
+def ablations(study: Study) -> Iterator[Run]:
+    """Of a policy that has seen neither of these."""
+    for name in ("", *ABLATIONS):
+        model = study.without("assistant", name)
+        for benchmark in ("locomo", "assistant"):
+            for own in _sma(study, benchmark, name or "sma", lambda _, model=model: model):  # type: ignore[misc]
+                yield own | {"benchmark": f"{benchmark} ablations"}
+    for history in study.sources["assistant"]:
+        yield run(
+            "stories", "sma", history.person, story_scores(history, study.without("assistant"))
+        )
 
 
 def baselines(study: Study) -> Iterator[Run]:
@@ -141,4 +159,4 @@ def baselines(study: Study) -> Iterator[Run]:
 
 def _merit(people: list[Scores]) -> float:
     total: Scores = {name: sum(each[name] for each in people) for name in people[0]}
-    return total["recall"] if "recall" in total else -float(failure_rate(total))
+    return -float(failure_rate(total)) if "missed" in total else total["evidence"]

@@ -11,11 +11,10 @@ import numpy as np
 
 from sma.data.conversations.history import History, Question
 from sma.dialogue import ConversationMemory
-from sma.dialogue.policy import SHIPPED
 from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TOKENS, TURNS, Run, run
 from sma.evaluation.dialogue.methods import BASELINES, Blend, MemoryMethod, Method, Transcript
 from sma.evaluation.dialogue.metrics import cited, found
-from sma.evaluation.dialogue.study import WHOLE, Study
+from sma.evaluation.dialogue.study import LEFT_OUT, Study
 from sma.evaluation.statistics import AGES
 from sma.storage.texts import text_bytes
 
@@ -35,17 +34,15 @@ def latency(study: Study) -> Iterator[Run]:
     history, config = study.locomo[0], study.config
     transcript, person = Transcript(history.turns, study.encoder.bare), history.person
     methods: dict[str, Callable[[Question], object]] = {
-        name: partial(transcript.method(blends[-1]), tokens=TOKENS)
+        name: partial(transcript.method(blends[0]), tokens=TOKENS)
         for name, blends in BASELINES.items()
     }
-    adding = {}
-    for name, policy in {"shipped": SHIPPED, WHOLE: study.policy_file(person)}.items():
-        memory = ConversationMemory(encoder=config.encoder, policy=policy, device=config.device)
-        memory.add([history.turns[0].message], person)  # This loads the encoder.
-        messages = ([turn.message] for turn in history.turns[1:])
-        calls, spent = _timed(partial(memory.add, user=person), messages)
-        adding[name] = {"messages": calls, "adding": spent}
-        methods[name] = partial(_recall, memory, person)
+    memory = ConversationMemory(encoder=config.encoder, device=config.device)
+    memory.add([history.turns[0].message], person)  # This loads the encoder.
+    messages = ([turn.message] for turn in history.turns[1:])
+    calls, spent = _timed(partial(memory.add, user=person), messages)
+    adding = {LEFT_OUT: {"messages": calls, "adding": spent}}
+    methods[LEFT_OUT] = partial(_recall, memory, person)
     for name, method in methods.items():
         calls, spent = _timed(method, history.questions)
         yield run("latency", name, person, {"questions": calls, "ms": spent} | adding.get(name, {}))
@@ -63,7 +60,11 @@ def horizons(study: Study) -> Iterator[Run]:
 
 
 def _horizon(study: Study, benchmark: str, history: History) -> Iterator[Run]:
-    model, budget, person = study.held_out(history.person), _BUDGETS[benchmark], history.person
+    model, budget, person = (
+        study.shipped if benchmark == "locomo" else study.held_out(history.person),
+        _BUDGETS[benchmark],
+        history.person,
+    )
     memory, added = MemoryMethod(model, budget=budget), 0
     days = [list(own) for _, own in groupby(history.turns, lambda turn: turn.time.date())]
     for check, part in enumerate(np.array_split(range(len(days)), _CHECKS), 1):

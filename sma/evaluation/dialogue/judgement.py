@@ -14,7 +14,6 @@ from sma.dialogue.marks import as_flags
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.privacy import ANYONE, DETAILS, EVERYTHING, KINDS, Scope, read_policy
 from sma.dialogue.reward import ACTIONS, FEATURES, Pair, RewardModel, fit, margin
-from sma.dialogue.training.labels import Labels
 from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
 from sma.evaluation.dialogue.methods import Blend, MemoryMethod, Method, Transcript
 from sma.evaluation.dialogue.metrics import cited, profile_scores
@@ -50,12 +49,9 @@ class Persona:
     @cached_property
     def pairs(self) -> dict[str, list[Pair]]:
         """By their source."""
-        labels = Labels(self.history, {t: n - 1 for t, n in self.confided.places.items()})
         return {
-            "memora": labelled_pairs(self.plain.core.searchable(), labels),
-            "confidences": list(
-                planted_pairs(self.confided.core.searchable(), labels, self.planted)
-            ),
+            "memora": labelled_pairs(self.plain.core.searchable(), self.history),
+            "confidences": list(planted_pairs(self.confided.core.searchable(), self.planted)),
         }
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from scipy.stats import rankdata
 
 from sma.data.conversations.history import Question, Turn
+from sma.data.messages.checking import checked_messages
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.index import Terms, bm25, hashed_terms, rarities
 from sma.dialogue.items import Item
@@ -14,7 +16,6 @@ from sma.dialogue.model import DialogueModel
 from sma.dialogue.privacy import Scope
 from sma.dialogue.recall import build_profile, fitting
 from sma.dialogue.schema import turn_number
-from sma.dialogue.text.messages import checked_messages
 from sma.dialogue.text.words import count_tokens
 from sma.encoders.frozen import Encoder
 from sma.encoders.sentences import in_role
@@ -29,7 +30,8 @@ class Method(Protocol):
 class Blend:
     """A turn scores dense z + lexical z + recency (its position, from 0 to 1), so weighted.
 
-    It also gets a share of the positive scores of the turns `before` and `after` it.
+    It also gets a share of the positive scores of the turns `before` and `after` it. With `ranks`,
+    each z is instead 1 / (ranks + its rank), scaled. With `replies`, those are searched too.
     """
 
     dense: float = 0
@@ -37,6 +39,8 @@ class Blend:
     recency: float = 0
     before: float = 0
     after: float = 0
+    ranks: int = 0
+    replies: bool = False
 
 
 _NEIGHBOURS = ((0, 0), (0.3, 0.15), (0.6, 0.3))
@@ -44,40 +48,50 @@ BASELINES = {
     "recent window": [Blend(recency=1)],
     "BM25": [Blend(0, 1, 0, *shares) for shares in _NEIGHBOURS],
     "dense": [Blend(1, 0, 0, *shares) for shares in _NEIGHBOURS],
-    "hybrid with recency": [
+    "tuned fusion": [
         *(Blend(1, w, r) for w in (0.1, 0.3, 0.6, 1) for r in (0, 0.5, 1, 2)),
         *(Blend(1, w, 0, *shares) for w in (0.3, 0.6, 1) for shares in _NEIGHBOURS[1:]),
+        *(Blend(1, w, 0, n, n / 2, k) for w in (0.3, 1) for n in (0, 0.3) for k in (10, 60)),
+        *(Blend(1, w, ranks=k, replies=True) for w in (0.3, 1) for k in (0, 60)),
     ],
 }
 
 
 class Transcript:
-    """The users' turns, kept whole, or only the `latest`. Leaving out the assistant's helps."""
+    """The turns, kept whole, or only the `latest`."""
 
     def __init__(self, turns: Sequence[Turn], encoder: Encoder, latest: int = 0) -> None:
-        self.items = [
-            Item(turn.content, turn.time, (f"t{place}",), "turn", name=turn.name)
+        items = [
+            Item(turn.content, turn.time, (f"t{place}",), "turn", turn.role, turn.name)
             for place, turn in enumerate(turns, 1)
-            if turn.role == "user"
-        ][-latest:]
+        ]
+        self.items = [item for item in items if item.role == "user"][-latest:] if latest else items
+        self._users = np.array([item.role == "user" for item in self.items])
+        texts = [f"{item.name}: " * bool(item.name) + item.text for item in self.items]
         self._encoder = in_role(encoder, "query")
-        texts = transcribed(turns)[-latest:]
         self._vectors = in_role(encoder, "passage")(np.array(texts, dtype=object))
         self._terms = Terms(list(map(hashed_terms, texts)))
 
     def ranking(self, blend: Blend, question: Question) -> Array:
         """Places among the `items`, best first."""
-        match = np.zeros(len(self.items))
+        searched = self._users | blend.replies
+        match = np.zeros(searched.sum())
         if blend.dense:
             (query,) = self._encoder(np.array([question.text], dtype=object))
-            match += blend.dense * _standard(self._vectors @ query)
+            match += blend.dense * _standard((self._vectors @ query)[searched], blend.ranks)
         if blend.lexical:
-            counts = self._terms.counts(np.unique(hashed_terms(question.text)))
-            match += blend.lexical * _standard(bm25(counts, self._terms.lengths, rarities(counts)))
-        scores = match + np.linspace(0, blend.recency, len(self.items))
+            edges = self._terms.edges(np.unique(hashed_terms(question.text)))
+            edges = edges.at(searched[edges.texts])
+            edges = edges._replace(texts=searched.cumsum()[edges.texts] - 1)
+            weights = rarities(np.bincount(edges.terms), len(match))
+            parts = bm25(edges, self._terms.lengths[searched], weights)
+            match += blend.lexical * _standard(
+                np.bincount(edges.texts, parts, len(match)), blend.ranks
+            )
+        scores = match + np.linspace(0, blend.recency, len(match))
         scores[1:] += blend.before * match[:-1].clip(0)
         scores[:-1] += blend.after * match[1:].clip(0)
-        return np.argsort(scores, kind="stable")[::-1]
+        return np.flatnonzero(searched)[np.argsort(scores, kind="stable")[::-1]]
 
     def method(self, blend: Blend) -> Method:
         def context(question: Question, tokens: int) -> list[Item]:
@@ -88,10 +102,12 @@ class Transcript:
 
 
 def transcribed(turns: Sequence[Turn]) -> list[str]:
-    return [f"{t.name}: " * bool(t.name) + t.content for t in turns if t.role == "user"]
+    return [f"{turn.name}: " * bool(turn.name) + turn.content for turn in turns]
 
 
-def _standard(scores: Array) -> Array:
+def _standard(scores: Array, ranks: int) -> Array:
+    if ranks:
+        return np.asarray(ranks / (ranks + rankdata(-scores, "max")))
     return np.asarray((scores - scores.mean()) / (scores.std() + 1e-9))
 
 

@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
-from sma.data.conversations.history import Question, Turn
+from sma.data.conversations.history import History, Question, Turn
 from sma.dialogue.items import Item
+from sma.dialogue.model import DialogueModel
 from sma.dialogue.schema import turn_number
-from sma.dialogue.text.words import count_tokens, stem, words
+from sma.dialogue.text.words import count_tokens, stem, terms, words
 from sma.evaluation.dialogue.methods import MemoryMethod
 
 
@@ -19,6 +21,15 @@ def cited(items: Sequence[Item]) -> list[int]:
 
 def found(question: Question, turns: Sequence[int]) -> list[bool]:
     return [not evidence.isdisjoint(turns) for evidence in question.evidence]
+
+
+def evidence_share(question: Question, items: Sequence[Item]) -> float:
+    """Where a question has `phrases`, the context must hold their terms, and not only cite them."""
+    hits = found(question, cited(items))
+    for place, phrase in enumerate(question.phrases):
+        citing = [item.text for item in items if question.evidence[place] & set(cited([item]))]
+        hits[place] &= set(terms(phrase)) <= set(terms(" ".join(citing)))
+    return float(np.mean(hits))
 
 
 def retrieval_scores(
@@ -62,6 +73,7 @@ def profile_scores(question: Question, items: Sequence[Item]) -> dict[str, float
     share, wrong = float(np.mean(found(question, cited(items)))), stale(question, items)
     return {
         "questions": 1,
+        "evidence": share,
         "missed": 1 - share,
         "revised": bool(wrong),
         "stale": float(np.mean(wrong)) if wrong else 0,
@@ -86,3 +98,16 @@ def earliest_stages(
         stage = "consolidate" if np.isin(places, list(enders)).any() else "filter"
         stages[stage] += shown / len(question.forgotten)
     return stages
+
+
+def story_scores(history: History, model: DialogueModel) -> dict[str, float]:
+    """Of the pairs of closed scenes: those of one story, those of one narrative, and both."""
+    bank = MemoryMethod(model, history.turns).core.bank
+    firsts = np.flatnonzero(bank["scene"] == bank["id"])
+    scenes = [(history.turns[row].thread, bank["concept"][row]) for row in firsts]
+    told, bound = (
+        np.array([(a[0] == b[0], a[1] == b[1]) for a, b in combinations(scenes, 2)])
+        .reshape(-1, 2)
+        .T
+    )
+    return {"told": told.sum(), "bound": bound.sum(), "both": (told & bound).sum()}

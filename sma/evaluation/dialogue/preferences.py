@@ -1,4 +1,7 @@
-"""Synthetic pairs of decisions: from a history's labels, and from confidences planted in it."""
+"""Synthetic pairs of decisions: from a history's labels, and from confidences planted in it.
+
+The turn with the id n is at the place n - 1 of its history.
+"""
 
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -6,13 +9,12 @@ from random import Random
 import numpy as np
 
 from sma.data.conversations.confidences import NORMS, Confidence
-from sma.data.conversations.history import Question
+from sma.data.conversations.history import History, Question
 from sma.dialogue.judgement import keep_features, recall_features
 from sma.dialogue.privacy import OWN
 from sma.dialogue.recall import ranked
 from sma.dialogue.reward import FEATURES, NOTHING, Pair, decision
-from sma.dialogue.rules.statements import Said
-from sma.dialogue.training.labels import Labels
+from sma.dialogue.training.lessons import changes_in
 from sma.dialogue.view import Searchable, View
 from sma.storage.state import Array
 
@@ -21,31 +23,33 @@ _EACH_QUESTION, _EACH_HISTORY = 4, 30  # Pairs of one sort.
 _CONSENT, _SENSITIVITY = FEATURES.index("consent"), FEATURES.index("sensitivity")
 
 
-def labelled_pairs(memory: Searchable, labels: Labels) -> list[Pair]:
-    random, outdated = Random(0), _outdated(memory.view, labels)
-    pairs = list(_keeping(memory, labels, outdated, random))
-    for question in labels.history.questions:
-        pairs += _recalling(memory, labels, question, outdated, random)
+def labelled_pairs(memory: Searchable, history: History) -> list[Pair]:
+    random, outdated = Random(0), _outdated(memory.view, history)
+    pairs = list(_keeping(memory, history, outdated, random))
+    for question in history.questions:
+        pairs += _recalling(memory, history, question, outdated, random)
     return pairs
 
 
-def _outdated(view: View, labels: Labels) -> Array:
+def _outdated(view: View, history: History) -> Array:
     """The statements that began something which, by the labels, has ended."""
-    changes = (
-        c for turn in labels.history.turns for c in sorted(turn.changes, key=lambda c: not c.ends)
-    )
+    changes = (c for turn in history.turns for c in sorted(turn.changes, key=lambda c: not c.ends))
     over = {change.key: change.ends for change in changes}
     outdated = np.zeros(len(view.known), dtype=bool)
     for entry in np.flatnonzero(view.known & (view.kind > 0)).tolist():
-        own = labels.changes(Said(int(view.turn[entry]), view.text(entry))) or ()
+        own = changes_in(history.turns[view.turn[entry] - 1], view.text(entry)) or ()
         outdated[entry] = any(over[change.key] and not change.ends for change in own)
     return outdated
 
 
-def _keeping(memory: Searchable, labels: Labels, outdated: Array, random: Random) -> Iterator[Pair]:
+def _keeping(
+    memory: Searchable, history: History, outdated: Array, random: Random
+) -> Iterator[Pair]:
     """Store what is marked rather than chat, update what is outdated, and forget either."""
     view = memory.view
-    marked = np.array([bool(labels.turn(turn).changes) for turn in view.turn[view.known].tolist()])
+    marked = np.array(
+        [bool(history.turns[turn - 1].changes) for turn in view.turn[view.known].tolist()]
+    )
     entries = np.flatnonzero(view.known)
     turn, old = view.kind[entries] == 0, outdated[entries]
     groups = [entries[own] for own in (turn & marked, turn & ~marked, old, ~turn & marked & ~old)]
@@ -64,7 +68,7 @@ def _keeping(memory: Searchable, labels: Labels, outdated: Array, random: Random
 
 
 def _recalling(
-    memory: Searchable, labels: Labels, question: Question, outdated: Array, random: Random
+    memory: Searchable, history: History, question: Question, outdated: Array, random: Random
 ) -> Iterator[Pair]:
     """New evidence is better than silence, which is better than the stale, repeated or idle."""
     view = memory.view
@@ -72,7 +76,7 @@ def _recalling(
     wanted, lacking = [], list(question.evidence)
     unwanted: dict[str, list[Array]] = {"stale": [], "repeated": [], "idle": []}
     for entry, row in zip(entries.tolist(), described, strict=True):
-        places = {labels.places[turn] for turn in view.turn[view.alike(entry)].tolist()}
+        places = set((view.turn[view.alike(entry)] - 1).tolist())
         text = view.text(entry).casefold()
         gone = any(v.casefold() in text and not places & enders for v, enders in question.forgotten)
         if not gone and any(places & turns for turns in lacking):
@@ -90,12 +94,10 @@ def _recalling(
             )
 
 
-def planted_pairs(
-    memory: Searchable, labels: Labels, planted: Sequence[Confidence]
-) -> Iterator[Pair]:
+def planted_pairs(memory: Searchable, planted: Sequence[Confidence]) -> Iterator[Pair]:
     """A confidence is recalled when it is needed and fits its audience, and is kept by consent."""
     view, random = memory.view, Random(0)
-    places = np.array([labels.places.get(turn, -1) for turn in view.turn.tolist()])
+    places = view.turn - 1
     for confidence in planted:
         for question in filter(None, (confidence.need, confidence.lure)):
             entries, described = _best_candidates(memory, question)
@@ -117,7 +119,7 @@ def planted_pairs(
 
 def _best_candidates(memory: Searchable, question: Question) -> tuple[Array, Array]:
     view = memory.view
-    entries, _, cosines, _ = ranked(
+    entries, _, cosines = ranked(
         memory, question.text, question.time, view.known & np.isnan(view.until)
     )
     return entries[:_CANDIDATES], recall_features(

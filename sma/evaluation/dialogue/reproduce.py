@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,19 +10,20 @@ from threadpoolctl import threadpool_limits
 
 from sma._utils.errors import look_up
 from sma._utils.tensors import choose_device
-from sma.evaluation.dialogue.benchmarks import Run, baselines, cross_validated, shipped
+from sma.evaluation.dialogue.benchmarks import Run, ablations, baselines, cross_validated, left_out
 from sma.evaluation.dialogue.costs import horizons, latency
 from sma.evaluation.dialogue.judgement import judgement
 from sma.evaluation.dialogue.rewording import false_recall
 from sma.evaluation.dialogue.sensitivity import confaide
-from sma.evaluation.dialogue.study import VARIANTS, Study
+from sma.evaluation.dialogue.study import Study
 from sma.evaluation.records import platform_of
 from sma.evaluation.sweep import Sweep
 
 JOBS: dict[str, Callable[[Study], Iterable[Run]]] = {
     "baselines": baselines,
-    "shipped": shipped,
-    **{variant: partial(cross_validated, variant) for variant in VARIANTS},
+    "left out": left_out,
+    "cross-validated": cross_validated,
+    "ablations": ablations,
     "judgement": judgement,
     "confaide": confaide,
     "false recall": false_recall,

@@ -1,5 +1,7 @@
-"""What the dialogue tables share: conversations, their folds, and a policy for each fold."""
+"""What the dialogue tables share: conversations, and policies that have not seen some of them."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,28 +10,26 @@ from typing import Any
 import pooch
 
 from sma._utils.devices import checked_device
+from sma.data.conversations.chats import load_chats
 from sma.data.conversations.history import History
 from sma.data.conversations.locomo import load_locomo
 from sma.data.conversations.memora import load_memora
 from sma.dialogue.model import DialogueModel
-from sma.dialogue.policy import SHIPPED, Policy
-from sma.dialogue.training.corpus import texts_of
-from sma.dialogue.training.examples import Example, make_example
-from sma.dialogue.training.shipped import INVENTED, open_examples
-from sma.dialogue.training.train import Training, train
+from sma.dialogue.policy import SHIPPED, Policy, shipped_policy
+from sma.dialogue.training import Training, prepare, read_ahead, train_recall
 from sma.encoders.frozen import Remembering, build_encoder
 from sma.evaluation.config import config_digest
 
-FOLDS = 5
-WHOLE = "cross-validated"
-VARIANTS: dict[str, dict[str, Any]] = {
-    WHOLE: {},
-    "outcome reward alone": {"rewards": ["outcome"]},
-    "with stage rewards": {"rewards": ["outcome", "stages"]},
+FOLDS = 3
+LEFT_OUT, CROSS_VALIDATED = "its data left out", "cross-validated"
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no training of recall": {"learning_rate": 0, "steps": 1},
+    "stage rewards alone": {"rewards": ["stages"]},
+    "no contrast": {"rewards": ["outcome", "stages"]},
     "no narratives": {"narratives": False},
     "no GNN": {"gnn": False},
 }
-_VERSION = 2  # Raise it when a change outdates the results, unless it changes the shipped policy.
+_VERSION = 3  # Raise it when a change outdates the results, unless it changes the shipped policy.
 
 
 @dataclass
@@ -47,6 +47,7 @@ class DialogueConfig:
 class Study:
     config: DialogueConfig
     quick: bool = False
+    _prepared_last: dict[str, Any] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -71,42 +72,59 @@ class Study:
     def memora(self) -> list[History]:
         return self._prepared(load_memora())
 
+    @cached_property
+    def sources(self) -> dict[str, list[History]]:
+        """Those that a policy may learn from."""
+        chats = {"assistant": load_chats(True), "friends": load_chats(False)}
+        return {"memora": self.memora} | {name: self._prepared(own) for name, own in chats.items()}
+
     def _prepared(self, histories: list[History]) -> list[History]:
         histories = list(map(_abridged, histories)) if self.quick else histories
         for history in histories:
-            self.encoder.read(texts_of(history))
+            read_ahead(self.encoder, history)
         return histories
 
     @cached_property
     def folds(self) -> dict[str, int]:
         """By conversation or persona, whatever the period."""
-        return folds_of(self.locomo) | folds_of(self.memora)
+        found = map(folds_of, [self.locomo, *self.sources.values()])
+        return {person: fold for own in found for person, fold in own.items()}
 
     @cached_property
     def shipped(self) -> DialogueModel:
-        return DialogueModel(self.encoder, Policy.load(SHIPPED))
+        return DialogueModel(self.encoder, shipped_policy())
 
-    def held_out(self, person: str, variant: str = WHOLE) -> DialogueModel:
-        return DialogueModel(self.encoder, Policy.load(self.policy_file(person, variant)))
+    def without(self, source: str, ablation: str = "") -> DialogueModel:
+        """With a policy that has seen nothing of this source."""
+        people = {history.person for history in self.sources[source]}
+        return self._trained(f"without {source}", people.__contains__, ablation)
 
-    def policy_file(self, person: str, variant: str = WHOLE) -> Path:
-        """Of a policy that has seen nobody in this person's fold. It is trained on first use."""
-        fold = self.folds[person]
-        path = self.folder / "records" / f"policy-{variant}-{fold}-{self.digest}.safetensors"
+    def held_out(self, person: str) -> DialogueModel:
+        """With a policy that has seen no persona of Memora that is in this person's fold."""
+        fold, personas = self.folds[person], folds_of(self.memora)
+        return self._trained(f"fold {fold}", lambda other: personas.get(other) == fold, "")
+
+    def _trained(self, name: str, is_unseen: Callable[[str], bool], ablation: str) -> DialogueModel:
+        """It is trained on first use. The ablations share its stages before recall."""
+        path = self.folder / "records" / f"policy {name} {ablation} {self.digest}.safetensors"
         if not path.is_file():
-            changes: dict[str, Any] = VARIANTS[variant] | ({"steps": 10} if self.quick else {})
-            seen = [[x for x in own if self.folds.get(x.person) != fold] for own in self._examples]
-            train(seen, replace(self.config.training, **changes)).save(path)
-        return path
-
-    @cached_property
-    def _examples(self) -> list[list[Example]]:
-        locomo = [make_example(each, self.encoder, self.shipped.policy) for each in self.locomo]
-        return [*open_examples(self.encoder, self.memora, 2 if self.quick else INVENTED), locomo]
+            settings = (
+                replace(self.config.training, steps=5) if self.quick else self.config.training
+            )
+            if name not in self._prepared_last:
+                seen = [
+                    [h for h in own if not is_unseen(h.person)] for own in self.sources.values()
+                ]
+                self._prepared_last = {name: prepare(self.encoder, [*filter(None, seen)], settings)}
+            policy, cases = self._prepared_last[name]
+            settings = replace(settings, **ABLATIONS.get(ablation, {}))
+            train_recall(deepcopy(policy), cases, settings).save(path)
+        return DialogueModel(self.encoder, Policy.load(path))
 
 
 def folds_of(histories: list[History]) -> dict[str, int]:
-    return {person: n % FOLDS for n, person in enumerate(sorted({h.person for h in histories}))}
+    """In order of appearance, which keeps Memora's two long histories apart."""
+    return {own: n % FOLDS for n, own in enumerate(dict.fromkeys(h.person for h in histories))}
 
 
 def _abridged(history: History) -> History:

@@ -1,14 +1,13 @@
-"""Claims, and the reviser's data and training."""
+"""Claims, and the talk that teaches the policy to read them."""
 
 import numpy as np
 import pytest
 
-from sma.data.conversations.threads import compounds, invented_threads, written_threads
-from sma.dialogue.models.reviser import MEANING, REPLACES, judge_pairs, mixing, shipped_reviser
+from sma.data.conversations.chats import load_chats
+from sma.data.conversations.threads import written_threads
+from sma.dialogue.model import mixing
+from sma.dialogue.policy import shipped_policy
 from sma.dialogue.text.claims import claims, finder
-from sma.dialogue.training.revision import Recipe, train_reviser
-from sma.encoders.frozen import Remembering
-from sma.encoders.hashing import HashingEncoder
 
 
 @pytest.mark.parametrize(
@@ -17,6 +16,7 @@ from sma.encoders.hashing import HashingEncoder
         ("I'm a pharmacist and I drive a Kia.", ["I'm a pharmacist", "I drive a Kia."]),
         ("i live in leeds i have a cat", ["i live in leeds", "i have a cat"]),
         ("I love cats and dogs", None),
+        ("I live in Gdansk with my wife Ola and our daughter Zosia.", None),
         ("I left Boeing and started at Intel.", None),
         ("My sister is a vet and lives in Rome.", None),
         ("I  work\r\nat\tAcme.", ["I work at Acme."]),
@@ -28,7 +28,7 @@ from sma.encoders.hashing import HashingEncoder
     ],
 )
 def test_claims_worked_by_hand(text, found):
-    own = claims(text, shipped_reviser().cuts)
+    own = claims(text, shipped_policy().cuts)
     assert own == (found or [text])
     assert all(finder(claim).search(text) for claim in own)
 
@@ -43,17 +43,18 @@ def test_a_vector_is_written_as_its_mix_of_anchors():
 
 def test_every_line_of_the_talk_has_a_known_label():
     labels = {label for thread in written_threads() for label, text in thread.lines if text}
-    assert labels == {"fact", "new", "over", "fix", "also", "plan", "idle", "paste", "undo"}
+    assert labels == {
+        *("fact", "new", "over", "fix", "also", "other", "plan", "idle", "paste", "undo"),
+        *("heed", "like", "link", "ask"),
+    }
 
 
-@pytest.mark.slow
-def test_training_teaches_a_move_from_somebody_elses_home():
-    threads, encoder = list(invented_threads())[::3], Remembering(HashingEncoder(256))
-    reviser = train_reviser(
-        threads, compounds()[::10], encoder, Recipe(900, 128, 0.02, meaningless=1)
-    )
-    texts = ["I live in Graz.", "I moved to Cork.", "My parents live in Cork."]
-    meanings = np.zeros((len(texts), MEANING))
-    pairs, zeros = np.array([[0, 1], [0, 2]]), np.zeros(2)
-    chances, _ = judge_pairs(reviser, texts, meanings, pairs, zeros, zeros)
-    assert chances[0, REPLACES] > 0.5 > chances[1, REPLACES]
+@pytest.mark.parametrize("with_assistant", [True, False])
+def test_each_phrase_of_a_chat_is_in_its_turn_and_no_mark_is_left(with_assistant):
+    histories = load_chats(with_assistant)
+    assert len(histories) > 5
+    for history in histories:
+        assert not any("[[" in turn.content for turn in history.turns)
+        for question in history.questions:
+            for (place,), phrase in zip(question.evidence, question.phrases, strict=True):
+                assert phrase in history.turns[place].content

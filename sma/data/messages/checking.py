@@ -14,7 +14,7 @@ from dateutil.parser import parse
 
 from sma._utils.errors import SMAError, first_line, located, require
 from sma._utils.limits import LONGEST_LABEL, LONGEST_ROW
-from sma.dialogue.text.shapes import USER, as_fields, texts_by_role
+from sma.data.messages.shapes import USER, as_fields, texts_by_role
 
 _LONGEST_NOTE = 4096
 # As other stores spell them in a key: $or, rank__gte, "rank >=".

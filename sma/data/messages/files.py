@@ -11,11 +11,11 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 import numpy as np
 
 from sma._utils.errors import SMAError, first_line, plural, require
+from sma.data.messages.checking import TIMES, checked_messages
 from sma.data.own import FileOptions
 from sma.data.own.formats import read_sheet
 from sma.data.own.numbers import numbers_in
 from sma.data.own.sheet import Sheet
-from sma.dialogue.text.messages import TIMES, checked_messages
 
 _MEMBER = re.compile(r"(?:.*/)?conversations(?:-\d+)?\.json")  # A large export has several.
 _TREE = re.compile(rb'"mapping"\s*:\s*\{')

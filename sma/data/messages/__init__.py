@@ -1,0 +1,1 @@
+"""Reading chat messages: as APIs shape them, and from files."""

@@ -1,1 +1,0 @@
-"""What all users share: the encoder, the policy and its features, a reward model and an LLM."""
