@@ -28,6 +28,7 @@ FLOOR = 0.33  # The least score of an item.
 
 _ROOT = 6  # A score is this root of the chance that the item is evidence.
 _UNMATCHED, _UNLIKELY = -8.5, -2.5  # Logits: of the best fusion, and of the best entry.
+_GUESSES = 3  # Items that are given where both are lower.
 _SHARE = 0.25  # Of the tokens: the most for the standing profile, and for working memory.
 _REPLY_SHARE = 1 / 6  # The most for an assistant's turn, unless it is the best item.
 _SURE = 4.0  # The logit of a statement that clearly must be heeded, and of a pinned item.
@@ -135,10 +136,10 @@ def build_profile(
 def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ranking:
     entries, cosines, seen = candidates(memory, query, now, allowed)
     logits = memory.model.policy.recall(seen).numpy()
-    # In a small memory the policy gives anything a slight chance, even if nothing matches at all.
-    if seen.fusion.max() < _UNMATCHED and logits.max() < _UNLIKELY:
-        logits = logits + _UNMATCHED
     order = np.argsort(-logits, kind="stable")
+    # Nothing matches, but the answer may still be there: "Where do I work?", "I joined Globex".
+    if seen.fusion.max() < _UNMATCHED and logits.max() < _UNLIKELY:
+        logits[order[_GUESSES:]] += _UNMATCHED
     return Ranking(entries[order], logits[order], cosines[order])
 
 
