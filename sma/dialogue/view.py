@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from sma.semantic.graph import SemanticGraph
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array
 
-_WORKING_TURNS = 6
+_WORKING_TURNS, _MOST_RIVALS = 6, 5
 _IDLE_BYTES = 60  # Beside its statements, a turn may have so much and still end with them.
 
 
@@ -165,8 +166,19 @@ class View:
     @cached_property
     def _revisions(self) -> dict[int, list[int]]:
         """By a statement, or the turn that made it, the later ones that have revised it."""
+        pairs = list(zip(self._earlier.tolist(), self._later.tolist(), strict=True))
+        successors, replaced = defaultdict(list), defaultdict(set)
+        for earlier, later in pairs:
+            if not np.isnan(self.until[earlier]) and self.kind[later] != ENDING:
+                successors[earlier].append(later)
+                replaced[later].add(earlier)
+        # What takes the place of all the ended facts that another replaced, revises that one too.
+        for rivals in successors.values():
+            for a, b in permutations(rivals[-_MOST_RIVALS:], 2):
+                if self.times[a] < self.times[b] and replaced[a] <= replaced[b]:
+                    pairs.append((a, b))
         found, turn_of = defaultdict(list), self.turn_entry.tolist()
-        for later, earlier in zip(self._later.tolist(), self._earlier.tolist(), strict=True):
+        for earlier, later in pairs:
             found[earlier].append(later)
             if turn_of[earlier] != turn_of[later]:
                 found[turn_of[earlier]].append(later)
@@ -174,7 +186,7 @@ class View:
 
     def doubters(self, entry: int) -> list[int]:
         """The later statements, newest first, that hold and may have replaced this entry."""
-        if not self.questioned[entry] or not np.isnan(self.until[entry]):
+        if not len(self._later) or not np.isnan(self.until[entry]):
             return []
         if entry < len(self.bank):
             later = list(self._revisions[self._prompt[entry]])

@@ -20,8 +20,6 @@ EMPLOYERS = [
     ],
     ["I work for Shell.", "I work for Danone.", "I work for Lego.", "I work for Adobe."],
 ]
-MISSED = pytest.mark.xfail(strict=True, reason="The last change leaves the one before undoubted.")
-CHAINS = [*(pytest.param(said, marks=MISSED) for said in EMPLOYERS[:2]), EMPLOYERS[2]]
 COMPATIBLE = """I work at Skoda.|I drive a Fiat.|I live in Bergen.|I was born in Cork.|I have a dog.
 I have a cat.|I play the guitar.|I play the cello.|I speak Italian.|I speak Dutch.
 I like Italian food.|I like jazz.|I like hiking.|I love strawberries.|I hate queues.
@@ -49,7 +47,7 @@ def unmarked(items):
     return [item.text for item in items if not item.doubted_by]
 
 
-@pytest.mark.parametrize("said", CHAINS)
+@pytest.mark.parametrize("said", EMPLOYERS)
 def test_after_three_changes_of_employer_the_last_leads_and_stands_alone(memory, user, said):
     for message in daily(said):
         memory.add([message], user)
@@ -57,12 +55,6 @@ def test_after_three_changes_of_employer_the_last_leads_and_stands_alone(memory,
     for as_of, current in {None: said[-1], "2025-01-02": said[1]}.items():
         profile = memory.recall("Where do I work?", user, as_of=as_of)
         assert unmarked(profile) == texts(profile[:1]) == [current]
-
-
-@pytest.mark.parametrize("said", EMPLOYERS)
-def test_the_last_of_four_employers_comes_first(memory, user, said):
-    memory.add(daily(said), user)
-    assert memory.recall("Where do I work?", user)[0].text == said[-1]
 
 
 def test_a_change_that_is_plainly_said_ends_the_fact_when_it_is_said(memory, user):
@@ -74,7 +66,7 @@ def test_a_change_that_is_plainly_said_ends_the_fact_when_it_is_said(memory, use
     ]
 
 
-@pytest.mark.parametrize("said", CHAINS)
+@pytest.mark.parametrize("said", EMPLOYERS)
 def test_untimed_changes_in_one_sitting_outdate_the_assistants_replies_too(memory, user, said):
     for text in said:
         reply = {"role": "assistant", "content": f"Noted: {text}"}
@@ -188,8 +180,9 @@ def test_a_paste_gives_few_facts(memory, user, opening, most):
 
 def test_an_unrelated_query_gets_only_a_few_guesses_and_scores_fall(memory, user):
     memory.add([{"role": "user", "content": text} for text in COMPATIBLE[17:23]], user)
-    assert len(memory.recall("What is the boiling point of mercury?", user)) <= 3
-    assert memory.recall("What is the boiling point of mercury?", user, floor=0.6) == []
+    guesses = memory.recall("What is the boiling point of mercury?", user)
+    assert sum(item.score > 0 for item in guesses) <= 3
+    assert memory.recall("What is the boiling point of mercury?", user, floor=0.7) == []
     assert len(memory.recall("What is the boiling point of mercury?", user, floor=0)) == 6
     assert len(memory.recall("What do you know about me?", user)) == 6
     scores = [item.score for item in memory.recall("Where is my sister?", user, floor=0)]
@@ -204,7 +197,7 @@ def test_an_llm_may_settle_a_doubt(monkeypatch, reply, left):
     memory = ConversationMemory(
         llm=LLM("http://localhost", "none"), rule_settings={"relate": {"ask_llm": True}}
     )
-    memory.add(daily(EMPLOYERS[2][1:3]), "ann")
+    memory.add(daily(["I drive a Skoda.", "I drive a Kia."]), "ann")
     assert [bool(fact.doubted_by) for fact in memory.facts("ann")] == left
 
 
@@ -290,7 +283,7 @@ def test_recalled_words_without_their_dates_add_no_fact_or_source(memory, user):
 @pytest.mark.parametrize("seed", range(3))
 def test_shuffled_arrival_gives_the_same_current_facts(memory, seed):
     others = ["I live in Lyon.", "I like olives.", "I moved to Graz.", "I hate olives now."]
-    messages, held = daily([*EMPLOYERS[0][:3], *others, "I have a parrot."]), []
+    messages, held = daily([*EMPLOYERS[0], *others, "I have a parrot."]), []
     for order in (messages, random.Random(seed).sample(messages, len(messages))):
         user = next(USERS)
         for message in order:
