@@ -182,7 +182,7 @@ def test_an_unrelated_query_gets_only_a_few_guesses_and_scores_fall(memory, user
     memory.add([{"role": "user", "content": text} for text in COMPATIBLE[17:23]], user)
     guesses = memory.recall("What is the boiling point of mercury?", user)
     assert sum(item.score > 0 for item in guesses) <= 3
-    assert memory.recall("What is the boiling point of mercury?", user, floor=0.7) == []
+    assert max(item.score for item in guesses) < 0.6
     assert len(memory.recall("What is the boiling point of mercury?", user, floor=0)) == 6
     assert len(memory.recall("What do you know about me?", user)) == 6
     scores = [item.score for item in memory.recall("Where is my sister?", user, floor=0)]
