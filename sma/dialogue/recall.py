@@ -16,7 +16,7 @@ from sma.dialogue.candidates import candidates, named_speakers
 from sma.dialogue.credentials import secrets_in, unasked_credentials
 from sma.dialogue.items import Item, Profile
 from sma.dialogue.judgement import objections, recall_features
-from sma.dialogue.policy import APART, REPLACES
+from sma.dialogue.policy import AMENDS, APART, REPLACES
 from sma.dialogue.privacy import OWN
 from sma.dialogue.schema import ENDING
 from sma.dialogue.text.dates import absolute_dates, is_older_news, relative_dates
@@ -38,7 +38,7 @@ _MOST_DOUBTERS = 4  # That one entry brings along.
 _MOST_MISFITS = 8  # Items too long for the room that is left, before the context is called full.
 _LEADING = 5  # Items among which the newer of two rivals is put first.
 # The chances of a revision at which the later comes first, and at which the earlier is marked.
-_RIVALRY, _OUTDATED = 0.03, 0.25
+_RIVALRY, _OUTDATED = 0.04, 0.25
 _TOGETHER = 30  # Items that one query finds are so many times likelier to be on one matter.
 _ON_TOPIC = 0.5  # The score from which an item is surely on the query's matter.
 
@@ -227,15 +227,15 @@ def _newest_first(memory: Searchable, items: Sequence[Item]) -> list[Item]:
     vectors = memory.index.vectors(np.array(entries))
     relations, _ = memory.model.relations(texts, vectors, pairs, np.zeros(len(pairs), bool))
     relations[:, APART] /= _TOGETHER
-    revises = relations[:, REPLACES] / relations.sum(axis=1)
     scores = np.array([item.score or 0 for item in items])
-    revises *= np.minimum(scores[pairs].min(axis=1) / _ON_TOPIC, 1) ** _ROOT
+    bearing = np.minimum(scores[pairs].min(axis=1) / _ON_TOPIC, 1) ** _ROOT
+    replaces, amends = relations[:, [REPLACES, AMENDS]].T * bearing / relations.sum(axis=1)
     marked = list(items)
-    for a, b in pairs[revises > _OUTDATED].tolist():
+    for a, b in pairs[replaces > _OUTDATED].tolist():
         if not (items[a].until or items[b].until or items[b].id in items[a].doubted_by):
             marked[a] = replace(marked[a], doubted_by=(*marked[a].doubted_by, items[b].id))
-    rivals = pairs[(revises > _RIVALRY) | [items[b].id in items[a].doubted_by for a, b in pairs]]
-
+    doubted = [items[b].id in items[a].doubted_by for a, b in pairs]
+    rivals = pairs[(replaces + amends > _RIVALRY) | doubted]
     order = dict.fromkeys(n for start in range(len(items)) for n in _led(start, rivals, items))
     return [replace(marked[n], score=old.score) for n, old in zip(order, items, strict=True)]
 
