@@ -18,7 +18,7 @@ from sma.dialogue.items import Item, Profile
 from sma.dialogue.judgement import objections, recall_features
 from sma.dialogue.policy import AMENDS, APART, REPLACES
 from sma.dialogue.privacy import OWN
-from sma.dialogue.schema import ENDING
+from sma.dialogue.schema import ENDING, turn_number
 from sma.dialogue.text.dates import absolute_dates, is_older_news, relative_dates
 from sma.dialogue.text.words import excerpt, sentences, terms
 from sma.dialogue.view import Searchable, View, as_item
@@ -37,8 +37,8 @@ _SHORTEST = 10  # The tokens of a date and a word.
 _MOST_DOUBTERS = 4  # That one entry brings along.
 _MOST_MISFITS = 8  # Items too long for the room that is left, before the context is called full.
 _LEADING = 5  # Items among which the newer of two rivals is put first.
-# The chances of a revision at which the later comes first, and at which the earlier is marked.
-_RIVALRY, _OUTDATED = 0.04, 0.25
+# The chances of a revision at which the later item is given, comes first, and marks the earlier.
+_POSSIBLE, _RIVALRY, _OUTDATED = 0.005, 0.03, 0.25
 _TOGETHER = 30  # Items that one query finds are so many times likelier to be on one matter.
 _ON_TOPIC = 0.5  # The score from which an item is surely on the query's matter.
 
@@ -65,7 +65,7 @@ class Retrieved(NamedTuple):
 
 
 class _Offer(NamedTuple):
-    """An entry that reaches the floor. Its `worth` is its chance of being evidence, a token."""
+    """An entry for the context. Its `worth` is its chance of being evidence, a token."""
 
     worth: float
     score: float
@@ -87,6 +87,7 @@ def build_profile(
     """The standing profile and working memory come last, but have their room first."""
     standing, working, offers, excerpts = [], [], [], {}
     looks_back, share = _looks_back(memories[0].view, query, now), int(_SHARE * tokens)
+    floor *= memories[0].model.knows_meaning
     for memory in memories:
         view, secrets = memory.view, secrets_in(memory)
         allowed = view.known & (history | np.isnan(view.until))
@@ -94,7 +95,10 @@ def build_profile(
         if not allowed.any():
             continue
         ranking = _judged(memory, ranked(memory, query, now, allowed), history)
-        offers += _offers(view, ranking, allowed, floor * memory.model.knows_meaning, tokens)
+        # The first few are looked at whatever their scores, for one may replace the best.
+        offered = ranking.scores >= floor
+        offered[: _LEADING * (offered.any() and not looks_back)] = True
+        offers += _offers(view, Ranking(*(own[offered] for own in ranking)), allowed, tokens)
         if not view.common:
             last = view.working(now.timestamp())
             last = _welcome(memory, last[allowed[last]], query, history)
@@ -120,7 +124,8 @@ def build_profile(
     chosen.sort(key=lambda item: -(item.score or 0))
     if chosen and not looks_back:
         leader = next(own for own in memories if own.view.common == chosen[0].common)
-        chosen[:_LEADING] = _newest_first(leader, chosen[:_LEADING])
+        chosen[:_LEADING] = _newest_first(leader, chosen[:_LEADING], floor)
+    chosen = [item for item in chosen if (item.score or 0) >= floor]
 
     cited = {source for item in chosen for source in item.sources}
     given = {item.id for item in chosen}
@@ -143,10 +148,8 @@ def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ran
     return Ranking(entries[order], logits[order], cosines[order])
 
 
-def _offers(
-    view: View, ranking: Ranking, allowed: Array, floor: float, tokens: int
-) -> list[_Offer]:
-    entries, scores = (own[ranking.scores >= floor] for own in (ranking.entries, ranking.scores))
+def _offers(view: View, ranking: Ranking, allowed: Array, tokens: int) -> list[_Offer]:
+    entries, scores = ranking.entries, ranking.scores
     lengths = np.minimum(view.column("text_bytes")[entries] / 4, _REPLY_SHARE * tokens)
     worths = scores**_ROOT / (_SHORTEST + lengths)
     columns = zip(worths.tolist(), scores.round(4).tolist(), entries.tolist(), strict=True)
@@ -212,8 +215,8 @@ def _looks_back(view: View, query: str, now: datetime) -> bool:
     return bool(dated and dated[0].last < now.date()) or named_speakers(view, query)[1] != query
 
 
-def _newest_first(memory: Searchable, items: Sequence[Item]) -> list[Item]:
-    """In a new order, in which each place keeps its score, and an item follows its newer rivals.
+def _newest_first(memory: Searchable, items: Sequence[Item], floor: float) -> list[Item]:
+    """In a new order, in which an item follows its newer rivals, even those under the `floor`.
 
     A pair alone seldom shows that one replaces the other: "I drive a Corolla", and later "rolling
     in a used Mazda". That one query finds both is the evidence that was lacking.
@@ -225,11 +228,13 @@ def _newest_first(memory: Searchable, items: Sequence[Item]) -> list[Item]:
     texts = [(item.quote or item.text)[:2000] for item in items]
     entries = [memory.view.entry(item.id) if n in own else 0 for n, item in enumerate(items)]
     vectors = memory.index.vectors(np.array(entries))
-    relations, _ = memory.model.relations(texts, vectors, pairs, np.zeros(len(pairs), bool))
-    relations[:, APART] /= _TOGETHER
+    turns = np.array([turn_number(item.sources[-1]) for item in items])
+    adjacent = np.isin(np.diff(turns[pairs])[:, 0], (1, 2))
+    relations, _ = memory.model.relations(texts, vectors, pairs, adjacent)
     scores = np.array([item.score or 0 for item in items])
-    bearing = np.minimum(scores[pairs].min(axis=1) / _ON_TOPIC, 1) ** _ROOT
-    replaces, amends = relations[:, [REPLACES, AMENDS]].T * bearing / relations.sum(axis=1)
+    old, new = np.minimum(scores[pairs.T] / _ON_TOPIC, 1) ** _ROOT
+    relations[:, APART] /= np.maximum(_TOGETHER * new, _TOGETHER / 6)
+    replaces, amends = relations[:, [REPLACES, AMENDS]].T * old / relations.sum(axis=1)
     marked = list(items)
     for a, b in pairs[replaces > _OUTDATED].tolist():
         if not (items[a].until or items[b].until or items[b].id in items[a].doubted_by):
@@ -237,7 +242,10 @@ def _newest_first(memory: Searchable, items: Sequence[Item]) -> list[Item]:
     doubted = [items[b].id in items[a].doubted_by for a, b in pairs]
     rivals = pairs[(replaces + amends > _RIVALRY) | doubted]
     order = dict.fromkeys(n for start in range(len(items)) for n in _led(start, rivals, items))
-    return [replace(marked[n], score=old.score) for n, old in zip(order, items, strict=True)]
+    needed = pairs[(replaces + amends > _POSSIBLE) & (scores[pairs[:, 0]] >= floor), 1]
+    kept = [n for n in order if scores[n] >= floor or n in needed]
+    places = sorted(np.maximum(scores[kept], floor).tolist(), reverse=True)
+    return [replace(marked[n], score=score) for n, score in zip(kept, places, strict=True)]
 
 
 def _led(place: int, rivals: Array, items: Sequence[Item]) -> Iterator[int]:
