@@ -25,6 +25,7 @@ from sma.storage.modules import round_to_half
 
 _REWARDS = ("outcome", "stages", "contrast")
 _LONG = 5000  # Turns. To learn binding from more would take minutes, and add little.
+_ALL_THREADS = 400  # Steps.
 _QUESTIONS = 4  # From each source, in one step.
 
 
@@ -61,7 +62,7 @@ def prepare(
     reward: RewardModel | None = None,
 ) -> tuple[Policy, list[list[Case]]]:
     """What `train_recall` takes, from the model-written threads and the histories of `sources`."""
-    threads = talk.written_threads()
+    threads = talk.written_threads()[:: _thinning(settings)]
     policy = trained_reader(encoder, threads, sources, settings)
     return policy, cases_of(policy, encoder, threads, sources, settings, reward)
 
@@ -73,10 +74,8 @@ def trained_reader(
     settings: Training,
 ) -> Policy:
     """A policy that takes every decision before recall."""
-    histories, threads = (
-        [own for each in sources for own in each],
-        [*threads, *talk.invented_threads()],
-    )
+    histories = [own for each in sources for own in each]
+    threads = [*threads, *list(talk.invented_threads())[:: _thinning(settings)]]
     encoder.read(text for thread in threads for _, text in thread.lines)
     for history in histories:
         read_ahead(encoder, history)
@@ -133,6 +132,11 @@ def train_recall(policy: Policy, sources: Sequence[Sequence[Case]], settings: Tr
                 layer.get_parameter("weight").data[:, : len(hidden)] *= ~hidden
     round_to_half(policy.eval().requires_grad_(False))
     return policy
+
+
+def _thinning(settings: Training) -> int:
+    """A few steps meet only a few threads, so only one in so many is prepared."""
+    return min(_ALL_THREADS // settings.steps + 1, 20)
 
 
 def _is_hidden(column: str, settings: Training) -> bool:
