@@ -121,17 +121,16 @@ def costs() -> dict[str, float]:
 MEASURES = {"listed": listed_cases, "cases": cases, "costs": costs}
 
 
-def measured(checkout: Path) -> dict[str, float]:
-    environment, found = os.environ | {"PYTHONPATH": str(checkout.resolve())}, {}
-    for name in MEASURES:
-        found |= json.loads(
-            subprocess.check_output([sys.executable, __file__, name], env=environment)
-        )
-    return found
+def measured(checkout: Path, name: str) -> dict[str, float]:
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+    return json.loads(subprocess.check_output([sys.executable, __file__, name], env=environment))
 
 
 def main(release: Path) -> Table:
-    theirs, ours = (measured(own) for own in (release, Path(__file__).parents[1]))
+    theirs, ours = {}, {}
+    for name in MEASURES:  # In turns, so that both are timed under the same load.
+        theirs |= measured(release, name)
+        ours |= measured(Path(__file__).parents[1], name)
     rows = [
         [name, *(f"{own[name]:,.{int('ms' in name)}f}" for own in (theirs, ours))] for name in ours
     ]

@@ -91,8 +91,8 @@ def test_reproduce_makes_each_run_once(sma, monkeypatch):
     command = "reproduce dialogue --quick encoder=hashing"
     assert sma(f"{command} methods=[baselines,cross-validated,horizons,judgement,confaide]")[0] == 0
     assert "sma, rules, reward" in Path("runs/quick/tables/dialogue-errors.md").read_text()
+    assert sma(f"{command} 'methods=[baselines,left out]'")[0] == 0
+    assert sma.notes == "Dialogue: left out.\n"
     assert "sma less fusion" in Path("runs/quick/tables/dialogue-evidence.md").read_text()
-    assert sma(f"{command} methods=[baselines,shipped]")[0] == 0
-    assert sma.notes == "Dialogue: shipped.\n"
-    table = Path("runs/quick/tables/dialogue-locomo.csv").read_text()
-    assert all(name in table for name in ("sma, shipped", "sma, cross-validated", "BM25"))
+    table = Path("runs/quick/tables/dialogue-memora.csv").read_text()
+    assert all(name in table for name in ("its data left out", "sma, cross-validated", "BM25"))
