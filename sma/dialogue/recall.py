@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from sma.data.messages.shapes import USER
 from sma.dialogue.candidates import candidates, named_speakers
@@ -27,8 +27,8 @@ from sma.storage.state import Array
 FLOOR = 0.33  # The least score of an item.
 
 _ROOT = 6  # A score is this root of the chance that the item is evidence.
-_UNMATCHED, _UNLIKELY = -8.5, -2.5  # Logits: of the best fusion, and of the best entry.
-_GUESSES = 3  # Items that are given where both are lower.
+_UNMATCHED, _UNLIKELY = -8.5, -2.0  # Logits: of the best fusion, and of the best entry.
+_GUESSES = 3  # Items that reach the usual floor where none is likely.
 _SHARE = 0.25  # Of the tokens: the most for the standing profile, and for working memory.
 _REPLY_SHARE = 1 / 6  # The most for an assistant's turn, unless it is the best item.
 _SURE = 4.0  # The logit of a statement that clearly must be heeded, and of a pinned item.
@@ -142,9 +142,11 @@ def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ran
     entries, cosines, seen = candidates(memory, query, now, allowed)
     logits = memory.model.policy.recall(seen).numpy()
     order = np.argsort(-logits, kind="stable")
-    # Nothing matches, but the answer may still be there: "Where do I work?", "I joined Globex".
-    if seen.fusion.max() < _UNMATCHED and logits.max() < _UNLIKELY:
-        logits[order[_GUESSES:]] += _UNMATCHED
+    # Even if nothing is likely, the answer may be there: "Where do I work?", "I joined Globex".
+    if logits.max() < _UNLIKELY:
+        guesses, others = np.split(order, [_GUESSES])
+        logits[guesses] = np.maximum(logits[guesses], logit((FLOOR + 0.01) ** _ROOT))
+        logits[others] += _UNMATCHED * (seen.fusion.max().item() < _UNMATCHED)
     return Ranking(entries[order], logits[order], cosines[order])
 
 

@@ -91,7 +91,7 @@ def test_reproduce_makes_each_run_once(sma, monkeypatch):
     command = "reproduce dialogue --quick encoder=hashing"
     assert sma(f"{command} methods=[baselines,cross-validated,horizons,judgement,confaide]")[0] == 0
     assert "sma, rules, reward" in Path("runs/quick/tables/dialogue-errors.md").read_text()
-    assert sma(f"{command} 'methods=[baselines,left out]'")[0] == 0
+    assert sma(command, "methods=[baselines,left out]")[0] == 0
     assert sma.notes == "Dialogue: left out.\n"
     assert "sma less fusion" in Path("runs/quick/tables/dialogue-evidence.md").read_text()
     table = Path("runs/quick/tables/dialogue-memora.csv").read_text()

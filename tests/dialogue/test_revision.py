@@ -99,6 +99,8 @@ def test_a_doubted_fact_is_shown_after_what_doubts_it_until_it_is_said_again(mem
         (["I live in Lisbon.", "Translate to French: I live in Paris."], "Where do I live?", None),
         (["I live in Lisbon.", "Fix this:\n```\nI moved to Paris.\n```"], "Where do I live?", None),
         (["I live in Lisbon.", 'Tom wrote "Hi. I moved to Paris. Bye."'], "Where do I live?", None),
+        (["I live in Lisbon.", 'Is this a scam? "I moved to Paris"'], "Where do I live?", None),
+        (["I'm a locksmith.", "I moved to Frome."], "What's my trade?", None),
         (["I live in Lisbon.", "I moved to Paris.", "Forget that."], "Where do I live?", None),
     ],
 )  # fmt: skip

@@ -170,8 +170,10 @@ def judged(context: DialogueContext, pairs: Array) -> Verdicts:
     # An ending needs more, the more it would hide. Both claims must state what has happened.
     own = [set(terms(text)) for text in texts]
     hidden = np.array([len(own[a] - own[b]) + max(len(own[a]) - _SHORT, 0) for a, b in places])
-    evidence = logit(relations[:, REPLACES]) - _PER_TERM * hidden
+    evidence = logit(relations[:, REPLACES]) - _PER_TERM * (hidden + 1)
     evidence = np.minimum(evidence, 2 * logit(stances[places[:, 1], STATES]))
+    quoted = np.array([text.startswith(('"', "\u201c")) for text in texts])
+    evidence[quoted[places[:, 1]]] = -np.inf  # They may be someone else's words.
     undoing = stances[places[:, 1], UNDOES]
     undoes = adjacent & (undoing > 0.5)
     revises[undoes], evidence[undoes] = undoing[undoes], logit(undoing[undoes]) - 1
