@@ -3,7 +3,7 @@
 git clone . ../release && git -C ../release checkout 623b1dd
 python experiments/revision.py ../release
 
-The cases are model-written and model-labelled, without sight of the code. Nothing is tuned on them.
+The cases are model-written and model-labelled, without sight of the code.
 """
 
 import json

@@ -137,5 +137,7 @@ def _load(name: str, device: str, **loading: Any) -> Any:
     cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     if loading["local_files_only"] and is_left_on_hub(full_name, "modules.json", cache):
         raise FileNotFoundError("modules.json is not in the cache")
-    quicken(network.eval())
+    network.eval()
+    if resolved_device(device) == "cpu":
+        quicken(network)
     return network

@@ -93,13 +93,13 @@ def test_a_conversation_stores_passages_and_asks_queries(tmp_path, monkeypatch):
     name = f"text:{save_bert(tmp_path / 'e5-base', window=64)}"
     with ConversationMemory(tmp_path / "talk.db", encoder=name) as memory:
         memory.add(daily(["a b c"]), "ann")
-    seen, plain = set(), SentenceTransformer.encode
+    seen, plain = set(), SentenceTransformer.preprocess
 
     def spy(self, said, prompt, **options):
         seen.update((prompt, text) for text in said)
         return plain(self, said, prompt=prompt, **options)
 
-    monkeypatch.setattr(SentenceTransformer, "encode", spy)
+    monkeypatch.setattr(SentenceTransformer, "preprocess", spy)
     with ConversationMemory(tmp_path / "talk.db") as memory:
         memory.add(daily(["d e f"]), "ann")
         memory.recall("x y", "ann")
