@@ -157,7 +157,7 @@ def test_what_an_llm_wrote_from_an_erased_sentence_goes_too(tmp_path, on_disk, m
 
 def test_a_repeated_fact_is_erased_everywhere_and_what_it_ended_holds_again():
     memory = ConversationMemory()
-    memory.add(daily(["I work at Acme.", "I work at Globex.", "I work at Globex."]), "ann")
+    memory.add(daily(["I work at Acme.", *["I now work at Globex."] * 2]), "ann")
     (current,) = memory.facts("ann")
     memory.erase("ann", current.id)
     assert texts(memory.facts("ann")) == texts(memory.turns("ann")) == ["I work at Acme."]
