@@ -228,7 +228,7 @@ def _edit_turn(core: DialogueCore, row: int, text: str, marks: int) -> None:
     bank, nodes = core.bank, core.graph.nodes
     turn, old, by_user = int(bank["id"][row]), bank.text(row) or "", bool(bank["users"][row])
     before, after = map(core.model.claims, (old, text))
-    still = {*after, *sentences(text)}  # The first release quoted whole sentences.
+    still = {*after, *sentences(text)}  # A statement of format 1 quotes a whole sentence.
     replies = rewrite(core, turn, old, text, marks)
     own = np.flatnonzero(nodes["episode"] == turn).tolist()
     lost = {nodes["id"][node]: said for node in own if (said := quote(nodes, node)) not in still}

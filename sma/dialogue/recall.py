@@ -20,7 +20,7 @@ from sma.dialogue.policy import AMENDS, APART, REPLACES
 from sma.dialogue.privacy import OWN
 from sma.dialogue.schema import ENDING, turn_number
 from sma.dialogue.text.dates import absolute_dates, is_older_news, relative_dates
-from sma.dialogue.text.words import excerpt, sentences, terms
+from sma.dialogue.text.words import count_tokens, excerpt, sentences, terms
 from sma.dialogue.view import Searchable, View, as_item
 from sma.storage.state import Array
 
@@ -119,7 +119,7 @@ def build_profile(
     best = max(offers, key=lambda offer: offer.score, default=None)
     offers.sort(key=lambda offer: (offer is not best, -offer.worth))
     working, paid = working if offers else [], {item.id for item in standing}
-    room = tokens - sum(count(str(item)) + 1 for item in standing + working)
+    room = tokens - size(standing + working, count)
     chosen = fitting(_distinct(relevant()), room, count, paid)
     chosen.sort(key=lambda item: -(item.score or 0))
     if chosen and not looks_back:
@@ -133,7 +133,7 @@ def build_profile(
     rest = [item for item in standing if item.id not in given and not whole >= set(item.sources)]
     rest += [item for item in working[::-1] if item.id not in cited | paid]
     profile = chosen + [replace(item, score=0.0) for item in rest]
-    while sum(count(str(item)) + 1 for item in profile) > tokens:  # New marks took some tokens.
+    while size(profile, count) > tokens:  # New marks took some tokens.
         profile.remove(chosen.pop())
     return Retrieved(Profile(profile), excerpts)
 
@@ -177,7 +177,7 @@ def _standing(
             group = [as_item(view, each) for each in _after_doubters(view, entry, allowed)]
             new = fitting((item for item in group[::-1] if item.id not in items), room, count)
             items |= {item.id: item for item in new[::-1]}
-            room -= sum(count(str(item)) + 1 for item in new)
+            room -= size(new, count)
     return list(_distinct(items.values()))
 
 
@@ -265,13 +265,18 @@ def _may_revise(old: Item, new: Item) -> bool:
     return not (new.since and is_older_news(new.text, new.time.date(), old.text, old.time.date()))
 
 
+def size(items: Iterable[Item], count: Count = count_tokens) -> int:
+    """In tokens. Each takes a line, and a token for its end."""
+    return sum(count(str(item)) + 1 for item in items)
+
+
 def fitting(
     items: Iterable[Item], tokens: int, count: Count, free: Container[str] = ()
 ) -> list[Item]:
-    """As many as fit, in order. Each takes a line and a token for its end, unless it is `free`."""
+    """As many as fit, in order. Those whose ids are `free` take no room."""
     chosen, misfits = [], 0
     for item in items:
-        if (cost := 0 if item.id in free else count(str(item)) + 1) <= tokens:
+        if (cost := 0 if item.id in free else size([item], count)) <= tokens:
             chosen.append(item)
             tokens -= cost
         else:

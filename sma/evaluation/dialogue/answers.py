@@ -17,11 +17,12 @@ from sma._utils.tensors import choose_device
 from sma.data.conversations.history import History, Question
 from sma.dialogue import Profile
 from sma.dialogue.llm import LLMOptions
+from sma.dialogue.recall import size
 from sma.encoders.checkpoints import Checkpoint, with_vocabulary
 from sma.evaluation.config import config_digest
 from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TURNS, run
 from sma.evaluation.dialogue.methods import BASELINES, MemoryMethod, Method, Transcript, transcribed
-from sma.evaluation.dialogue.metrics import cited, found, retrieval_scores, size, token_f1
+from sma.evaluation.dialogue.metrics import cited, found, retrieval_scores, token_f1
 from sma.evaluation.dialogue.study import DialogueConfig, Study, folds_of
 from sma.evaluation.records import platform_of
 from sma.evaluation.sweep import Sweep

@@ -12,6 +12,7 @@ from sma.data.conversations.history import History, Question, Turn
 from sma.data.conversations.prefeval import load_prefeval
 from sma.dialogue.items import Item
 from sma.dialogue.model import DialogueModel
+from sma.dialogue.recall import size
 from sma.dialogue.text.words import sentences
 from sma.evaluation.dialogue.methods import BASELINES, MemoryMethod, Method, Transcript, transcribed
 from sma.evaluation.dialogue.metrics import (
@@ -21,7 +22,6 @@ from sma.evaluation.dialogue.metrics import (
     first_turns,
     found,
     profile_scores,
-    size,
     story_scores,
 )
 from sma.evaluation.dialogue.study import ABLATIONS, CROSS_VALIDATED, LEFT_OUT, Study

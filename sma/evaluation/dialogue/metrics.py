@@ -9,8 +9,9 @@ import numpy as np
 from sma.data.conversations.history import History, Question, Turn
 from sma.dialogue.items import Item
 from sma.dialogue.model import DialogueModel
+from sma.dialogue.recall import size
 from sma.dialogue.schema import turn_number
-from sma.dialogue.text.words import count_tokens, stem, terms, words
+from sma.dialogue.text.words import stem, terms, words
 from sma.evaluation.dialogue.methods import MemoryMethod
 
 
@@ -62,10 +63,6 @@ def first_turns(items: Sequence[Item], count: int) -> list[Item]:
     """The fewest leading items that cite this many turns."""
     ends = (n for n in range(len(items)) if len(cited(items[:n])) >= count)
     return list(items[: next(ends, len(items))])
-
-
-def size(items: Sequence[Item]) -> int:
-    return sum(count_tokens(str(item)) + 1 for item in items)
 
 
 def profile_scores(question: Question, items: Sequence[Item]) -> dict[str, float]:
