@@ -83,7 +83,7 @@ def reproduce(
     """Make the paper's tables, skipping runs that are done.
 
     \b
-    TABLE                main, tables, claims, transfer, knowledge, budget,
+    TABLE                main, tables, transfer, knowledge, budget,
                          ablations, robustness, drift, themes, calibration,
                          dialogue, protocols, published; all by default
                          or dialogue-answers, with llm.url=URL llm.model=NAME

@@ -1,7 +1,7 @@
 """Our accuracy beside published figures, in the settings that they were published for."""
 
 from sma.reporting.measures import measured, reader
-from sma.reporting.results import Run, by, paired, seed_range
+from sma.reporting.results import Run, by, grouped, paired, seed_range
 from sma.reporting.table import Table, percent, size
 
 # Final accuracy in %. A row that is no method of ours has only the published figure.
@@ -61,3 +61,40 @@ def published_table(runs: list[Run]) -> Table:
     )
     header = ["Protocol", "Method", "Published", "Ours", "vs SMA", "State"]
     return Table("published", "Beside published figures", header, rows, [note, *_DIFFERENCES], 2)
+
+
+# Final accuracy in %, from Buzzega et al. 2020; CLS-ER's is from Arani et al. 2022.
+_CALIBRATION = {
+    "permuted-mnist-full": {
+        "finetune": 40.7,
+        "ewc": 75.8,
+        "replay": 80.6,
+        "derpp": 88.2,
+        "joint": 94.3,
+    },
+    "split-mnist": {
+        "finetune": 19.6,
+        "ewc": 20.5,
+        "replay": 86.1,
+        "derpp": 91.0,
+        "cls-er": 92.05,
+        "joint": 95.6,
+    },
+}
+
+
+def calibration_table(runs: list[Run]) -> Table:
+    rows = []
+    groups = grouped(runs, lambda run: (run["benchmark"], run["method"]))
+    for (benchmark, method), own in groups.items():
+        if (published := _CALIBRATION.get(benchmark, {}).get(method)) is not None:
+            ours = [run["final_accuracy"] for run in own]
+            difference = percent([sum(ours) / len(ours) - published / 100], "+")
+            rows.append([benchmark, method, f"{published:.1f}", percent(ours), difference])
+    notes = [
+        "Final accuracy in %, with 500 stored examples where any are. Published: Buzzega et al. "
+        "2020, and Arani et al. 2022 for CLS-ER. Ours: the mean and 95% interval over "
+        f"{seed_range(groups.values())} seeds."
+    ]
+    header = ["Benchmark", "Method", "Published", "Ours", "Difference"]
+    return Table("calibration", "Our baselines beside the published ones", header, rows, notes, 2)

@@ -24,20 +24,18 @@ from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
 from sma.reporting.knowledge import growth_table, knowledge_tables, option
 from sma.reporting.peers import peers_table
 from sma.reporting.protocol import protocol
-from sma.reporting.published import published_table
-from sma.reporting.references import calibration_table, claims_table
+from sma.reporting.published import calibration_table, published_table
 from sma.reporting.results import Run, grouped, read_results
 from sma.reporting.table import Table
 from sma.reporting.transfer import transfer_table
 from sma.reporting.view import EVERYTHING, View
 
 _ORDER = (
-    *("results", "claims", "main", "protocols", "published", "tables", "budget", "transfer"),
+    *("results", "main", "protocols", "published", "tables", "budget", "transfer"),
     *("knowledge", "ablations", "robustness", "drift", "themes", "calibration", "dialogue"),
     "dialogue-answers",
 )
 _SINGLE_TABLES = {
-    "claims": claims_table,
     "published": published_table,
     "tables": peers_table,
     "themes": themes_table,

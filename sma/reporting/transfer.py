@@ -6,8 +6,6 @@ from sma.evaluation.statistics import pooled_ratio
 from sma.reporting.results import Array, Run, by
 from sma.reporting.table import UNDEFINED, Table, percent
 
-HEADLINE_SHOTS = "5"
-
 
 def best_readout(runs: list[Run], shots: str) -> tuple[str, Array]:
     """The readout with the lower pooled error, and its error on each probe, in order of seed."""

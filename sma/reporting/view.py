@@ -10,7 +10,6 @@ from sma.reporting.measures import MEASURES, measured
 from sma.reporting.results import Run, by
 
 _WHOLE = (
-    "claims",
     "tables",
     "dialogue",
     "dialogue-answers",

@@ -34,9 +34,9 @@ def test_a_baselines_published_runs_stand_only_for_entropy_coded_images(tmp_path
 
 
 @pytest.mark.slow
-def test_claims_and_themes_need_no_run_of_their_own():
+def test_themes_need_no_run_of_their_own():
     keys = {t: {job.key for job in table_jobs(t, {}, False)[1]} for t in table_specs()}
-    assert keys["claims"] | keys["themes"] < keys["main"]
+    assert keys["themes"] < keys["main"]
 
 
 def test_later_options_win_over_files_and_files_over_tuned_settings(tmp_path):

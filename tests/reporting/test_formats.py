@@ -2,12 +2,13 @@ import csv
 import io
 from html.parser import HTMLParser
 
+import pytest
 from markdown_it import MarkdownIt
 
 from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
-from sma.reporting.references import claims_table
 from sma.reporting.results import accuracy, paired
 from sma.reporting.table import Table, percent
+from sma.reporting.transfer import error_ratio
 
 NAME = r"=1+2 <b>a_b_</b> | 5% & [x](y) $z$ \n"
 TABLE = Table("t", "Title", ["Method", "Score", "KiB"], [[NAME, "-1.5 ± 0.2", "1,024"]], ["<note>"])
@@ -45,15 +46,14 @@ def test_percentages():
     assert [percent([None]), percent([-0.00001]), percent([0.02], "+")] == ["n/a", "0.0", "+2.0"]
 
 
-def test_a_missed_target_is_shown_as_missed_and_ewc_gets_its_better_readout():
+def test_in_transfer_ewc_gets_its_better_readout():
     def probed(method, means, finetuned):
         probes = {"5": {"means": [means] * 4, "finetuned": [finetuned] * 4}}
         return {"benchmark": "omniglot", "method": method, "seed": 0, "probes": probes}
 
-    forgetful = {"benchmark": "intents", "method": "sma", "forgetting": 0.17}
-    rows = claims_table([forgetful, probed("sma", 0.1, 0.3), probed("ewc", 0.9, 0.2)]).rows
-    assert [row[3:] for row in rows] == [["17.0", "missed"], ["2.0× (2.0 to 2.0)", "missed"]]
-    assert claims_table([probed("sma", 0.1, 0.3)]).rows[0][-1] == "not measured"
+    ewc, sma = [probed("ewc", 0.9, 0.2)], [probed("sma", 0.1, 0.3)]
+    assert error_ratio(ewc, sma, "5") == pytest.approx((2, 2, 2))
+    assert error_ratio([], sma, "5") is None
 
 
 def test_differences_are_paired_by_seed():

@@ -95,7 +95,7 @@ def test_a_wide_table_is_printed_in_parts_with_every_cell_whole(capsys):
 @pytest.mark.parametrize("packages", ["booktabs,graphicx", "booktabs"])
 def test_latex_compiles_and_with_graphicx_fits_the_page(tmp_path, packages):
     made = [oversized(10, 3), oversized(30, 3), oversized(2, 90)]
-    for name in ("main", "ablations", "claims", "transfer"):
+    for name in ("main", "ablations", "transfer"):
         made += tables(name, read_results(ROOT / "results" / f"{name}.json"))
     body = "\\clearpage\n".join(map(as_latex, made))
     source = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{body}"
