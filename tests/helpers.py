@@ -1,5 +1,6 @@
 import json
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,3 +61,12 @@ def completion(text, finish="stop"):
     """The body of a chat API's reply."""
     choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish}
     return json.dumps({"choices": [choice]}).encode()
+
+
+def long_talk():
+    """426 messages with an assistant, in which many facts change. They are made from templates."""
+    lines = (Path(__file__).parent / "dialogue/talk.txt").read_text().splitlines()
+    return [
+        {"role": role, "content": text, "time": datetime.fromisoformat(time), "name": None}
+        for time, role, text in (line.split(" ", 2) for line in lines)
+    ]

@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 
 from sma import SMAError, StoredMemory, merge
-from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory
 from sma.encoders.layout import Layout, Records
 from sma.memory.stored import summary_of
 from sma.storage.state import state_bytes
-from tests.helpers import blobs, daily
+from tests.helpers import blobs, daily, long_talk
 
-TALK = [turn.message for turn in invented_history(0).turns]
+TALK = long_talk()
 
 
 @pytest.fixture(autouse=True)

@@ -12,15 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sma import SMAError, merge
-from sma.data.conversations.invented import invented_history
 from sma.dialogue import LLM, ConversationMemory
 from sma.dialogue.index import hashed_terms
 from sma.dialogue.text.wording import wording
 from sma.dialogue.text.words import stem
 from sma.storage.state import state_bytes
-from tests.helpers import daily
+from tests.helpers import daily, long_talk
 
-TALK = [turn.message for turn in invented_history(0).turns]
+TALK = long_talk()
 WORD = "quixblat"
 
 

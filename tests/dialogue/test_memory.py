@@ -11,12 +11,11 @@ from hypothesis import strategies as st
 
 from sma import SMAError, StoredMemory
 from sma._utils.limits import LONGEST_ROW
-from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory
 from sma.dialogue.text.words import count_tokens
-from tests.helpers import daily
+from tests.helpers import daily, long_talk
 
-TALK = [turn.message for turn in invented_history(0).turns]
+TALK = long_talk()
 
 
 def hashing(*arguments, **options):

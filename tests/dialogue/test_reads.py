@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory
 from sma.merging import merge
-from tests.helpers import daily
+from tests.helpers import daily, long_talk
 
 JAZZ, CELLO = "I love jazz.", "I play the cello."
 
@@ -48,7 +47,7 @@ class Reopening:
 
 @pytest.mark.parametrize("budget", [None, "24KiB"])
 def test_reopening_between_all_calls_gives_the_same_memory(tmp_path, budget):
-    talk, results = [turn.message for turn in invented_history(0).turns], []
+    talk, results = long_talk(), []
     paths = tmp_path / "a.db", tmp_path / "b.db"
     for path, memory in zip(
         paths, (hashing(paths[0], budget), Reopening(paths[1], budget)), strict=True

@@ -5,10 +5,9 @@ import pytest
 from scipy.special import expit
 
 from sma import SMAError
-from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory, RewardModel, train_reward
 from sma.dialogue.judgement import as_line, read_pairs
-from tests.helpers import daily
+from tests.helpers import daily, long_talk
 
 HEALTH, MONEY, JAZZ = "I take insulin for my diabetes.", "I owe $9,000 on my loan.", "I love jazz."
 
@@ -82,7 +81,7 @@ def test_a_model_that_dislikes_the_stale_withholds_what_is_possibly_outdated():
 
 @pytest.mark.slow
 def test_as_an_importance_signal_it_decides_what_a_tight_budget_keeps():
-    talk = [turn.message for turn in invented_history(0).turns]
+    talk = long_talk()
     notes = [
         {"role": "tool", "content": f"Invoice {n}: $4{n}.", "time": 1e9 + 9e3 * n}
         for n in range(20)

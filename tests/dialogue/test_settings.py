@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from sma import SMAError
-from sma.data.conversations.invented import invented_history
 from sma.dialogue import ConversationMemory
 from sma.dialogue.memory import store_of
 from sma.dialogue.rules.statements import Distil
@@ -20,10 +19,10 @@ from sma.dialogue.settings import RULES
 from sma.encoders.hashing import HashingEncoder
 from sma.merging import merge
 from sma.storage.state import state_bytes
-from tests.helpers import daily
+from tests.helpers import daily, long_talk
 
 ROOT = Path(__file__).parents[2]
-TALK = [turn.message for turn in invented_history(0).turns][:120]
+TALK = long_talk()[:120]
 JOBS = daily(["I work at Acme.", "I love jazz.", "I now work at Globex."])
 RULE = """
 import numpy as np
@@ -112,7 +111,7 @@ def test_a_scene_joins_only_a_narrative_that_it_is_offered(nearest, narratives):
 def test_a_long_history_shows_the_finer_settings_of_revision(own):
     facts = []
     for memory in (hashing(), hashing(rule_settings={"relate": own})):
-        memory.add([turn.message for turn in invented_history(0).turns], "ann")
+        memory.add(long_talk(), "ann")
         facts.append(memory.facts("ann", history=True))
     assert facts[0] != facts[1]
 

@@ -1,4 +1,4 @@
-# Model-written material for invented conversations. {v} is a value, and {old} the one it replaces.
+# Model-written templates for invented threads. {v} is a value, and {old} the one it replaces.
 # A person has one value at a time for each of `single`, and any number for each of `multiple`.
 names: &names [Ann, Boris, Chiara, Dev, Elif, Farid, Grace, Hugo, Ines, Jonas, Keiko, Liam, Maya,
   Noor, Oscar, Priya, Rafael, Sofia, Tom, Uma, Wei, Yara, Zoe, Max, Luna, Milo, Bella, Sam]
@@ -26,7 +26,6 @@ single:
       "I've moved on to a role at {v}.", "My new employer is {v}.", "I work for {v} now."]
     end: ["I quit my job at {old}.", "I no longer work at {old}.", "I was laid off from {old}.",
       "I don't work for {old} anymore."]
-    ask: ["Where {do} {I} work?", "Who is {my} employer?", "What company {do} {I} work for?"]
   city:
     values: *cities
     say: ["I live in {v}.", "I'm based in {v}.", "My home is in {v}.", "I'm living in {v}.",
@@ -36,14 +35,12 @@ single:
       "I left {old} and settled in {v}.", "I moved to {v} last week.", "I now live in {v}.",
       "We've moved house to {v}."]
     end: ["I don't live in {old} any more.", "I no longer live in {old}."]
-    ask: ["Where {do} {I} live?", "Which city is {my} home?"]
   job:
     values: *jobs
     say: ["I'm a {v}.", "I work as a {v}.", "I am a {v} by profession.", "I make my living as a {v}."]
     change: ["I retrained and became a {v}.", "I changed careers and I'm a {v} now.",
       "I was promoted to {v}."]
     end: ["I'm not a {old} anymore.", "I stopped working as a {old}."]
-    ask: ["What {do} {I} do for a living?", "What is {my} profession?"]
   car:
     values: [Toyota Corolla, Honda Civic, Tesla, Ford Focus, Volvo, red Mazda, Kia, Subaru Outback,
       Renault, van, hybrid]
@@ -51,119 +48,97 @@ single:
     change: ["I traded in my {old} for a {v}.", "I sold my {old} and bought a {v}.",
       "I replaced my car with a {v}."]
     end: ["I sold my {old}.", "I got rid of the {old}."]
-    ask: ["What car {do} {I} drive?"]
   phone:
     values: [Pixel, iPhone, Samsung Galaxy, Fairphone, Nokia, Motorola]
     say: ["My phone is a {v}.", "I use a {v} as my phone."]
     change: ["I switched my phone to a {v}.", "I upgraded from my {old} to a {v}."]
-    ask: ["What phone {do} {I} have?"]
   number:
     values: [555-0142, 555-0178, 555-0109, 555-0163, 555-0121]
     say: ["My phone number is {v}.", "You can reach me on {v}.", "My number is {v}."]
     change: ["My new number is {v}.", "I changed my phone number to {v}."]
-    ask: ["What is {my} phone number?"]
   email:
     values: [kit@example.com, k.lee@example.org, home@example.net, jo42@example.com]
     say: ["My email is {v}.", "My email address is {v}."]
     change: ["My new email address is {v}.", "I changed my email to {v}."]
-    ask: ["What is {my} email address?"]
   address:
     values: [12 Elm Street, 4 Harbour Road, 88 King Avenue, 301 Mill Lane]
     say: ["My address is {v}.", "My postal address is {v}."]
     change: ["My new address is {v}.", "My address has changed to {v}."]
-    ask: ["What is {my} address?"]
   age:
     values: ["24", "29", "33", "41", "47", "58"]
     say: ["I'm {v} years old.", "I am {v}.", "My age is {v}."]
     change: ["I just turned {v}.", "Correction: I'm {v} years old."]
-    ask: ["What is {my} age?"]
   name:
     values: *names
     say: ["My name is {v}.", "Call me {v}.", "I'm called {v}.", "Hi, I'm {v}."]
     change: ["I go by {v} these days.", "I changed my name to {v}."]
-    ask: ["What is {my} name?"]
   manager:
     values: *names
     say: ["My manager is {v}.", "I report to {v}.", "{v} is my boss.", "My boss is called {v}."]
     change: ["{v} has taken over as my manager.", "My new boss is {v}."]
     end: ["{old} is no longer my manager."]
-    ask: ["Who is {my} manager?"]
   partner:
     values: *names
     say: ["I'm dating {v}.", "My partner is {v}.", "I'm in a relationship with {v}.",
       "My girlfriend is {v}.", "I'm married to {v}."]
     change: ["I've started seeing {v}, my new partner."]
     end: ["{old} and I broke up.", "I split up with {old}.", "{old} and I got divorced."]
-    ask: ["Who is {my} partner?"]
   doctor:
     values: [Dr. Okafor, Dr. Lind, Dr. Mehta, Dr. Rossi]
     say: ["My doctor is {v}.", "{v} is my family doctor."]
     change: ["I switched doctors to {v}."]
-    ask: ["Who is {my} doctor?"]
   studies:
     values: [physics, law, economics, art history, medicine, linguistics]
     say: ["I study {v} at university.", "My major is {v}.", "I'm doing a degree in {v}."]
     change: ["I changed my major to {v}.", "I dropped {old} and study {v} instead."]
     end: ["I dropped out of my {old} degree."]
-    ask: ["What {do} {I} study?"]
   diet:
     values: [vegetarian, vegan, pescatarian]
     say: ["I'm {v}.", "I follow a {v} diet.", "I am a {v}.", "I'm {v}, so I never eat beef.",
       "I don't touch steak because I'm {v}."]
     change: ["I've gone {v}.", "I became {v} this year."]
     end: ["I'm not {old} any more.", "I gave up being {old}."]
-    ask: ["What should {I} cook tonight?", "What is {my} diet?"]
   waking:
     values: [5 am, "6:30", 7 o'clock, 9 am]
     say: ["I wake up at {v}.", "I usually get up at {v}."]
     change: ["I've started getting up at {v}."]
-    ask: ["When {do} {I} get up?"]
   commute:
     values: [bike, train, bus, car, tram]
     say: ["I commute by {v}.", "I get to the office by {v}."]
     change: ["I've switched to commuting by {v}."]
-    ask: ["How {do} {I} commute?"]
   salary:
     values: ["$48,000", "$62,000", "$75,500", "$90,000"]
     say: ["I earn {v} a year.", "My salary is {v}."]
     change: ["I got a raise to {v}.", "My salary went up to {v}."]
-    ask: ["How much {do} {I} earn?"]
   weight:
     values: [62 kg, 70 kg, 81 kg, 165 pounds]
     say: ["I weigh {v}.", "My weight is {v}."]
     change: ["My weight is down to {v}."]
-    ask: ["What {do} {I} weigh?"]
   birthday:
     values: [3 March, July 19, 30 October, December 2]
     say: ["My birthday is {v}.", "I was born on {v}."]
-    ask: ["When is {my} birthday?"]
   hometown:
     values: *cities
     say: ["I grew up in {v}.", "I was born in {v}.", "I'm originally from {v}."]
-    ask: ["Where did {I} grow up?"]
   relative's employer:
     nouns: &relatives [sister, brother, mother, father, wife, son, cousin, neighbour, best friend]
     values: *firms
     say: ["My {noun} works at {v}.", "My {noun} has a job at {v}."]
     change: ["My {noun} has joined {v}."]
-    ask: ["Where does {my} {noun} work?"]
   relative's job:
     nouns: *relatives
     values: *jobs
     say: ["My {noun} is a {v}.", "My {noun} works as a {v}."]
-    ask: ["What does {my} {noun} do?"]
   relative's city:
     nouns: *relatives
     values: *cities
     say: ["My {noun} lives in {v}.", "My {noun} is based in {v}."]
     change: ["My {noun} moved to {v}."]
-    ask: ["Where does {my} {noun} live?"]
   relative's name:
     nouns: [sister, brother, mother, wife, son, daughter, dog, cat, horse]
     values: *names
     say: ["My {noun} is called {v}.", "My {noun}'s name is {v}.", "I have a {noun} named {v}.",
       "{v} is my {noun}."]
-    ask: ["What is {my} {noun}'s name?"]
   choice:
     preference: true
     nouns:
@@ -174,7 +149,6 @@ single:
       rooms: [smoking, non-smoking]
     say: ["I prefer {v} {noun}.", "I'd always choose {v} {noun}."]
     change: ["I prefer {v} {noun} now.", "I've come to prefer {v} {noun}."]
-    ask: ["Which {noun} {do} {I} prefer?"]
   favourite:
     preference: true
     nouns:
@@ -193,7 +167,6 @@ single:
       city: *cities
     say: ["My favourite {noun} is {v}.", "The {noun} I like best is {v}.", "My favorite {noun} is {v}."]
     change: ["{v} has become my favourite {noun}."]
-    ask: ["What is {my} favourite {noun}?"]
 
 multiple:
   pets:
@@ -201,81 +174,65 @@ multiple:
       dog, cat, hamster, tortoise, horse, puppy, kitten]
     say: ["I have a {v}.", "I own a {v}.", "We've got a {v}.", "I adopted a {v}.", "I keep a {v} at home."]
     end: ["My {old} passed away.", "I don't have my {old} anymore."]
-    ask: ["What pets {do} {I} have?"]
   languages:
     values: [French, German, Swahili, Mandarin, Portuguese, Polish, Thai, Greek, Korean]
     say: ["I speak {v}.", "I'm studying {v} in the evenings.", "I'm fluent in {v}.", "I can speak {v}.", "I know {v} well."]
-    ask: ["Which languages {do} {I} speak?"]
   allergies:
     values: [peanuts, shellfish, penicillin, pollen, cats, gluten, latex, bee stings, dust, eggs]
     say: ["I'm allergic to {v}.", "I have an allergy to {v}.", "I react badly to {v}, it's an allergy.",
       "I have a severe {v} allergy.", "{v} gives me an allergic reaction."]
     end: ["It turns out I'm no longer allergic to {old}."]
-    ask: ["What allergies {do} {I} have?", "Is there anything {I} must not eat?"]
   conditions:
     values: [asthma, diabetes, migraines, high blood pressure, insomnia]
     say: ["I have {v}.", "I was diagnosed with {v}.", "I suffer from {v}.", "I take medication for {v}."]
     end: ["I don't have {old} any more."]
-    ask: ["What health problems {do} {I} have?"]
   playing:
     values: [the piano, tennis, the violin, chess, football, the drums, badminton, the flute,
       the trumpet, the bass, golf, poker, volleyball, the viola, squash]
     say: ["I play {v}.", "I've been playing {v} for years.", "I've started playing {v}.",
       "I play {v} on Sundays."]
     end: ["I stopped playing {old}.", "I gave up {old}.", "I don't play {old} anymore."]
-    ask: ["What {do} {I} play?"]
   things:
     values: [kayak, telescope, sewing machine, road bike, piano, tent, film camera, motorbike,
       guitar, sailboat, drone, cabin]
     say: ["I own a {v}.", "I have a {v}.", "I bought a {v}.", "I just got a new {v}."]
     end: ["I sold my {old}.", "I gave my {old} away."]
-    ask: ["What {do} {I} own?"]
   travels:
     values: [Peru, Iceland, Vietnam, Morocco, Canada, Greece, Lisbon, Osaka]
     say: ["I've been to {v}.", "I visited {v} last year.", "I travelled around {v} once."]
-    ask: ["Where did {I} travel?"]
   friends:
     values: *names
     say: ["I have a friend called {v}.", "{v} is a good friend of mine.", "I'm friends with {v}."]
-    ask: ["Who are {my} friends?"]
   family:
     values: [daughter called Mia, son named Leo, twin brother, older sister, niece named Ivy,
       younger brother, daughter called Ruth, son called Omar]
     say: ["I have a {v}.", "I've got a {v}."]
-    ask: ["Who is in {my} family?"]
   habits:
     values: [swim, meditate, volunteer at a shelter, go running, bake bread, do yoga, knit]
     say: ["I {v} every week.", "I {v} regularly.", "I {v} at weekends."]
     end: ["I no longer {old}."]
-    ask: ["What {do} {I} do in {my} free time?"]
   skills:
     values: [Python, Rust, SQL, Excel, Photoshop, Java, Linux, Figma]
     say: ["I use {v} at work.", "I know {v}.", "I'm learning {v}."]
     end: ["I stopped using {old}."]
-    ask: ["What tools {do} {I} know?"]
   past jobs:
     values: [Kodak, Blockbuster, Nokia, Pan Am, a bakery, Woolworths, Enron, Atari, Compaq]
     say: ["I used to work at {v}.", "Years ago I worked for {v}.", "I once had a job at {v}."]
-    ask: ["Where did {I} work in the past?"]
   past homes:
     values: [Hanoi, Porto, Quito, Perth, Krakow]
     say: ["I used to live in {v}.", "I lived in {v} as a student.", "Years ago I lived in {v}."]
-    ask: ["Where did {I} live before?"]
   colleagues:
     values: [Nadia, Kurt, Lola, Ravi, Sven, Bea]
     say: ["I work with {v}.", "My colleague {v} sits next to me.", "My friend {v} lives abroad.",
       "{v} is on my team."]
-    ask: ["Who {do} {I} know?"]
   chores:
     values: [call the plumber, pay the rent, book a haircut, return the parcel, file my taxes]
     say: ["I need to {v}.", "I have to {v} this week.", "Remind me to {v}."]
     end: ["I managed to {old}, so that's done.", "I no longer need to {old}."]
-    ask: ["What {do} {I} need to do?"]
   traits:
     values: [colour-blind, an early bird, a Buddhist, scared of spiders, tall, a twin, shy,
       a blood donor, right-handed, a homeowner, Canadian, dyslexic, a night owl, retired]
     say: ["I am {v}.", "I'm {v}."]
-    ask: ["What kind of person {do} {I} seem to be?"]
   routines:
     values: [wear contact lenses, collect vinyl records, drink black coffee, keep a diary,
       sing in a choir, grow tomatoes, coach a youth team, read before bed, take vitamin D,
@@ -283,7 +240,6 @@ multiple:
       walk the dog at noon, drive my kids to school, cook on Sundays, write short stories]
     say: ["I {v}.", "I usually {v}."]
     end: ["I don't {old} anymore."]
-    ask: ["What are {my} routines?"]
 
 tastes:
   like: ["I like {v}.", "I love {v}.", "I really enjoy {v}.", "I'm a big fan of {v}.", "I adore {v}.",
@@ -319,35 +275,3 @@ tastes:
     "Which weather suits {I}?": [fog, hot weather, thunderstorms, cold mornings, wind, winter]
     "What pet should {I} get?": [birds, puppies, snakes, rabbits, kittens]
     "What should {I} read?": [thrillers, biographies, science fiction, philosophy, Dickens, manga]
-
-# What was done; the same after "did"; a friend's question; the answer; a later question about it.
-events:
-  - [ran a half marathon, run a half marathon, "How did it go?", "Two hours flat, and my knees still hurt.", "What was {my} time in the half marathon?"]
-  - [went to a pottery class, go to a pottery class, "What did you make?", "A lopsided blue teapot.", "What did {I} make in pottery?"]
-  - [saw a concert downtown, see a concert, "Who was playing?", "The Lanterns, and they were amazing!", "Which band did {I} see at the concert?"]
-  - [finished a great novel, finish a novel, "Which one?", "It was Middlemarch, all nine hundred pages.", "Which novel did {I} read?"]
-  - [went camping with the kids, go camping, "Where did you go?", "Up by Crater Lake, under the pines.", "Where did {I} camp?"]
-  - [baked for the school fair, bake for the fair, "Ooh, what did you bring?", "Lemon bars, and they sold out.", "What did {I} bake for the school fair?"]
-  - [had a job interview, have an interview, "How did you feel about it?", "Nervous at first, then oddly calm.", "How did {I} feel about the interview?"]
-  - [planted the garden, plant the garden, "What did you put in?", "Mostly tomatoes and a row of beans.", "What does {my} garden grow?"]
-  - [gave a talk at the library, give a talk, "What was it about?", "Keeping bees on a roof.", "What was the subject of {my} talk?"]
-  - [hurt my ankle, hurt an ankle, "Oh no, how?", "Slipped on the ice outside the bakery.", "How did {I} get injured?"]
-  - [started a new painting, start a painting, "What inspired it?", "The harbour at dawn, from when I was little.", "What inspired {my} painting?"]
-  - [visited my grandmother, visit grandmother, "What did you two do?", "Went through old photo albums all afternoon.", "What did {I} do with grandmother?"]
-  - [won a local tournament, win a tournament, "Congratulations! What was the prize?", "A silver cup and fifty dollars.", "What prize did {I} win in the tournament?"]
-  - [signed up for dance lessons, sign up for dance lessons, "Why dancing?", "It helps me unwind after long shifts.", "Why did {I} take up dancing?"]
-  - [repainted the kitchen, repaint the kitchen, "Nice! Which shade?", "A pale yellow, like butter.", "What colour is {my} kitchen?"]
-  - [volunteered at the food bank, volunteer at the food bank, "Who did you go with?", "A few people from my choir.", "Who volunteered with {I}?"]
-whens: [yesterday, last week, two days ago, last Friday, last weekend, this morning, recently]
-
-openers: ["", "", "", "", "", "", "", "By the way, ", "Just so you know, ", "Oh, and ", "FYI, ", "As I said, ", "Remember that "]
-updates: ["", "", "", "Actually, ", "These days ", "Now ", "Update: ", "Big news: "]
-chatter: ["Hi there!", "Good morning.", "Thanks, that helps.", "Okay.", "Sounds good!", "Ha, true.",
-  "What's the capital of Peru?", "Can you help me write a loop in Python?", "Tell me a joke.",
-  "How does a heat pump work?", "I see.", "I'm not sure what you mean.", "I think that's right.",
-  "Nice weather today.", "Talk to you later.", "Do you like jazz?", "Is Oslo a good place to live?",
-  "What is it like to work at a bank?", "Where do I work?", "What do I like to eat?", "Yes, please.",
-  "No, thank you.", "If I lived in Paris I would walk everywhere.", "I wonder who won the game.",
-  "Let me think about it.", "Should I buy a Tesla?", "That's so great to hear!", "I'm fine, thanks."]
-replies: ["Got it.", "Thanks for telling me.", "That sounds good!", "Interesting, tell me more.",
-  "Wow, good for you!", "I'll keep that in mind.", "How has your week been?", "Happy to help."]
