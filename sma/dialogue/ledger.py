@@ -2,6 +2,8 @@
 
 Reading leaves only ids there, never words: a line of the log, and for a recall the turns that it
 used and the items that it showed. The next `add` takes those up, whichever process makes it.
+
+None of this counts towards a budget.
 """
 
 import json
@@ -47,7 +49,8 @@ class Event:
 
 class Ledger:
     def __init__(self, database: Database) -> None:
-        self._database, self._read, self.erasures = database, database.rows, Erasures(database)
+        self._database, self.erasures = database, Erasures(database)
+        self._read, self._write = database.rows, database.write
 
     def policy(self) -> PrivacyPolicy:
         query = "SELECT value FROM settings WHERE name = 'privacy'"
@@ -125,10 +128,6 @@ class Ledger:
     def _log(self, *row: object) -> None:
         self._write("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)", *row)
 
-    def _write(self, statement: str, *values: object) -> None:
-        with self._database.transaction(write=True) as connection:
-            connection.execute(statement, values)
-
 
 @lru_cache(maxsize=4)
 def _parsed(text: str) -> PrivacyPolicy:
@@ -162,7 +161,7 @@ class _Read(NamedTuple):
 
 class Reads:
     def __init__(self, database: Database, ledger: Ledger) -> None:
-        self._database, self._ledger = database, ledger
+        self._database, self._ledger, self._write = database, ledger, database.write
         self._waiting: list[_Read] = []
 
     def record(
@@ -200,7 +199,7 @@ class Reads:
         return np.repeat(*np.array(rows, dtype=int).reshape(-1, 2).T)
 
     def clear_uses(self, owner: str) -> None:
-        self._run(f"DELETE FROM uses WHERE memory = {_OWNER}", owner)
+        self._write(f"DELETE FROM uses WHERE memory = {_OWNER}", owner)
 
     def shown(self, user: str) -> Shown:
         rows = self._read("contexts", "items, last_node", user)
@@ -208,7 +207,7 @@ class Reads:
 
     def clear_shown(self, user: str | None = None) -> None:
         """Of one user, or of all."""
-        self._run(f"DELETE FROM contexts WHERE ? OR memory = {_OWNER}", user is None, user)
+        self._write(f"DELETE FROM contexts WHERE ? OR memory = {_OWNER}", user is None, user)
 
     def _queue(self, read: _Read) -> None:
         with self._database.transaction(write=True) as connection:
@@ -227,7 +226,3 @@ class Reads:
         rows, query = self._database.rows, f"SELECT {columns} FROM {table} WHERE memory = ?"
         ids = rows("memories", [owner], "SELECT id FROM memories WHERE owner = ?", owner)
         return [row for (own,) in ids for row in rows(table, [own], query, own)]
-
-    def _run(self, statement: str, *values: object) -> None:
-        with self._database.transaction(write=True) as connection:
-            connection.execute(statement, values)

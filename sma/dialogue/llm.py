@@ -6,7 +6,7 @@ import re
 import time
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
 from sma._utils.errors import SMAError, require
@@ -16,75 +16,6 @@ if TYPE_CHECKING:
     from openai import OpenAI
 
 _REST = 30  # Seconds without a call after one that got no reply, so that time-outs do not add up.
-
-
-class Address(Protocol):
-    url: str
-    model: str
-    key: str | None
-    timeout: float
-
-
-class Endpoint:
-    """Requests are greedy and limited in length, until the model turns out to be one that reasons.
-
-    Such a model either refuses both options, or spends the limit before it has begun its reply.
-    """
-
-    def __init__(self, address: Address) -> None:
-        self._address, self._reasons, self._resting_until = address, False, 0.0
-
-    @property
-    def resting(self) -> bool:
-        return time.monotonic() < self._resting_until
-
-    def reply(self, instruction: str, text: str, tokens: int) -> str:
-        import openai
-
-        text = text.encode(errors="replace").decode()  # No request takes a lone surrogate.
-        messages = [{"role": "system", "content": instruction}, {"role": "user", "content": text}]
-        try:
-            reply, cut = self._limited(messages, tokens) or self._request(messages)
-        except openai.OpenAIError as error:
-            self._resting_until = time.monotonic() + _REST
-            refused = isinstance(error, openai.APIStatusError) and error
-            cause = f"status {refused.status_code}: {refused.body}" if refused else error
-            raise SMAError(
-                f"The LLM gave no reply ({' '.join(str(cause).split())[:500]})."
-            ) from error
-        require(not cut, "The LLM's reply was cut off at its limit of tokens.")
-        require(reply, "The LLM's reply is empty.")
-        return reply
-
-    def _limited(self, messages: Any, tokens: int) -> tuple[str, bool] | None:
-        import openai
-
-        if not self._reasons:
-            try:
-                reply, cut = self._request(messages, max_tokens=tokens, temperature=0)
-            except openai.BadRequestError as error:
-                if not any(option in str(error.body) for option in ("max_tokens", "temperature")):
-                    raise
-            else:
-                if reply or not cut:
-                    return reply, cut
-        self._reasons = True
-        return None
-
-    def _request(self, messages: Any, **options: Any) -> tuple[str, bool]:
-        """The reply without the model's thoughts, and whether it was cut off."""
-        own = self._address
-        create = _client(own.url, own.key).chat.completions.create
-        try:
-            done = create(model=own.model, messages=messages, timeout=own.timeout, **options)
-            choice = done.choices[0]
-            # Some chat templates open the thought themselves, so that only its end is sent.
-            reply = (choice.message.content or "").rpartition("</think>")[2].partition("<think>")[0]
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise SMAError("The LLM's reply is not a chat completion.") from error
-        filtered = choice.finish_reason == "content_filter"
-        require(not filtered, "The LLM's reply was cut off by its content filter.")
-        return reply.strip(), choice.finish_reason == "length"
 
 
 @lru_cache(maxsize=8)
@@ -167,7 +98,7 @@ class LLM:
         web = str(self.url).startswith(("http://", "https://"))
         require(web, f"The LLM's url must start with http:// or https://, not {self.url!r}.")
         require(self.timeout > 0, f"The LLM's timeout must be above 0, not {self.timeout}.")
-        self._endpoint = Endpoint(self)
+        self._reasons, self._resting_until = False, 0.0
 
     def fact(self, quote: str, turn: str) -> str | None:
         """Reword a sentence so that it stands alone, and check that it still says the same.
@@ -235,7 +166,7 @@ class LLM:
 
     def _line(self, instruction: str, text: str) -> str | None:
         """None if the model fails, since the user's own words will do."""
-        if self._endpoint.resting:
+        if time.monotonic() < self._resting_until:
             return None
         try:
             line = self._reply(instruction, text, 60).splitlines()[0].strip().strip('"')
@@ -246,7 +177,55 @@ class LLM:
         return line
 
     def _reply(self, instruction: str, text: str, tokens: int) -> str:
-        return self._endpoint.reply(instruction, text, tokens)
+        import openai
+
+        text = text.encode(errors="replace").decode()  # No request takes a lone surrogate.
+        messages = [{"role": "system", "content": instruction}, {"role": "user", "content": text}]
+        try:
+            reply, cut = self._limited(messages, tokens) or self._request(messages)
+        except openai.OpenAIError as error:
+            self._resting_until = time.monotonic() + _REST
+            refused = isinstance(error, openai.APIStatusError) and error
+            cause = f"status {refused.status_code}: {refused.body}" if refused else error
+            raise SMAError(
+                f"The LLM gave no reply ({' '.join(str(cause).split())[:500]})."
+            ) from error
+        require(not cut, "The LLM's reply was cut off at its limit of tokens.")
+        require(reply, "The LLM's reply is empty.")
+        return reply
+
+    def _limited(self, messages: Any, tokens: int) -> tuple[str, bool] | None:
+        """Greedy and limited in length, until the model turns out to be one that reasons.
+
+        Such a model refuses both options, or spends the limit before it has begun its reply.
+        """
+        import openai
+
+        if not self._reasons:
+            try:
+                reply, cut = self._request(messages, max_tokens=tokens, temperature=0)
+            except openai.BadRequestError as error:
+                if not any(option in str(error.body) for option in ("max_tokens", "temperature")):
+                    raise
+            else:
+                if reply or not cut:
+                    return reply, cut
+        self._reasons = True
+        return None
+
+    def _request(self, messages: Any, **options: Any) -> tuple[str, bool]:
+        """The reply without the model's thoughts, and whether it was cut off."""
+        create = _client(self.url, self.key).chat.completions.create
+        try:
+            done = create(model=self.model, messages=messages, timeout=self.timeout, **options)
+            choice = done.choices[0]
+            # Some chat templates open the thought themselves, so that only its end is sent.
+            reply = (choice.message.content or "").rpartition("</think>")[2].partition("<think>")[0]
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise SMAError("The LLM's reply is not a chat completion.") from error
+        filtered = choice.finish_reason == "content_filter"
+        require(not filtered, "The LLM's reply was cut off by its content filter.")
+        return reply.strip(), choice.finish_reason == "length"
 
 
 @dataclass

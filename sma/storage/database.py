@@ -121,6 +121,10 @@ class Database:
                 checksums.check(connection, table, group)
             return connection.execute(query, values).fetchall()
 
+    def write(self, statement: str, *values: object) -> None:
+        with self.transaction(write=True) as connection:
+            connection.execute(statement, values)
+
     def owners(self) -> list[str]:
         """The users who have a conversation memory here."""
         query = "SELECT owner FROM memories WHERE owner NOT IN ('', ?) ORDER BY owner"

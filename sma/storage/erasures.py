@@ -88,11 +88,10 @@ class Erasures:
 
     def pseudonym(self, user: str) -> str:
         """The one to write."""
-        with self._database.transaction(write=True) as connection:
+        with self._database.transaction(write=True):
             if not self.salts():
-                connection.execute(
-                    "INSERT INTO settings VALUES ('salt', ?)", [secrets.token_hex(16)]
-                )
+                salt = secrets.token_hex(16)
+                self._database.write("INSERT INTO settings VALUES ('salt', ?)", salt)
             return self.pseudonyms(user)[0]
 
     def _keys(self, user: str) -> list[str]:
