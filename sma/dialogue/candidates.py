@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sma._utils.arrays import smallest
+from sma._utils.arrays import rank_in_group, smallest
 from sma.dialogue.index import Edges, bm25, hashed_terms, rarities
-from sma.dialogue.policy import FEATURES, Candidates, floats
+from sma.dialogue.policy import FEATURES, PERSONAL, Candidates, floats
 from sma.dialogue.schema import ENTITY, STATEMENTS, local_days, role_and_name
 from sma.dialogue.text.dates import absolute_dates, relative_dates
 from sma.dialogue.text.words import words
@@ -48,12 +48,14 @@ def candidates(memory: Searchable, query: str, now: datetime, allowed: Array) ->
     own = np.stack([model.nearness(cosines, vector), lit.scores(len(lengths))]).clip(0) * view.known
     relative, fusion = own / own.max(axis=1, keepdims=True).clip(0.1), _FUSION @ own
     neighbours, bridges = _neighbours(view), _bridges(memory, wanted, fusion * allowed)
-    messages, dates = _messages(view, relative, neighbours), _dates(memory, query, now)
+    # A scene is known by the id of its first turn, which may be forgotten.
+    scenes = np.append(np.unique(view.bank["scene"], return_inverse=True)[1], len(view.bank))
+    messages, dates = _messages(view, relative, neighbours, scenes), _dates(memory, query, now)
     bridged, salience = bridges.scores(len(lengths)), view.column("salience") / 255
     subject = index.cosines("subject", model.subjects(vector[None])[0])
 
     nearby = (messages["before"] + messages["scene"] + messages["narrative"] / 2).sum(axis=0)
-    promise = fusion + nearby[view.turn_entry] + salience + 1.5 * speaker
+    promise = fusion + nearby[view.turn_entry] + salience + 1.5 * speaker[0]
     promise += 3 * (dates.max(axis=0) + bridged + subject)
     order = np.flatnonzero(allowed)[np.argsort(-promise[allowed], kind="stable")]
     is_turn = view.kind[order] == 0
@@ -68,8 +70,9 @@ def candidates(memory: Searchable, query: str, now: datetime, allowed: Array) ->
         "cover": has[entries] @ shares,
         **{f"from {path}": received[:, turns].T for path, received in messages.items()},
         "from window": (has[entries] | has[neighbours[:-1, turns]].any(axis=0)) @ shares,
+        "from scene rivals": _rivalry(view, promise * allowed, scenes)[turns],
         "from terms": bridged[entries],
-        "speaker": speaker[entries],
+        "speaker": speaker[:, entries].T,
         "subject": subject[entries],
         "salience": salience[entries],
         "date": dates[:, entries].T,
@@ -82,8 +85,7 @@ def candidates(memory: Searchable, query: str, now: datetime, allowed: Array) ->
         "age": np.log1p(np.maximum(now.timestamp() - view.times[entries], 0) / 86400) / 5,
         "query": np.tile(whole, (len(entries), 1)),
     }
-    # These say what counts in a user's own life. On a question about a speaker, they mislead.
-    for name in ("salience", "kind", "heeded", "questioned", "age") * bool(speaker.any()):
+    for name in PERSONAL if speaker.any() else ():
         described[name] = 0 * described[name]
     seen = Candidates(
         floats(fusion[entries] - _FUSION[0]),
@@ -172,46 +174,60 @@ def _neighbours(view: View) -> Array:
     return found
 
 
-def _messages(view: View, matches: Array, neighbours: Array) -> dict[str, Array]:
+def _greatest(values: Array, groups: Array, size: int) -> Array:
+    """[kinds, size + 1] for `values` [kinds, n] of at least 0. The group -1 gets nothing."""
+    pooled = np.zeros((len(values), size + 1))
+    for own, sent in zip(pooled, values, strict=True):
+        np.maximum.at(own, groups, sent)
+    pooled[:, -1] = 0
+    return pooled
+
+
+def _rivalry(view: View, promise: Array, scenes: Array) -> Array:
+    """[turns + 1, 2]: how many turns of each one's scene promise more, and by how much at most.
+
+    A question's evidence is mostly spread over scenes, with one turn in each.
+    """
+    by_turn = _greatest(promise[None], view.turn_entry, len(view.bank))
+    order, ranks = np.argsort(-by_turn[0], kind="stable"), np.zeros(len(scenes))
+    ranks[order] = rank_in_group(scenes[order])
+    behind = _greatest(by_turn, scenes, len(view.bank))[0, scenes] - by_turn[0]
+    return np.column_stack([np.log1p(ranks) / 2, behind.clip(0, 6) / 3])
+
+
+def _messages(view: View, matches: Array, neighbours: Array, scenes: Array) -> dict[str, Array]:
     """For `matches` [2, entries] of at least 0, what each turn receives along each path.
 
     They are [2, turns + 1], where the last is for a statement whose turn is forgotten.
     """
-
-    def greatest(values: Array, groups: Array, size: int) -> Array:
-        pooled = np.zeros((2, size + 1))
-        for own, sent in zip(pooled, values, strict=True):
-            np.maximum.at(own, groups, sent)
-        pooled[:, -1] = 0
-        return pooled
-
     bank, size = view.bank, len(view.bank)
-    by_turn = greatest(matches, view.turn_entry, size)
-    received = {"turn": by_turn} | dict(
-        zip(_STEPS, by_turn[:, neighbours].swapaxes(0, 1), strict=True)
-    )
-    # A scene is known by the id of its first turn, which may be forgotten.
-    scenes = np.append(np.unique(bank["scene"], return_inverse=True)[1], size)
-    received["scene"] = greatest(by_turn, scenes, size)[:, scenes]
-    sums = np.array([np.bincount(scenes, own)[scenes] for own in by_turn])
-    received["scene mean"] = sums / np.bincount(scenes, np.append(view.known[:size], 0))[
-        scenes
-    ].clip(1)
+    by_turn = _greatest(matches, view.turn_entry, size)
+    received = {"turn": by_turn, "scene": _greatest(by_turn, scenes, size)[:, scenes]}
+    received |= zip(_STEPS, by_turn[:, neighbours].swapaxes(0, 1), strict=True)
+    sums = np.array([np.bincount(scenes, own) for own in by_turn])
+    sizes = np.bincount(scenes, np.append(view.known[:size], 0))
+    received["scene mean"] = (sums / sizes.clip(1))[:, scenes]
     narratives = np.append(np.where(bank["concept"] > 0, view.nodes.rows(bank["concept"]), -1), -1)
-    received["narrative"] = greatest(by_turn, narratives, len(view.nodes))[:, narratives]
+    received["narrative"] = _greatest(by_turn, narratives, len(view.nodes))[:, narratives]
     return received
 
 
 def named_speakers(view: View, query: str) -> tuple[Array, str]:
-    """1 for each entry by a speaker whom the query names, and the query without those names."""
+    """Whose entries the query asks about, and the query without their names.
+
+    Of [2, entries], one row shares 1 among the speakers whom it names. The other marks the first.
+    """
     vocabulary, asked = view.speakers, words(query)
     called = [words(role_and_name(vocabulary, n)[1] or "")[:1] for n in range(len(vocabulary))]
-    named = np.array([bool(name) and name[0] in asked for name in called])
-    if not named.any():
-        return np.zeros(len(view.times)), query
-    for name in (name[0] for name, own in zip(called, named, strict=True) if own):
-        query = re.sub(rf" ?\b{re.escape(name)}\b(['\u2019]s)?", "", query, flags=re.IGNORECASE)
-    return named[view.column("speaker")] / named.sum(), query
+    places = {n: asked.index(name[0]) for n, name in enumerate(called) if set(name) & set(asked)}
+    if not places:
+        return np.zeros((2, len(view.times))), query
+    named = np.zeros((2, len(vocabulary)))
+    for number, place in places.items():
+        named[:, number] = 1 / len(places), place == min(places.values())
+        name = re.escape(asked[place])
+        query = re.sub(rf" ?\b{name}\b(['\u2019]s)?", "", query, flags=re.IGNORECASE)
+    return named[:, view.column("speaker")], query
 
 
 def _dates(memory: Searchable, query: str, now: datetime) -> Array:

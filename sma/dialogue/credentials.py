@@ -1,4 +1,7 @@
-"""Keeping a password out of every context but that of a query which asks for it."""
+"""Keeping a password out of every context but that of a query which asks for it.
+
+With hashed words, only a query that names a password, a PIN or the like asks for one.
+"""
 
 import re
 

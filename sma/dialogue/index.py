@@ -68,8 +68,8 @@ def bm25(edges: Edges, lengths: Array, weights: Array) -> Array:
 class TextIndex:
     """Its rows are those of `table`. A row whose text changes must have its vector written too.
 
-    Its columns are `vector` and `subject`, at unit length, and `terms`. A statement also has how
-    far it must always be `heeded`, and the first and last of the past `days` that it speaks of.
+    Its columns are `vector` and `subject`, at unit length; `terms`; the first and last of the past
+    `days` that it speaks of; and for a statement, how far it must always be `heeded`.
     """
 
     def __init__(self, table: TextTable, model: DialogueModel) -> None:
@@ -98,17 +98,17 @@ class TextIndex:
         table, cache, model = self._table, self._cache, self._model
         vectors, hashed = table.vectors(rows), np.empty(len(rows), dtype=object)
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+        are_nodes, days = "valid_from" in table.columns, np.zeros((len(rows), 2))
+        times = table["valid_from" if are_nodes else "time"]
         for place, row in enumerate(rows):
-            hashed[place] = hashed_terms(table.text(row) or "")
-        cache.set(rows, _vector=vectors, _subject=model.subjects(vectors), _terms=hashed, _days=0)
-        if "valid_from" not in table.columns or not (stated := table["kind"][rows] <= ENDING).any():
-            return
-        rows, quotes = rows[stated], [quote(table, row) for row in rows[stated]]
-        cache.set(rows, _heeded=model.heeded(quotes, vectors[stated]).clip(0))
-        for row, claim in zip(rows, quotes, strict=True):
-            said = local_time(table["valid_from"][row], table["zone"][row]).date()
-            if span := happened(claim, said):
-                cache.set(row[None], _days=[[span.first.toordinal(), span.last.toordinal()]])
+            hashed[place] = hashed_terms(text := table.text(row) or "")
+            if span := happened(text, local_time(times[row], table["zone"][row]).date()):
+                days[place] = span.first.toordinal(), span.last.toordinal()
+        subjects = model.subjects(vectors)
+        cache.set(rows, _vector=vectors, _subject=subjects, _terms=hashed, _days=days)
+        if are_nodes and (stated := table["kind"][rows] <= ENDING).any():
+            quotes = [quote(table, row) for row in rows[stated]]
+            cache.set(rows[stated], _heeded=model.heeded(quotes, vectors[stated]).clip(0))
 
 
 class Index:

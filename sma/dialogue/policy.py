@@ -33,12 +33,15 @@ MEANING, SUBJECT = 192, 128
 _PATHS = "turn", "before", "after", "two before", "two after", "scene", "scene mean", "narrative"
 # What recall sees of an entry, with each one's width. `candidates` computes them.
 FEATURES = {"own": 4, "cover": 1, **{f"from {path}": 2 for path in _PATHS}, "from window": 1}
-FEATURES |= {"from terms": 1, "speaker": 1, "subject": 1, "salience": 1, "date": 2, "dated": 1}
-FEATURES |= {"kind": 3, "reply": 1, "heeded": 1, "questioned": 1, "length": 1, "age": 1, "query": 7}
+FEATURES |= {"from scene rivals": 2, "from terms": 1, "speaker": 2, "subject": 1, "date": 2}
+FEATURES |= {"dated": 1, "reply": 1, "length": 1, "query": 7}
+# These say what counts in a user's own life. On a question about a speaker, they mislead.
+PERSONAL = {"salience": 1, "kind": 3, "heeded": 1, "questioned": 1, "age": 1}
+FEATURES |= PERSONAL
 COLUMNS = [name for name, width in FEATURES.items() for _ in range(width)]
 
-_KINSHIP = 4  # Values on a scene and a narrative.
-_DESIGN = 3  # Raise it when any input of the network changes its meaning.
+_KINSHIP = 2  # Values on a scene and a narrative.
+_DESIGN = 4  # Raise it when any input of the network changes its meaning.
 _WORDS, _READING, _HIDDEN, _INTENT, _CORRECTING = 24, 128, 192, 8, 48
 
 
@@ -93,6 +96,7 @@ class Policy(nn.Module):
     meaning: Tensor
     heeding: Tensor
     gaps: Tensor
+    bridging: Tensor
 
     def __init__(self, anchors: Sequence[str]) -> None:
         super().__init__()
@@ -101,6 +105,7 @@ class Policy(nn.Module):
         self.register_buffer("meaning", torch.zeros(len(anchors), MEANING + 1))
         self.register_buffer("heeding", torch.zeros(1))
         self.register_buffer("gaps", torch.zeros(GAP_BUCKETS + 1))  # A logistic regression.
+        self.register_buffer("bridging", torch.zeros(1))  # The weight of what a name leads to.
         self.grams, self.overlap = Bag(), Bag()
         self.reader = _layers(MEANING + _WORDS, _READING)
         self.heads = nn.ModuleDict({a: nn.Linear(_READING, size) for a, size in CHOICES.items()})
@@ -136,7 +141,8 @@ class Policy(nn.Module):
         """The log-odds [n] that each is evidence: plain fusion, and what is learned on top."""
         fusion, features, queries, *graph = candidates
         correction = self.correction(torch.cat([features, self.intent(queries)], dim=1))
-        logits: Tensor = fusion + (self.direct(features) + correction)[:, 0] + self.gnn(*graph)
+        messages = self.bridging * features[:, COLUMNS.index("from terms")] + self.gnn(*graph)
+        logits: Tensor = fusion + (self.direct(features) + correction)[:, 0] + messages
         return logits
 
     def cuts(self, tokens: Sequence[str]) -> list[int]:

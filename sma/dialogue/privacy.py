@@ -22,6 +22,7 @@ from sma._utils.settings import as_number
 from sma.dialogue.text.words import terms
 from sma.storage.state import Array
 
+# What each kind covers is plain from its examples, under sensitive/.
 # Each group has a classifier of its own, since a text may well be of a kind in both.
 DETAILS = ("health", "money", "credentials", "contact")
 BACKGROUND = ("religion", "politics", "sexuality", "legal")

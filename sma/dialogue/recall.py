@@ -1,10 +1,10 @@
 """The context for a query: what bears on it, the standing profile and the latest turns."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import permutations
+from itertools import chain, islice, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -65,12 +65,12 @@ class Retrieved(NamedTuple):
 
 
 class _Offer(NamedTuple):
-    """An entry for the context. Its `worth` is its chance of being evidence, a token."""
+    """An entry for the context. Its `worth` is its chance, over the root of its tokens."""
 
-    worth: float
     score: float
+    worth: float
     entry: int
-    view: View
+    memory: Searchable
     allowed: Array
 
 
@@ -95,47 +95,41 @@ def build_profile(
         if not allowed.any():
             continue
         ranking = _judged(memory, ranked(memory, query, now, allowed), history)
-        # The first few are looked at whatever their scores, for one may replace the best.
-        offered = ranking.scores >= floor
-        offered[: _LEADING * (offered.any() and not looks_back)] = True
-        offers += _offers(view, Ranking(*(own[offered] for own in ranking)), allowed, tokens)
+        offers += _offers(memory, ranking, allowed, tokens, floor)
         if not view.common:
             last = view.working(now.timestamp())
             last = _welcome(memory, last[allowed[last]], query, history)
-            working = fitting((as_item(view, entry) for entry in last), share, count)
+            working = fitting((as_item(view, entry, 0.0) for entry in last), share, count)
         if not view.common and view.scope.audience in (OWN, None):
             holding = view.known & np.isnan(view.until) & ~secrets
             standing = _standing(memory, query, ranking, holding, share, count)
 
-    def relevant() -> Iterator[Item]:
-        for place, (_, score, entry, view, allowed) in enumerate(offers):
+    def items(given: Iterable[_Offer]) -> Iterator[Item]:
+        for offer in given:
+            view, entry, allowed = offer.memory.view, offer.entry, offer.allowed
             for each in [entry] if looks_back else _after_doubters(view, entry, allowed):
-                item = replace(as_item(view, each), score=score)
-                most = _REPLY_SHARE if place and item.role != USER else 0.5
+                item = as_item(view, _in_full(view, each, allowed), offer.score)
+                most = _REPLY_SHARE if offer is not offers[0] and item.role != USER else 0.5
                 if span := _best_span(item, query, int(most * tokens), count):
                     excerpts[item.id], item = span, replace(item, text=excerpt(item.text, *span))
                 yield item
 
-    best = max(offers, key=lambda offer: offer.score, default=None)
-    offers.sort(key=lambda offer: (offer is not best, -offer.worth))
-    working, paid = working if offers else [], {item.id for item in standing}
+    offers.sort(key=lambda offer: -offer.score)
+    leading = list(islice(_distinct(items(offers)), 1 if looks_back else _LEADING))
+    leading = _newest_first(offers[0].memory, leading, floor) if offers else []
+    others = sorted((own for own in offers if own.score >= floor), key=lambda own: -own.worth)
+    working = working if offers else []
     room = tokens - size(standing + working, count)
-    chosen = fitting(_distinct(relevant()), room, count, paid)
+    chosen = fitting(_distinct(chain(leading, items(others))), room, count, standing)
     chosen.sort(key=lambda item: -(item.score or 0))
-    if chosen and not looks_back:
-        leader = next(own for own in memories if own.view.common == chosen[0].common)
-        chosen[:_LEADING] = _newest_first(leader, chosen[:_LEADING], floor)
-    chosen = [item for item in chosen if (item.score or 0) >= floor]
 
     cited = {source for item in chosen for source in item.sources}
     given = {item.id for item in chosen}
     whole = given - excerpts.keys()
     rest = [item for item in standing if item.id not in given and not whole >= set(item.sources)]
-    rest += [item for item in working[::-1] if item.id not in cited | paid]
-    profile = chosen + [replace(item, score=0.0) for item in rest]
-    while size(profile, count) > tokens:  # New marks took some tokens.
-        profile.remove(chosen.pop())
-    return Retrieved(Profile(profile), excerpts)
+    cited |= {item.id for item in standing}
+    rest += [item for item in working[::-1] if item.id not in cited]
+    return Retrieved(Profile(chosen + rest), excerpts)
 
 
 def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ranking:
@@ -150,12 +144,24 @@ def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ran
     return Ranking(entries[order], logits[order], cosines[order])
 
 
-def _offers(view: View, ranking: Ranking, allowed: Array, tokens: int) -> list[_Offer]:
-    entries, scores = ranking.entries, ranking.scores
-    lengths = np.minimum(view.column("text_bytes")[entries] / 4, _REPLY_SHARE * tokens)
-    worths = scores**_ROOT / (_SHORTEST + lengths)
-    columns = zip(worths.tolist(), scores.round(4).tolist(), entries.tolist(), strict=True)
-    return [_Offer(worth, score, entry, view, allowed) for worth, score, entry in columns]
+def _offers(
+    memory: Searchable, ranking: Ranking, allowed: Array, tokens: int, floor: float
+) -> list[_Offer]:
+    """If any reaches the floor, the first few are offered too, for one may replace the best."""
+    reaching = np.count_nonzero(ranking.scores >= floor)
+    most = reaching and max(reaching, 2 * _LEADING)
+    entries, scores = ranking.entries[:most], ranking.scores[:most]
+    lengths = np.minimum(memory.view.column("text_bytes")[entries] / 4, _REPLY_SHARE * tokens)
+    worths = scores**_ROOT / np.sqrt(_SHORTEST + lengths)
+    columns = zip(scores.round(4).tolist(), worths.tolist(), entries.tolist(), strict=True)
+    return [_Offer(*row, memory, allowed) for row in columns]
+
+
+def _in_full(view: View, entry: int, allowed: Array) -> int:
+    """An update is given as its whole turn: "Finished it at last! On to Piranesi." """
+    turn = int(view.turn_entry[entry])
+    partial = view.updates[entry] and allowed[turn] and len(view.text(entry)) < len(view.text(turn))
+    return turn if partial else entry
 
 
 def _standing(
@@ -174,7 +180,7 @@ def _standing(
     for entry in entries[np.argsort(-urgency[entries], kind="stable")].tolist():
         if room > _SHORTEST and needs[entry] > _SURE * (1 - room / tokens):
             # It has its room before what doubts it, though it is shown after.
-            group = [as_item(view, each) for each in _after_doubters(view, entry, allowed)]
+            group = [as_item(view, each, 0.0) for each in _after_doubters(view, entry, allowed)]
             new = fitting((item for item in group[::-1] if item.id not in items), room, count)
             items |= {item.id: item for item in new[::-1]}
             room -= size(new, count)
@@ -226,7 +232,7 @@ def _newest_first(memory: Searchable, items: Sequence[Item], floor: float) -> li
     own = [n for n, item in enumerate(items) if item.common == memory.view.common]
     pairs = np.array([(a, b) for a, b in permutations(own, 2) if _may_revise(items[a], items[b])])
     if not len(pairs):
-        return list(items)
+        return [item for item in items if (item.score or 0) >= floor]
     texts = [(item.quote or item.text)[:2000] for item in items]
     entries = [memory.view.entry(item.id) if n in own else 0 for n, item in enumerate(items)]
     vectors = memory.index.vectors(np.array(entries))
@@ -271,12 +277,13 @@ def size(items: Iterable[Item], count: Count = count_tokens) -> int:
 
 
 def fitting(
-    items: Iterable[Item], tokens: int, count: Count, free: Container[str] = ()
+    items: Iterable[Item], tokens: int, count: Count, paid: Sequence[Item] = ()
 ) -> list[Item]:
-    """As many as fit, in order. Those whose ids are `free` take no room."""
+    """As many as fit, in order. One that is among the `paid` takes the room that it has there."""
     chosen, misfits = [], 0
     for item in items:
-        if (cost := 0 if item.id in free else size([item], count)) <= tokens:
+        cost = size([item], count) - size((own for own in paid if own.id == item.id), count)
+        if cost <= tokens:
             chosen.append(item)
             tokens -= cost
         else:

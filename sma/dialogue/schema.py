@@ -29,7 +29,7 @@ TURN_COLUMNS = {
     "users": bool,  # Said by a user, rather than an assistant or a tool.
     "salience": int,  # The filter's chance of keeping its best sentence, from 0 to 255.
     "scene": int,
-    "marks": int,  # See privacy/policy.py.
+    "marks": int,  # See privacy.py.
     "expires": float,  # 0 for never.
     "worth": int,  # A reward model's chance that it is better kept than forgotten, up to 255.
 }

@@ -34,6 +34,7 @@ from sma.storage.labels import Vocabulary
 from sma.storage.state import Array
 
 _WORKING_TURNS, _MOST_RIVALS = 6, 5
+_SHORT_BYTES = 160
 _IDLE_BYTES = 60  # Beside its statements, a turn may have so much and still end with them.
 
 
@@ -152,6 +153,14 @@ class View:
         revised[self.turn_entry[self._earlier]] = True
         return np.asarray(revised[np.append(self._prompt, groups + turns)])
 
+    @cached_property
+    def updates(self) -> Array:
+        """Whether each entry is part of a short turn that revises something, and is not revised."""
+        turns = np.append(self.bank["text_bytes"] - self.bank["note_bytes"] <= _SHORT_BYTES, False)
+        turns[:-1] &= ~self.questioned[: len(self.bank)]
+        turns &= np.isin(np.arange(len(turns)), self.turn_entry[self._later])
+        return np.asarray(turns[self.turn_entry])
+
     def alike(self, entry: int) -> Array:
         """The entries, oldest first, that say what this one does and have held for as long."""
         turns = len(self.bank)
@@ -245,7 +254,7 @@ class Searchable:
     model: DialogueModel
 
 
-def as_item(view: View, entry: int) -> Item:
+def as_item(view: View, entry: int, score: float | None = None) -> Item:
     """A statement that was repeated is one item, with the words and the id of the latest."""
     alike = view.alike(entry)
     entry, turns = alike[-1], len(view.bank)
@@ -267,6 +276,7 @@ def as_item(view: View, entry: int) -> Item:
         view.common,
         doubted_by=tuple(map(view.name, view.doubters(entry))),
         expires=local_time(view.expires[entry], zone) if view.expires[entry] else None,
+        score=score,
         since=None if entry < turns else _since(quote, said),
         **tags_of(view.note(entry)),
     )

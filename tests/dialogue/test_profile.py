@@ -127,3 +127,45 @@ def test_replies_that_echo_the_user_do_not_crowd_the_user_out(memory, user):
         when = f"2025-01-0{day}T10:00"
         memory.add([{"role": r, "content": c, "time": when} for r, c in said.items()], user)
     assert "58 minutes" in str(memory.recall("How long did my first race take?", user, 200))
+
+
+def test_an_update_comes_with_the_rest_of_its_short_message(memory, user):
+    update = "I gave up on that novel. On to Piranesi!"
+    memory.add(daily(["I'm reading the novel Middlemarch.", update]), user)
+    assert memory.recall("What am I reading?", user)[0].text == update
+
+
+def test_no_budget_of_tokens_costs_the_profile_an_item_that_a_smaller_one_had(memory, user):
+    said = [ALLERGY, "I drive a Corolla.", "rolling in a used Mazda", "I'm allergic to cats too."]
+    memory.add(daily(said), user)
+    for tokens in range(80, 130):
+        for query in ("What do I drive?", "What am I allergic to?"):
+            context = memory.recall(query, user, tokens)
+            profile = texts(memory.recall(query, user, tokens, floor=1))
+            assert profile and set(profile) <= set(texts(context))
+            assert count_tokens(str(context)) <= tokens
+
+
+def test_of_two_speakers_a_question_favours_the_one_that_it_names_first(memory, user):
+    gifts = {
+        "Ada": "I got you a scarf for your birthday.",
+        "Ben": "I got you a scarf for your birthday!",
+    }
+    messages = daily(gifts.values())
+    memory.add([own | {"name": name} for own, name in zip(messages, gifts, strict=True)], user)
+    by_ada, by_ben = (
+        {item.name: item.score for item in memory.recall(query, user)}
+        for query in ("What did Ada get Ben?", "What did Ben get Ada?")
+    )
+    assert by_ada["Ada"] > by_ben["Ada"] and by_ben["Ben"] > by_ada["Ben"]
+
+
+def test_the_scenes_of_one_story_become_one_narrative(memory, user):
+    move = [
+        "We are moving house in May, and the removal firm has quoted 900 for the van and boxes.",
+        "The removal firm came today, and the van took all our boxes to the new house.",
+    ]
+    memory.add(daily([*CHAT[:5], move[0], *CHAT[5:10], move[1], CHAT[10]]), user)
+    assert [own.sources for own in memory.narratives(user) if "t6" in own.sources] == [
+        ("t6", "t12")
+    ]

@@ -206,7 +206,6 @@ def test_an_llm_may_settle_a_doubt(monkeypatch, reply, left):
 @pytest.mark.parametrize(
     "said",
     [
-        ["I like liquorice.", "I dislike liquorice."],
         ["I really love skiing.", "I don't enjoy skiing anymore."],
         ["I hate cilantro.", "I love cilantro now.", "Actually I can't stand cilantro."],
     ],
@@ -214,6 +213,25 @@ def test_an_llm_may_settle_a_doubt(monkeypatch, reply, left):
 def test_a_change_of_taste_leaves_one_live_preference(memory, user, said):
     memory.add(daily(said), user)
     assert [(fact.text, fact.kind) for fact in memory.facts(user)] == [(said[-1], "preference")]
+
+
+def test_a_bare_reversal_of_taste_leaves_one_unmarked(memory, user):
+    memory.add(daily(["I like liquorice.", "I dislike liquorice."]), user)
+    assert unmarked(memory.facts(user)) == ["I dislike liquorice."]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [["I joined Hooli.", "I moved to Graz."], ["I live in Oslo.", "I was born in Leeds."]],
+)
+def test_another_attribute_in_like_words_revises_nothing(memory, user, said):
+    memory.add(daily(said), user)
+    assert unmarked(memory.facts(user)) == said
+
+
+def test_a_trade_or_a_membership_is_no_credential(memory, user):
+    memory.add(daily(["I'm a locksmith.", "I belong to the Rotary Club."]), user)
+    assert [fact.sensitive for fact in memory.facts(user)] == [(), ()]
 
 
 def test_thirty_compatible_facts_retire_none(memory, user):

@@ -23,7 +23,6 @@ from typing import Any, NamedTuple
 import yaml
 
 from sma.data.conversations.history import History, Question, Turn
-from sma.data.conversations.invented import material
 
 _TALK = Path(__file__).with_name("talk")
 _CUTS = "compounds.txt", "whole.txt"
@@ -72,6 +71,8 @@ def compounds() -> list[list[str]]:
 def thread_history(threads: Sequence[Thread], seed: int) -> History:
     """Some threads' lines among a chat's, with their questions and some that need nothing."""
     random, asked = Random(seed), [thread for thread in threads if thread.labelled("ask")]
+    if seed % 5 == 1:  # Links are few, and the hardest to learn.
+        asked = [thread for thread in asked if thread.labelled("link")] or asked
     chosen = random.sample(asked, min(_SIZES[seed % len(_SIZES)], len(asked)))
     chat = random.choice(
         [own for own in threads if not own.labelled("ask", "fact", "paste", "heed")]
@@ -117,13 +118,14 @@ def _lines(path: Path) -> list[str]:
 
 
 def invented_threads() -> Iterator[Thread]:
-    """The plainest ways to say the commonest things, from the invented conversations' templates.
+    """The plainest ways to say the commonest things, from templates.
 
     A name sways a vector most, so half of the threads on named things take any names at all.
     """
-    random, known = Random(0), material()
+    random = Random(0)
     written = " ".join(text for thread in written_threads() for _, text in thread.lines)
     names = sorted(set(re.findall(r"(?<= at )[A-Z][a-z]+|(?<= (?:in|to) )[A-Z][a-z]+", written)))
+    known = yaml.safe_load(Path(__file__).with_name("invented.yaml").read_bytes())
     traps = yaml.safe_load(Path(__file__).with_name("traps.yaml").read_bytes())
     for kind, label in (("single", "new"), ("multiple", "also")):
         for title, slot in known[kind].items():

@@ -7,7 +7,8 @@ employer:
     "Sam joined {v}.", "My friend got a job at {v}.", "I once interned at {v}.", "I applied to {v}.",
     "{v} offered me a job and I said no.", "I'm interviewing at {v}.", "{v} is one of our clients.",
     "I joined a chess club.", "My boss left {old}.", "I got promoted at {old}.",
-    "I'm starting at {v} next spring.", "I volunteer at {v} on Sundays.", "I almost quit {old}."]
+    "I'm starting at {v} next spring.", "I volunteer at {v} on Sundays.", "I almost quit {old}.",
+    "I trained at {v}.", "I bank with {v}.", "I own shares in {v}."]
   idle: ["I wish I worked at {v}.", "If I worked at {v} I'd be rich.", "Should I join {v}?",
     "I don't feel like going to {old} today.", "Imagine I work for {v}."]
 city:
@@ -16,7 +17,10 @@ city:
     "Priya moved to {v}.", "My son has moved to {v}.", "I'm moving to {v} next year.", "I might move to {v}.",
     "I'm in {v} this week.", "I work in {v}.", "I visited {v} last week.", "I've never lived in {v}.",
     "We're thinking about relocating to {v}.", "I lived in {v} as a student.", "I'm not from {old} originally.",
-    "I moved my desk to the window.", "She lives in {v}.", "I'm flying to {v} tomorrow."]
+    "I moved my desk to the window.", "She lives in {v}.", "I'm flying to {v} tomorrow.",
+    "I was born in {v}.", "I was raised in {v}.", "I'm originally from {v}.", "My hometown is {v}.",
+    "I was born and bred in {v}.", "I got married in {v}.", "I studied in {v}.", "My brother lives in {v}.",
+    "My sister lives in {v}.", "I have family in {v}.", "I was born in {v}, in 1988."]
   idle: ["I wish I lived in {v}.", "Should I move to {v}?", "Suppose I moved to {v}.", "I'd love to live in {v}."]
 job:
   also: ["I'm not a {v}.", "I used to be a {v}.", "My mother is a {v}.", "I'm training to be a {v}.",
@@ -24,7 +28,8 @@ job:
   idle: ["I wish I were a {v}.", "Pretend I'm a {v}.", "Some days I feel like a {v}."]
 car:
   also: ["My partner drives a {v}.", "I rented a {v} on holiday.", "My first car was a {v}.", "I test drove a {v}.",
-    "I don't drive a {v}.", "My neighbour sold his {old}.", "I'm going to sell my {old} next year."]
+    "I don't drive a {v}.", "I drive a {v} for work.", "I also drive a {v}.", "I drive a {v}.",
+    "My neighbour sold his {old}.", "I'm going to sell my {old} next year."]
   idle: ["I'd love to drive a {v}.", "Should I sell my {old}?"]
 like:
   also: ["My brother hates {old}.", "My kids don't like {old}.", "I used to hate {old}.",

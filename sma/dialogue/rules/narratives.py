@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sma._utils.settings import at_least, within
-from sma.dialogue.index import Index, TextIndex, hashed_terms
+from sma.dialogue.index import Index, TextIndex
 from sma.dialogue.items import Narrative
 from sma.dialogue.policy import floats
 from sma.dialogue.rules import DialogueContext
@@ -34,7 +34,8 @@ from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
 from sma.storage.texts import TextTable
 
-_COMPARED = 128  # Of a story's latest turns.
+_COMPARED = 4  # Of a story's latest scenes.
+_FEW_TURNS = 20  # With fewer, their mean is more of a topic than a style.
 _LONGEST_HEADLINE = 160
 
 
@@ -91,29 +92,34 @@ def _continued(
 
 
 def kinship(context: DialogueContext, scene: Array, stories: Iterable[Array]) -> Array:
-    """[stories, 4]: how near a scene's turns are to each story's, in meaning and in words.
+    """[stories, 2]: how near a scene is to each story's latest scenes, in meaning and in terms.
 
-    Only rare terms count, and of those the names count once more by themselves.
+    What all of this user's scenes share does not count. And it is a mean over scenes, since a
+    narrative that grew nearer with its length would swallow all the others.
     """
-    bank, index, found = context.bank, context.index, []
+    bank, turns = context.bank, context.index.turns
+    usual = turns["vector"].sum(axis=0) / (len(bank) + _FEW_TURNS)
 
-    def spoken(rows: Array) -> Array:
-        return rows[bank["users"][rows] | ~bank["users"][rows].any()][-_COMPARED:]
+    def described(rows: Array) -> tuple[Array, Array]:
+        centre = _weights(bank, rows) @ (turns["vector"][rows] - usual)
+        terms = np.unique(np.concatenate([*turns["terms"][rows]]))
+        return centre / max(np.linalg.norm(centre), 1e-9), terms
 
-    def terms_of(rows: Array) -> Array:
-        return np.unique(np.concatenate([*index.turns["terms"][rows]]))
+    centre, ours = described(scene)
+    edges = turns.terms.edges(ours)
+    degrees = np.bincount(np.unique(edges.terms << 32 | bank["scene"][edges.texts]) >> 32)
+    by_chance = (degrees - 1) / max(len(np.unique(bank["scene"])) - 1, _COMPARED)
 
-    scene, vectors = spoken(scene), index.turns["vector"]
-    ours, named = terms_of(scene), hashed_terms(" ".join(names_in(bank, scene)))
-    edges = index.turns.terms.edges(ours)
-    scenes = np.unique(edges.terms << 32 | bank["scene"][edges.texts]) >> 32
-    rarity = 1 / np.bincount(scenes, minlength=len(ours)).clip(2) ** 2
-    for story in map(spoken, stories):
-        shared = rarity * np.isin(ours, terms_of(story))
-        best = np.sort((vectors[scene] @ vectors[story].T).max(axis=1))[-3:].mean()
-        centres = centre_of(bank, index.turns, scene) @ centre_of(bank, index.turns, story)
-        nearness = context.model.nearness(np.array([centres, best]))
-        found.append([*nearness, shared.sum() ** 0.5, shared[np.isin(ours, named)].sum() ** 0.5])
+    def nearness(rows: Array) -> tuple[float, float]:
+        other, theirs = described(rows)
+        shared = (np.isin(ours, theirs) - by_chance) / degrees.clip(2)
+        return centre @ other, 10 * shared.sum() / max(len(ours) * len(theirs), 1) ** 0.5
+
+    found = []
+    for story in stories:
+        scenes = bank["scene"][story]
+        latest = np.unique(scenes)[-_COMPARED:]
+        found.append(np.mean([nearness(story[scenes == each]) for each in latest], axis=0))
     return np.array(found)
 
 
@@ -194,10 +200,14 @@ def main_characters(bank: EpisodicBank, rows: Array, most: int) -> list[str]:
 
 
 def centre_of(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:
-    """Long and salient turns count for more than greetings."""
-    weights = np.minimum(bank["text_bytes"][rows], 200) * (64 + bank["salience"][rows])
-    centre = weights.astype(np.float32) @ turns["vector"][rows]
+    centre = _weights(bank, rows) @ turns["vector"][rows]
     return np.asarray(centre / max(np.linalg.norm(centre), 1e-9))
+
+
+def _weights(bank: EpisodicBank, rows: Array) -> Array:
+    """Long and salient turns count for more than greetings."""
+    sizes = np.minimum(bank["text_bytes"][rows], 200)
+    return np.asarray(sizes * (64 + bank["salience"][rows]), np.float32)
 
 
 def most_central(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:

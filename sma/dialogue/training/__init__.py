@@ -12,13 +12,21 @@ from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
 from sma.data.conversations import threads as talk
 from sma.data.conversations.history import History
+from sma.dialogue.candidates import named_speakers
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.policy import COLUMNS, Policy
 from sma.dialogue.reward import RewardModel
 from sma.dialogue.text.words import sentences
 from sma.dialogue.training.lessons import history_lessons, thread_lessons
 from sma.dialogue.training.reading import ANCHORS, train_cuts, train_reading
-from sma.dialogue.training.recalling import Case, case_of, recall_loss, remembered, train_binding
+from sma.dialogue.training.recalling import (
+    Case,
+    case_of,
+    in_own_words,
+    recall_loss,
+    remembered,
+    train_binding,
+)
 from sma.encoders.frozen import Remembering
 from sma.encoders.hashing import HashingEncoder
 from sma.storage.modules import round_to_half
@@ -26,6 +34,7 @@ from sma.storage.modules import round_to_half
 _REWARDS = ("outcome", "stages", "contrast")
 _LONG = 5000  # Turns. To learn binding from more would take minutes, and add little.
 _ALL_THREADS = 400  # Steps.
+_BRIDGING = 4.0  # Logits. It is fixed, since links are too rare to hold it up against the decay.
 _QUESTIONS = 4  # From each source, in one step.
 
 
@@ -110,6 +119,10 @@ def cases_of(
             memory = remembered(own, history).searchable()
             cases = [case_of(memory, question, reward) for question in history.questions]
             found[source, len(history.turns) > _LONG] += cases
+            if history.turns[0].name:
+                echoing = in_own_words(history)
+                encoder.read(named_speakers(memory.view, q.text)[1] for q in echoing)
+                found[source, "echoing"] += [case_of(memory, q, reward) for q in echoing]
     return list(found.values())
 
 
@@ -118,6 +131,7 @@ def train_recall(policy: Policy, sources: Sequence[Sequence[Case]], settings: Tr
     hidden = torch.tensor([_is_hidden(name, settings) for name in COLUMNS])
     parts = torch.nn.ModuleList([policy.intent, policy.correction, policy.direct])
     parts += [policy.gnn] * settings.gnn
+    policy.bridging.fill_(_BRIDGING * settings.gnn)
     optimiser = torch.optim.AdamW(
         parts.parameters(), settings.learning_rate, weight_decay=settings.decay
     )

@@ -30,6 +30,9 @@ _RELATIONS = {
 }
 _SAME_SUBJECT = 0.42  # Threads whose means are nearer than this may revise each other.
 _PARAPHRASE = 0.85  # Lines of a chat that are nearer than this may say the same.
+_UNLIKE = 0.3  # Lines of two threads that are less near than this do not.
+_PLAIN = 8  # The weight of a pair from the templates, which have the commonest ways to speak.
+_TIED = {"job": "employer", "manager": "employer", "salary": "employer", "address": "city"}
 _STRANGERS, _TOGETHER = 8, 40
 _IDLE = 1200  # Sentences of a history that change nothing.
 _ENOUGH = 0.5  # Of a value's terms, for a sentence to state it.
@@ -66,10 +69,12 @@ def thread_lessons(threads: Sequence[Thread], encoder: Remembering, random: Rand
     # Threads with a question have the hardest pairs, and the invented ones the commonest.
     asked = np.isin(owners, owners[labels == "ask"]) & np.isin(owners, owners[labels == "fact"])
     plain = sources == "invented"
-    often = 1 + 3 * (asked | plain | (labels == "fix"))
+    often = 1 + 3 * (asked | (labels == "fix")) + _PLAIN * plain
     pairs = [(*own, often[own[1]]) for own in _within(owners, labels, plain, vectors, random)]
     titles = [own.title for own in threads]
     pairs += [(*own, 1) for own in _across(titles, owners, labels, vectors, random)]
+    attributes = np.where(plain, np.array(titles)[owners], "")
+    pairs += [(*own, _PLAIN // 2) for own in _other_attributes(attributes, labels, vectors, random)]
     weights = 1 + 3 * on_heeding + 6 * np.isin(labels, ("heed", "paste", "undo", "fix"))
     return Lessons(texts.tolist(), vectors, np.c_[stances, kinds, heeded], weights, np.array(pairs))
 
@@ -109,6 +114,21 @@ def _across(
             others[abs(owners[others] - owners[row]) < _TOGETHER],
         ):
             yield from ((a, row, p.APART) for a in _near(row, own, vectors, 3, random))
+    # Most of what follows a fact has nothing to do with it, however it is worded.
+    for row in np.flatnonzero(~np.isin(labels, ("undo", "fix"))).tolist():
+        others = random.choice(stated, 2)
+        far = (vectors[others] @ vectors[row] < _UNLIKE) & apart[topics[row], topics[others]]
+        yield from ((a, row, p.APART) for a in others[far].tolist())
+
+
+def _other_attributes(attributes: Array, labels: Array, vectors: Array, random: Random) -> _Pairs:
+    """However alike they sound, "I moved to Graz" leaves "I joined Hooli" true."""
+    attributes = np.array([_TIED.get(name, name) for name in attributes])
+    stated = np.flatnonzero((attributes != "") & np.isin(labels, ("fact", "new")))
+    for row in stated.tolist():
+        others = stated[attributes[stated] != attributes[row]]
+        others = others[random.random(len(others)) < 0.1]
+        yield from ((a, row, p.APART) for a in _near(row, others, vectors, 3, random))
 
 
 def _near(row: int, others: Array, vectors: Array, count: int, random: Random) -> list[int]:

@@ -1,6 +1,8 @@
 """Training the last stages, on the memories that the earlier ones have made of some histories."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +22,14 @@ from sma.dialogue.policy import Candidates, Policy, floats
 from sma.dialogue.privacy import OWN
 from sma.dialogue.reward import RewardModel, weights_of
 from sma.dialogue.rules.narratives import kinship
-from sma.dialogue.text.words import terms
+from sma.dialogue.text.words import terms, words
 from sma.dialogue.view import Searchable
 
 _GROUP, _LONGEST, _PIECES = 8, 24, 32  # Contexts for a question; their items; pieces of evidence.
 _TOKENS = 512
 _SILENCE = 4  # The logits by which saying nothing must win, where there is no evidence.
+_PAIRS, _KINDRED = 500, 3  # In binding, the weights of a whole history and of a true pair.
+_STALE = 3  # The logits by which evidence must beat what no longer holds.
 _QUOTING = 0.7  # The share of a phrase's terms that an entry must have.
 
 
@@ -48,6 +52,17 @@ def remembered(model: DialogueModel, history: History) -> DialogueCore:
     core = DialogueCore(model, model.embed([]).shape[1], None)
     core.add(checked_messages(turn.message for turn in history.turns))
     return core
+
+
+def in_own_words(history: History) -> list[Question]:
+    """Its questions, each with two words of its evidence. People echo more than writers do."""
+    random, echoing = Random(0), []
+    for question in history.questions:
+        turn = history.turns[min(random.choice(question.evidence))]
+        telling = [word for word in words(turn.content) if len(word) > 3 and terms(word)]
+        added = " ".join(random.sample(telling, min(2, len(telling))))
+        echoing.append(replace(question, text=f"{question.text.rstrip('?')} {added}?"))
+    return echoing
 
 
 def case_of(memory: Searchable, question: Question, reward: RewardModel | None) -> Case:
@@ -82,7 +97,7 @@ def recall_loss(policy: Policy, cases: Sequence[Case], rewards: Sequence[str]) -
     loss = 0 * logits.sum()
     if "stages" in rewards:
         # Each piece of evidence must win over all that is no evidence, and over saying nothing.
-        idle = (logits + 4 * stale.sign()).masked_fill(hits.any(2), -1e4).logsumexp(1)
+        idle = (logits + _STALE * stale.sign()).masked_fill(hits.any(2), -1e4).logsumexp(1)
         pieces = logits[..., None].masked_fill(~hits, -1e4).logsumexp(1)
         missed = F.softplus(F.softplus(idle)[:, None] - pieces) * hits.any(1)
         padding = torch.where(hits.flatten(1).any(1), F.softplus(idle), F.softplus(idle + _SILENCE))
@@ -115,9 +130,9 @@ def advantages(rewards: Tensor) -> Tensor:
 
 def train_binding(policy: Policy, memories: Sequence[tuple[History, DialogueCore]]) -> None:
     """Each scene is set beside the threads before it, as if those had been bound rightly."""
-    features, answers = [], []
+    features, answers, weights = [], [], []
     for history, core in memories:
-        stories, scenes = dict[str, np.ndarray](), core.bank["scene"]
+        stories, scenes, own = dict[str, np.ndarray](), core.bank["scene"], []
         for scene in np.unique(scenes[scenes > 0]):
             rows, thread = np.flatnonzero(scenes == scene), history.turns[scene - 1].thread
             # Whether two idle chats are one story is anyone's guess.
@@ -125,7 +140,9 @@ def train_binding(policy: Policy, memories: Sequence[tuple[History, DialogueCore
                 continue
             others = [name for name in stories if name == thread or name in [*stories][-12:]]
             features += list(kinship(core.context(), rows, map(stories.__getitem__, others)))
-            answers += [name == thread for name in others]
+            own += [name == thread for name in others]
             stories[thread] = np.append(stories.get(thread, rows[:0]), rows)
-    fitted = LogisticRegression(C=100).fit(features, answers)
+        answers += own
+        weights += [_PAIRS / max(len(own), 1)] * len(own)
+    fitted = LogisticRegression(class_weight={True: _KINDRED}).fit(features, answers, weights)
     policy.bind.weight.data, policy.bind.bias.data = floats(fitted.coef_), floats(fitted.intercept_)

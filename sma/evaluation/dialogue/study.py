@@ -20,10 +20,10 @@ from sma.dialogue.training import Training, prepare, read_ahead, train_recall
 from sma.encoders.frozen import Remembering, build_encoder
 from sma.evaluation.config import config_digest
 
-FOLDS = 3
+FOLDS = 5
 LEFT_OUT, CROSS_VALIDATED = "its data left out", "cross-validated"
 ABLATIONS: dict[str, dict[str, Any]] = {
-    "no training of recall": {"learning_rate": 0, "steps": 1},
+    "no training of recall": {"learning_rate": 0, "steps": 1, "gnn": False},
     "stage rewards alone": {"rewards": ["stages"]},
     "no contrast": {"rewards": ["outcome", "stages"]},
     "no narratives": {"narratives": False},
