@@ -1,4 +1,4 @@
-"""An example of a consolidation rule; docs/extending.md walks through it."""
+"""An example of a consolidation rule."""
 
 from dataclasses import dataclass
 

@@ -37,16 +37,9 @@ def blocks(page, language):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        "docs/encoders.md",
-        "docs/texts-and-images.md",
-        "docs/drift.md",
-        "docs/reports.md",
-        "docs/few-labels.md",
-        "docs/private-release.md",
-    ]
-    + [f"docs/{name}.md" for name in ("storage", "dialogue", "privacy", "reward")],
+    ["README.md"]
+    + [f"docs/{name}.md" for name in ("encoders", "labels", "private-release", "storage")]
+    + ["docs/dialogue.md", "docs/privacy.md"],
 )
 def test_an_example_prints_what_it_says(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
@@ -128,7 +121,7 @@ def test_the_example_policy_and_pairs_mean_what_they_say():
     said = [{"role": "user", "content": text} for text in ("My PIN is 4471.", "I go to church.")]
     assert memory.add(said, "ann") == [None, "t1"]
     assert memory.turns("ann")[0].sensitive == ("religion",)
-    model = train_reward(map(json.loads, blocks("docs/reward.md", "json")[0].splitlines()))
+    model = train_reward(map(json.loads, blocks("docs/privacy.md", "json")[0].splitlines()))
     clinic, family = (
         model.score("recall", c, sensitivity={"health": 1}) for c in ("clinic", "family")
     )
@@ -203,7 +196,10 @@ def test_the_readmes_figures_are_those_of_the_results():
             f"{mean['sma']:.1f}",
             f"{forgetting:.1f}",
             f"{mean[best]:.1f}, `{best}`",
-            *(f"{mean[name]:.1f}" for name in ("finetune", "ewc", "joint")),
+            *(
+                f"{mean[name]:.1f}" if name in mean else "n/a"
+                for name in ("finetune", "finetune-cosine", "ewc", "joint")
+            ),
         ]
 
 

@@ -1,4 +1,8 @@
-"""Which labels come in which task, where a protocol fixes that."""
+"""Which labels come in which task, where a protocol fixes that.
+
+A class index is a label's place in numerical order if all labels are numbers, and otherwise its
+place in the data set's list.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Labels spread to the episodes that were given none."""
+"""Labels spread to the episodes that were given none.
+
+Guesses do little for a label that is not one compact cluster.
+"""
 
 from dataclasses import dataclass
 

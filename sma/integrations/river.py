@@ -1,4 +1,7 @@
-"""SMA as a river classifier."""
+"""SMA as a river classifier.
+
+Keys beyond the spare columns share them by a hash, so a large vocabulary wants a text encoder.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""Erasing episodes and labels, with as much of their trace as can be told; and renaming labels."""
+"""Erasing episodes and labels, with as much of their trace as can be told; and renaming labels.
+
+A gist's words are unknown, so erasing one lowers every term's edge into its label. A label that
+others are renamed to keeps its own description.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 

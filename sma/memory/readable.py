@@ -1,4 +1,7 @@
-"""The graph's terms and rules, in the user's own words and units."""
+"""The graph's terms and rules, in the user's own words and units.
+
+A rule on a column of many codes, or on a date's cycle, names the column but not its values.
+"""
 
 import math
 from collections import Counter, defaultdict

@@ -1,6 +1,9 @@
 """Teaching an input again with another label, which is either a correction or one more vote.
 
 A correction sets the input's earlier episodes aside. Each comes back if its label is taught again.
+
+A label whose every example was corrected leaves `labels`. To know an input again takes a checksum
+of 2 or 4 bytes an episode.
 """
 
 from collections.abc import Sequence

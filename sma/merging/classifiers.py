@@ -1,4 +1,8 @@
-"""Merging the parts of files that classify."""
+"""Merging the parts of files that classify.
+
+A later file's descriptions and parents win, unless a parent would close a cycle. If it scales its
+numbers differently, they are converted, and its residuals and covariance are left out.
+"""
 
 from dataclasses import replace
 from functools import partial

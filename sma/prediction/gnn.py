@@ -9,6 +9,13 @@ them comes the source of each edge that leads into one from a term, a rule or a 
 - `batch` [n]: the number of its query
 - `edge_index` [2, e] and `edge_type` [e]: edges between the nodes of one query
 - `edge_attr` [e, 1]: the log squared distance between two centres, a message, or an edge's weight
+
+An edge's type is the place of its kind in `gnn_edges`. One between concepts arrives only if both
+contend for the same query. A rule's `x` starts with its weight, and that of a node of your own with
+the edge's weight, log(1 + count) and the log of its squared distance from the query. A term's has
+the fixed message; the log of the edge's count; its share of the term's texts; the logs of the
+term's texts and edges; its share of the label's texts; the log of the label's size against the
+usual one; whether it is a pair, and a piece; and 1 / sqrt(the query's known terms).
 """
 
 import inspect

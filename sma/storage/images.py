@@ -1,4 +1,8 @@
-"""A table of images whose planes are entropy-coded."""
+"""A table of images whose planes are entropy-coded.
+
+A plane's length takes the fewest of 1, 2 or 4 bytes that can hold the plain plane's. Lengths and
+words are little-endian.
+"""
 
 from collections.abc import Iterator, Sequence
 

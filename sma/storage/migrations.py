@@ -2,6 +2,9 @@
 
 Each step is a pure function of a memory's description and arrays. No value here may ever change,
 whatever the defaults become.
+
+Commit 97e653f wrote format 1, and 623b1dd format 2. The gate of either starts afresh, and so does
+the mix of format 1.
 """
 
 import math

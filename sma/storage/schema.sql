@@ -1,5 +1,13 @@
 -- Format 3. docs/storage.md describes it. A column that a rule declares is added to its table.
 -- Run on a file of format 1, this adds what that lacks.
+-- `graph.terms.*` has, in Rice's code, the steps between `terms`, their `degrees`, the steps between
+-- their `labels`, their `counts` and the labels' `sizes`, and the `spellings` of those in `spelt`.
+-- `model.gate` and `model.mix` follow the columns of prediction/mix.py, with users' evidence last.
+-- `bank.bulk` has the first id of the latest large batch, and the id after its last.
+-- A label's own node has its description as `text` and `vector`.
+-- In a later kind of input, columns that refer to nodes hold ids before they are raised, and `label`
+-- counts through that kind's own `labels.json`. An empty array such as `kinds.text` names the first.
+-- A user's `description` lists under `marks` the built-in categories that the rows' marks cover.
 PRAGMA application_id = 1397571889;  -- "SMA1"
 PRAGMA user_version = 3;
 

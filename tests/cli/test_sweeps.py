@@ -15,7 +15,8 @@ from sma.reporting.effects import effect_table
 from sma.reporting.report import write_report
 from sma.reporting.view import View
 
-PAGE = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reproducing.md").read_text()
+PAGE = MANUAL.partition("\n## Sweeps\n")[2].partition("\n## ")[0]
 MINE = """
 from dataclasses import dataclass
 from sma.learners.ncm import NCM, NCMSettings
