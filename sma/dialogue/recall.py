@@ -148,7 +148,7 @@ def _offers(
     memory: Searchable, ranking: Ranking, allowed: Array, tokens: int, floor: float
 ) -> list[_Offer]:
     """If any reaches the floor, the first few are offered too, for one may replace the best."""
-    reaching = np.count_nonzero(ranking.scores >= floor)
+    reaching = int(np.count_nonzero(ranking.scores >= floor))
     most = reaching and max(reaching, 2 * _LEADING)
     entries, scores = ranking.entries[:most], ranking.scores[:most]
     lengths = np.minimum(memory.view.column("text_bytes")[entries] / 4, _REPLY_SHARE * tokens)

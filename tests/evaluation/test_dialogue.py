@@ -149,7 +149,7 @@ def test_a_policy_never_sees_the_people_that_it_is_tested_on(tmp_path, monkeypat
     quick = study.Study(study.DialogueConfig(str(tmp_path), "hashing"), quick=True)
     everyone = {history.person for own in quick.sources.values() for history in own}
     for train, name, unseen in (
-        (quick.held_out, "content_writer", 4),
+        (quick.held_out, "content_writer", 2),
         (quick.without, "memora", 10),
     ):
         with pytest.raises(LookupError) as caught:

@@ -113,7 +113,7 @@ def kinship(context: DialogueContext, scene: Array, stories: Iterable[Array]) ->
     def nearness(rows: Array) -> tuple[float, float]:
         other, theirs = described(rows)
         shared = (np.isin(ours, theirs) - by_chance) / degrees.clip(2)
-        return centre @ other, 10 * shared.sum() / max(len(ours) * len(theirs), 1) ** 0.5
+        return float(centre @ other), 10 * shared.sum() / max(len(ours) * len(theirs), 1) ** 0.5
 
     found = []
     for story in stories:
