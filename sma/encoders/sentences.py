@@ -18,6 +18,7 @@ from sma.encoders.pieces import counter, in_pieces
 DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # Texts that are compared with their like, those that search, and those that are searched.
 ROLES = ("alike", "query", "passage")
+_SPECIAL = 8  # More tokens than any tokeniser puts around a text.
 # Families whose prefixes stand only in their model cards.
 _UNDECLARED = {
     r"\be5[-_](small|base|large)(?!.*instruct)": {"query": "query: ", "passage": "passage: "},
@@ -75,7 +76,7 @@ class TextEncoder:
         return other
 
     def __call__(self, texts: NDArray[Any]) -> NDArray[np.float32]:
-        if self.unadapted or not (room := self._room()):
+        if self.unadapted or self._surely_fit(texts) or not (room := self._room()):
             return self._embed(list(texts))
         return in_pieces(list(texts), self._embed, counter(self._tokenizer), room)
 
@@ -93,6 +94,12 @@ class TextEncoder:
         inputs = batch_to_device(network.preprocess(texts, prompt=prefix), network.device)
         vectors = network(inputs)["sentence_embedding"][:, : network.truncate_dim]
         return np.asarray(normalize_embeddings(vectors).cpu())
+
+    def _surely_fit(self, texts: NDArray[Any]) -> bool:
+        """In ASCII, no token is shorter than a character, so short texts need no counting."""
+        prefix, window = self._prefix(self.role), self._network.max_seq_length or np.inf
+        whole = (prefix + text for text in texts)
+        return all(text.isascii() and len(text) + _SPECIAL <= window for text in whole)
 
     def _room(self) -> int:
         """The tokens that the window leaves for a text, or 0 if the model has no window."""
