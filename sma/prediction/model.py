@@ -31,6 +31,7 @@ class Residuals(VectorTable):
         return weights
 
     def put(self, concept_ids: Array, weights: Array, bits: int = 8) -> None:
+        """Replace these concepts' `weights` [n, width + 1], which have the bias last."""
         shape = len(concept_ids), self.codec.width + 1
         require(weights.shape == shape, f"Residuals need weights {shape}, not {weights.shape}.")
         self.discard(concept_ids)

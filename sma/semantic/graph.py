@@ -104,6 +104,7 @@ class SemanticGraph:
 
     @property
     def concept_rows(self) -> Array:
+        """The rows of the nodes that are concepts."""
         return np.flatnonzero(self.nodes["kind"] == CONCEPT)
 
     @property
@@ -147,6 +148,7 @@ class SemanticGraph:
         return np.flatnonzero(chosen)
 
     def connect(self, kind: int, sources: Array, targets: Array, weights: ArrayLike = 0) -> None:
+        """Add an edge of this kind from each of the `sources` to its target. Both are ids."""
         self.edges.append(len(sources), kind=kind, source=sources, target=targets, weight=weights)
 
     def neighbours(self, ids: Array, *kinds: int) -> Array:
