@@ -2,8 +2,21 @@ import gc
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 import pytest
+
+from sma.dialogue import ConversationMemory
+
+
+@pytest.fixture(scope="module")
+def memory():
+    return ConversationMemory()
+
+
+@pytest.fixture
+def user():
+    return uuid4().hex
 
 
 @pytest.fixture

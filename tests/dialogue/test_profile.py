@@ -1,7 +1,6 @@
 """What is in every context, what a name leads to, and when a fact held. With the real encoder."""
 
 from datetime import UTC, datetime
-from itertools import count
 
 import pytest
 
@@ -10,19 +9,8 @@ from sma.dialogue.text.words import count_tokens
 from tests.dialogue.test_revision import COMPATIBLE, texts
 from tests.helpers import daily
 
-USERS = map(str, count())
 ALLERGY, ASIDE = "I'm severely allergic to peanuts.", "What is the boiling point of mercury?"
 CHAT = [text for text in COMPATIBLE if "allergic" not in text]
-
-
-@pytest.fixture(scope="module")
-def memory():
-    return ConversationMemory()
-
-
-@pytest.fixture
-def user():
-    return next(USERS)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import pytest
 from sma.dialogue import LLM, ConversationMemory
 from tests.helpers import daily
 
-USERS = map(str, count())
 EMPLOYERS = [
     ["I work at Acme.", "I now work at Globex.", "I got a new job at Initech.", "I joined Hooli."],
     [
@@ -27,16 +26,6 @@ I am allergic to sesame.|I am allergic to wasps.|My sister lives in Rome.|My bro
 My daughter is called Nora.|I am 36 years old.|I run on Saturdays.|I swim on Mondays.
 I own a canoe.|I collect stamps.|I studied chemistry.|My favourite colour is teal.
 I have visited Japan.|I have visited Chile.|I wear glasses.""".replace("\n", "|").split("|")
-
-
-@pytest.fixture(scope="module")
-def memory():
-    return ConversationMemory()
-
-
-@pytest.fixture
-def user():
-    return next(USERS)
 
 
 def texts(items):
@@ -305,7 +294,7 @@ def test_shuffled_arrival_gives_the_same_current_facts(memory, seed):
     others = ["I live in Lyon.", "I like olives.", "I moved to Graz.", "I hate olives now."]
     messages, held = daily([*EMPLOYERS[0], *others, "I have a parrot."]), []
     for order in (messages, random.Random(seed).sample(messages, len(messages))):
-        user = next(USERS)
+        user = f"shuffled {seed} {len(held)}"
         for message in order:
             memory.add([message], user)
         held.append([(fact.text, fact.time, bool(fact.doubted_by)) for fact in memory.facts(user)])
