@@ -2,9 +2,8 @@
 
 from torch import nn
 
-from sma.learners.ewc import EWC
-from sma.learners.finetune import Finetune
-from sma.learners.network import NetworkLearner
+from sma.learners.network import Finetune, NetworkLearner
+from sma.learners.regularised import EWC
 
 
 class Xavier(NetworkLearner):

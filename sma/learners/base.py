@@ -15,6 +15,8 @@ from sma.storage.state import Array, Log, State, state_bytes
 if TYPE_CHECKING:
     from torch import nn
 
+Feeding = Literal["batches", "tasks", "stream"]
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -66,15 +68,13 @@ class Learner(ABC):
         budgeted: Whether it is held to the budget.
         reads_texts: Whether, on a benchmark of texts, its inputs and descriptions come as an
             `Embedded`, with the texts beside the vectors.
-        version: It rises whenever the method's results change, so that old records are not reused.
     """
 
     Settings: ClassVar[type] = NoSettings
-    feeding: ClassVar[Literal["batches", "tasks", "stream"]] = "tasks"
+    feeding: ClassVar[Feeding] = "tasks"
     one_pass: ClassVar[bool] = False
     budgeted: ClassVar[bool] = True
     reads_texts: ClassVar[bool] = False
-    version: ClassVar[int] = 1
 
     def __init__(self, setup: Setup, settings: Any) -> None:
         self.setup, self.settings = setup, settings
@@ -187,7 +187,7 @@ class Learner(ABC):
         """
 
     def sizes(self) -> dict[str, int]:
-        """Counts worth logging. `episodes` is the number of examples held."""
+        """Counts worth logging, such as the examples held, `episodes`, and `episode_bytes`."""
         return {}
 
     def take_log(self) -> Log:

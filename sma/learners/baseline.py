@@ -1,18 +1,19 @@
 """The bookkeeping that the baselines share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sma._utils.arrays import checked_inputs, checked_labels, seeded
 from sma._utils.errors import DoesNotFit, require
 from sma._utils.tensors import choose_device, learning_device
 from sma.learners.base import Learner, Setup
 from sma.storage.labels import Label, Vocabulary
+from sma.storage.modules import module_state, restore_module, to_array
 from sma.storage.state import Array, State, nest, part
 
 _QUERY_CHUNK = 2048
@@ -164,3 +165,46 @@ class Baseline(Learner):
         self.vocabulary = Vocabulary.restored(part(state, "labels"))
         self.calls = int(state["calls"][0])
         self.load(part(state, "learner"))
+
+
+class BuiltIn(Baseline):
+    """A baseline whose state is the attributes that `kept` names.
+
+    Each is a tensor, an array, a torch module, or an object with `state` and `restore`.
+    """
+
+    kept: ClassVar[tuple[str, ...]] = ()
+
+    def derive(self) -> None:
+        """Renew whatever follows from the state. It is called after `fit` and after `load`."""
+
+    def learn(self, inputs: Any, labels: Any) -> None:
+        super().learn(inputs, labels)
+        self.derive()
+
+    def arrays(self, names: Sequence[str] = ()) -> State:
+        state: State = {}
+        for name in names or self.kept:
+            match getattr(self, name):
+                case Tensor() as tensor:
+                    state[name] = to_array(tensor)
+                case np.ndarray() as array:
+                    state[name] = array.copy()
+                case nn.Module() as module:
+                    state |= nest(**{name: module_state(module)})
+                case other if other is not None:
+                    state |= nest(**{name: other.state()})
+        return state
+
+    def load(self, arrays: State) -> None:
+        for name in self.kept:
+            match getattr(self, name):
+                case Tensor():
+                    setattr(self, name, torch.tensor(arrays[name], device=self.device))
+                case np.ndarray():
+                    setattr(self, name, arrays[name].copy())
+                case nn.Module() as module:
+                    restore_module(module, part(arrays, name))
+                case other if other is not None:
+                    other.restore(part(arrays, name))
+        self.derive()

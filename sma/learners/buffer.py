@@ -17,6 +17,8 @@ from sma.storage.state import Array, State, nest, part
 from sma.storage.table import ALL_ROWS
 from sma.storage.vectors import VectorTable
 
+Keeps = Literal["uniform", "random", "first"]
+
 _TABLE_BYTES = 16  # A table's size and last id.
 
 
@@ -38,10 +40,10 @@ class Reservoir:
         owner: Baseline,
         reserved: int,
         bits: int,
-        capacity: int | None,
+        capacity: int | None = None,
         logit_bits: int = 0,
         entropy_coded: bool = False,
-        keeps: Literal["uniform", "random", "first"] = "uniform",
+        keeps: Keeps = "uniform",
     ) -> None:
         self._owner, self.reserved, self._capacity, self._keeps = owner, reserved, capacity, keeps
         setup, codec = owner.setup, codec_for(owner.setup.shape)
@@ -94,6 +96,9 @@ class Reservoir:
         for table in tables:
             table.remove(dropped)
 
+    def sizes(self) -> dict[str, int]:
+        return {"episodes": len(self), "episode_bytes": self.examples.nbytes}
+
     @property
     def counts(self) -> Array:
         """How many examples it holds of each label."""
@@ -108,7 +113,7 @@ class Reservoir:
 
     def read(self, rows: Array | slice = slice(None)) -> tuple[Tensor, Tensor]:
         """Inputs and targets."""
-        inputs = self._vectors("examples", rows).view(-1, *self._owner.setup.shape)
+        inputs = self._vectors("examples", rows).unflatten(1, self._owner.setup.shape)
         return inputs, torch.tensor(self.examples["label"][rows], device=self._owner.device)
 
     def logits(self, rows: Array) -> Tensor:

@@ -1,20 +1,23 @@
-"""The classifier and the training loop of the baselines that use gradients."""
+"""A classifier that learns by gradients, and the baselines that do no more than train it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sma._utils.arrays import seeded
 from sma._utils.errors import look_up
 from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
 from sma.encoders.layers import build_network, distort
 from sma.encoders.networks import check_network
-from sma.learners.baseline import Baseline
-from sma.storage.modules import module_state, restore_module, round_to_half
-from sma.storage.state import State
+from sma.learners.baseline import BuiltIn
+from sma.storage.modules import round_to_half, to_array
+from sma.storage.state import Array
 
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,
@@ -58,11 +61,12 @@ class NetworkSettings:
         look_up("optimiser", self.optimiser, _OPTIMISERS)
 
 
-class NetworkLearner(Baseline):
+class NetworkLearner(BuiltIn):
     """A network with one output for each label, whose weights are kept in 16 bits."""
 
     settings: NetworkSettings
     calibrated = True
+    kept: ClassVar[tuple[str, ...]] = ("network",)
 
     def build(self) -> None:
         self.network = self.new_network()
@@ -113,6 +117,11 @@ class NetworkLearner(Baseline):
                 self.after_step()
         round_to_half(self.network.eval())
 
+    def train_afresh(self, inputs: Tensor, targets: Tensor) -> None:
+        with seeded(self.setup.seed), torch.enable_grad():
+            self.network = self.new_network()
+            NetworkLearner.fit(self, inputs, targets)
+
     def scores(self, inputs: Tensor) -> Tensor:
         outputs: Tensor = self.network(inputs)
         return outputs
@@ -120,8 +129,49 @@ class NetworkLearner(Baseline):
     def backbone(self) -> nn.Module:
         return self.network[0]
 
-    def arrays(self) -> State:
-        return module_state(self.network)
 
-    def load(self, arrays: State) -> None:
-        restore_module(self.network, arrays)
+class Finetune(NetworkLearner):
+    """Trains on each task as it comes, with nothing to protect the earlier ones."""
+
+    Settings: ClassVar[type] = NetworkSettings
+    budgeted = False
+
+
+@dataclass
+class CosineFinetuneSettings(NetworkSettings):
+    network: str = "none"
+    head: str = "cosine"
+    optimiser: str = "sgd"
+    learning_rate: float = 0.05
+
+
+class CosineFinetune(Finetune):
+    """Fine-tunes only a cosine head, which has no shared layer for later tasks to overwrite."""
+
+    Settings = CosineFinetuneSettings
+
+
+@dataclass
+class JointSettings(NetworkSettings):
+    epochs: int = 20
+    batch_size: int = 128
+    annealed: bool = True
+
+
+class Joint(Finetune):
+    """The same network, given every task at once."""
+
+    Settings = JointSettings
+    feeding = "stream"
+    kept = ("network", "counts")
+
+    def build(self) -> None:
+        super().build()
+        self.counts = np.zeros(self.setup.labels, np.int64)
+
+    def fit(self, inputs: Tensor, targets: Tensor) -> None:
+        super().fit(inputs, targets)
+        self.counts += np.bincount(to_array(targets), minlength=len(self.counts))
+
+    def trained_counts(self) -> Array | None:
+        return self.counts

@@ -15,15 +15,12 @@ from sma.data.dataset import hold_out
 from sma.encoders.layout import Embedded
 from sma.encoders.networks import image_shape
 from sma.learners.base import Learner
-from sma.learners.baseline import Baseline
-from sma.learners.finetune import Joint
-from sma.learners.klda import KLDA
-from sma.learners.lexical import RetrainTerms
-from sma.learners.peers import Boosting
+from sma.learners.moments import KLDA
+from sma.learners.network import Joint
+from sma.learners.peers import Batch, Boosting
+from sma.learners.retraining import RetrainTerms
 from sma.learners.sma import SMA
-from sma.storage.labels import Label
-from sma.storage.modules import to_array
-from sma.storage.state import Array, State
+from sma.storage.state import Array
 
 _HELD_OUT = 0.15
 _LEARNERS: dict[str, type[Learner]] = {
@@ -64,7 +61,7 @@ def usual_candidates(shape: tuple[int, ...], texts: bool = False) -> list[dict[s
     return [{"method": "sma"}, {"method": "joint", **_NETWORK}, third]
 
 
-class Offline(Baseline):
+class Offline(Batch):
     """The upper reference: the best of several strong learners, given all the data and no budget.
 
     The candidates are compared on a part of the training data, and the winner then learns all of
@@ -73,28 +70,26 @@ class Offline(Baseline):
 
     Settings = OfflineSettings
     settings: OfflineSettings
-    feeding = "stream"
-    budgeted = False
     reads_texts = True
+    kept = (*Batch.kept, "texts")
 
     def build(self) -> None:
-        self.inputs = np.zeros((0, *self.setup.shape), dtype=np.float32)
-        self.targets = np.zeros(0, dtype=np.int64)
-        self.texts: list[str] = []
+        super().build()
+        self.texts = np.frombuffer(b"[]", np.uint8)  # In JSON.
 
     def learn(self, inputs: Any, labels: Any) -> None:
         self._arriving = list(getattr(inputs, "texts", []))
         super().learn(getattr(inputs, "vectors", inputs), labels)
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        self.inputs = np.concatenate([self.inputs, to_array(inputs)])
-        self.targets = np.concatenate([self.targets, to_array(targets)])
-        self.texts += self._arriving
-        self.load(self.arrays())
+        super().fit(inputs, targets)
+        texts = json.loads(self.texts.tobytes()) + self._arriving
+        self.texts = np.frombuffer(json.dumps(texts).encode(), np.uint8)
 
     def _given(self, learner: Learner, rows: Array) -> Any:
-        reads = learner.reads_texts and len(self.texts) == len(self.inputs)
-        return Embedded(self.inputs, self.texts)[rows] if reads else self.inputs[rows]
+        inputs, texts = self.rows.reshape(-1, *self.setup.shape), json.loads(self.texts.tobytes())
+        reads = learner.reads_texts and len(texts) == len(inputs)
+        return Embedded(inputs, texts)[rows] if reads else inputs[rows]
 
     def _taught(self, candidate: dict[str, Any], rows: Array) -> Learner:
         setup = replace(self.setup, budget=None, exemplars=None, label_exemplars=None)
@@ -115,28 +110,11 @@ class Offline(Baseline):
             scores = self.scores(inputs).numpy()
             yield self._evened(scores) if self.setup.frequencies == "equal" else scores
 
-    def probabilities(self, inputs: Any) -> tuple[list[Label], Array]:
-        return self.label_scores(inputs)
-
-    def trained_counts(self) -> Array | None:
-        return np.bincount(self.targets)
-
-    def sizes(self) -> dict[str, int]:
-        return {"episodes": len(self.targets)}
-
-    def arrays(self) -> State:
-        texts = np.frombuffer(json.dumps(self.texts).encode(), np.uint8)
-        arrays: State = {"inputs": self.inputs, "targets": self.targets}
-        return arrays | ({"texts": texts} if self.texts else {})
-
-    def load(self, arrays: State) -> None:
-        self.inputs, self.targets = arrays["inputs"], arrays["targets"]
-        self.texts = json.loads(arrays["texts"].tobytes()) if "texts" in arrays else []
+    def derive(self) -> None:
         if not len(self.targets):
             return
-        candidates = self.settings.candidates or usual_candidates(
-            self.setup.shape, bool(self.texts)
-        )
+        has_texts = bool(json.loads(self.texts.tobytes()))
+        candidates = self.settings.candidates or usual_candidates(self.setup.shape, has_texts)
         best, held = candidates[0], hold_out(self.targets, _HELD_OUT)
 
         def accuracy(candidate: dict[str, Any]) -> float:

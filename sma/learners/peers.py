@@ -1,44 +1,44 @@
-"""scikit-learn's usual classifiers for tables, given every row at once and no budget."""
+"""The usual classifiers of scikit-learn and of river, with no budget."""
 
 from abc import abstractmethod
-from typing import Any
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from sma.learners.baseline import Baseline
+from sma._utils.errors import require
+from sma._utils.settings import at_least, within
+from sma.learners.base import Feeding
+from sma.learners.baseline import BuiltIn
 from sma.storage.labels import Label
+from sma.storage.modules import to_array
 from sma.storage.state import Array, State
 
 _FOLDS = 5
 
 
-class Peer(Baseline):
-    """Its state is the rows, since they and the seed regenerate the model with no pickle."""
+class AllRows(BuiltIn):
+    """Its state is every row, since they and the seed regenerate its model with no pickle."""
 
-    feeding = "stream"
+    feeding: ClassVar[Feeding] = "stream"
     budgeted = False
-
-    @abstractmethod
-    def estimator(self) -> Any:
-        """A classifier that is not yet fitted. scikit-learn is slow to import, so do it here."""
+    kept: ClassVar[tuple[str, ...]] = ("rows", "targets")
 
     def build(self) -> None:
         self.rows = np.zeros((0, self.setup.width), dtype=np.float32)
         self.targets = np.zeros(0, dtype=np.int64)
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        rows = np.concatenate([self.rows, inputs.flatten(1).cpu().numpy()])
-        self.load({"rows": rows, "targets": np.concatenate([self.targets, targets.cpu().numpy()])})
+        self.rows = np.concatenate([self.rows, to_array(inputs.flatten(1))])
+        self.targets = np.concatenate([self.targets, to_array(targets)])
 
-    def scores(self, inputs: Tensor) -> Tensor:
-        if self.known < 2:
-            return torch.ones(len(inputs), self.known)
-        with _as_many_threads_as_torch():
-            rows = inputs.flatten(1).cpu().double().numpy()
-            return torch.from_numpy(self.model.predict_proba(rows))
+
+class Batch(AllRows):
+    """A model of all the rows at once, whose scores are probabilities."""
 
     def probabilities(self, inputs: Any) -> tuple[list[Label], Array]:
         return self.label_scores(inputs)
@@ -49,15 +49,26 @@ class Peer(Baseline):
     def sizes(self) -> dict[str, int]:
         return {"episodes": len(self.rows)}
 
-    def arrays(self) -> State:
-        return {"rows": self.rows, "targets": self.targets}
 
-    def load(self, arrays: State) -> None:
-        self.rows, self.targets = arrays["rows"], arrays["targets"]
+class Peer(Batch):
+    """One of scikit-learn's classifiers."""
+
+    @abstractmethod
+    def estimator(self) -> Any:
+        """A classifier that is not yet fitted. scikit-learn is slow to import, so do it here."""
+
+    def derive(self) -> None:
         if self.known > 1:
             self.model = self.estimator()
             with _as_many_threads_as_torch():
                 self.model.fit(self.rows.astype(np.float64), self.targets)
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        if self.known < 2:
+            return torch.ones(len(inputs), self.known)
+        with _as_many_threads_as_torch():
+            rows = inputs.flatten(1).cpu().double().numpy()
+            return torch.from_numpy(self.model.predict_proba(rows))
 
     def searched(self, classifier: Any, **grid: list[Any]) -> Any:
         """On standardised columns, with the values that cross-validate best, or else the first."""
@@ -100,8 +111,6 @@ class Boosting(Peer):
     With none, as by its default, a label of a few rows can make training diverge.
     """
 
-    version = 2
-
     def estimator(self) -> Any:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -112,3 +121,63 @@ class Boosting(Peer):
 def _as_many_threads_as_torch() -> Any:
     """scikit-learn has its own pool, which would take every core whatever `threads=` says."""
     return threadpool_limits(torch.get_num_threads(), "openmp")
+
+
+class RiverPeer(AllRows):
+    """One of river's classifiers for drifting streams, on standardised columns."""
+
+    feeding = "batches"
+
+    @abstractmethod
+    def classifier(self) -> Any:
+        """One that has learned nothing."""
+
+    def build(self) -> None:
+        require(find_spec("river"), "This method needs river: pip install '.[river]'.")
+        from river.preprocessing import StandardScaler
+
+        super().build()
+        self.model, self._learned = StandardScaler() | self.classifier(), 0
+
+    def load(self, arrays: State) -> None:
+        self.build()
+        super().load(arrays)
+
+    def derive(self) -> None:
+        for row in range(self._learned, len(self.rows)):
+            self.model.learn_one(dict(enumerate(self.rows[row].tolist())), int(self.targets[row]))
+        self._learned = len(self.rows)
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        rows = inputs.flatten(1).tolist()
+        answers = [self.model.predict_proba_one(dict(enumerate(row))) for row in rows]
+        return torch.tensor([[answer.get(n, 0.0) for n in range(self.known)] for answer in answers])
+
+
+@dataclass
+class WindowSettings:
+    window: int = 1000  # How many of the latest rows are kept.
+    neighbours: int = 5
+
+    def __post_init__(self) -> None:
+        within(self, window=at_least(1), neighbours=at_least(1))
+
+
+class WindowedNeighbours(RiverPeer):
+    """River's nearest neighbours among the latest rows, searched exactly."""
+
+    Settings = WindowSettings
+
+    def classifier(self) -> Any:
+        from river.neighbors import KNNClassifier, LazySearch
+
+        return KNNClassifier(self.settings.neighbours, LazySearch(self.settings.window))
+
+
+class AdaptiveForest(RiverPeer):
+    """River's adaptive random forest (Gomes et al. 2017), with its defaults."""
+
+    def classifier(self) -> Any:
+        from river.forest import ARFClassifier
+
+        return ARFClassifier(seed=self.setup.seed)

@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from sma._utils.settings import at_least, within
-from sma.learners.baseline import Baseline
-from sma.storage.modules import to_array
-from sma.storage.state import Array, State
+from sma.learners.baseline import BuiltIn
+from sma.storage.state import Array
 
 
 @dataclass
@@ -28,40 +26,39 @@ class PrototypeSettings:
         within(self, name_worth=at_least(0.01), rounds=at_least(0), pool_weight=at_least(0))
 
 
-class Prototypes(Baseline):
+class Prototypes(BuiltIn):
     """Nearest mean by centred cosine. It keeps every unlabelled row exactly, and has no budget."""
 
     Settings = PrototypeSettings
     settings: PrototypeSettings
     budgeted = False
     one_pass = True
+    kept = ("sums", "names", "counts", "parents", "pool")
 
     def build(self) -> None:
         labels, width = self.setup.labels, self.setup.width
-        shapes = {"sums": (labels, width), "names": (labels, width), "pool": (0, width)}
-        shapes |= {"counts": (labels, 1), "parents": (labels, 1)}
-        self.load({name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
+        self.sums, self.names = torch.zeros(2, labels, width, device=self.device)
+        self.counts, self.parents = torch.zeros(2, labels, 1, device=self.device)
+        self.pool = torch.zeros(0, width, device=self.device)
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        self._kept["sums"].index_add_(0, targets, inputs.flatten(1))
-        self._kept["counts"].index_add_(0, targets, torch.ones_like(inputs.flatten(1)[:, :1]))
+        self.sums.index_add_(0, targets, inputs.flatten(1))
+        self.counts.index_add_(0, targets, torch.ones_like(inputs.flatten(1)[:, :1]))
 
     def describe(self, vectors: Array, parents: Mapping[int, int]) -> None:
-        labels = range(self.setup.labels)
-        self.vocabulary = self.vocabulary.extended(list(labels))
-        rows = self.vocabulary.numbers(list(labels))
-        self._kept["names"][rows] = torch.as_tensor(vectors[: len(rows)], device=self.device)
-        own = torch.tensor([parents.get(label, 0) for label in labels], device=self.device)
-        self._kept["parents"][rows, 0] = own.float()
+        labels = list(range(self.setup.labels))
+        self.vocabulary = self.vocabulary.extended(labels)
+        rows = self.vocabulary.numbers(labels)
+        self.names[rows] = torch.as_tensor(vectors[: len(rows)], device=self.device)
+        self.parents[rows, 0] = self.parents.new_tensor([parents.get(n, 0) for n in labels])
 
     def learn_unlabelled(self, inputs: Array) -> None:
-        self._pool.append(torch.tensor(inputs, device=self.device).flatten(1))
+        self.pool = torch.cat([self.pool, torch.tensor(inputs, device=self.device).flatten(1)])
 
     def scores(self, inputs: Tensor) -> Tensor:
-        settings, pool = self.settings, torch.cat(self._pool)
-        sums, names, counts, parents = (
-            self._kept[name][: self.known] for name in ("sums", "names", "counts", "parents")
-        )
+        settings, pool, known = self.settings, self.pool, self.known
+        sums, names, counts = self.sums[:known], self.names[:known], self.counts[:known]
+        parents = self.parents[:known]
         taught, means = counts[:, 0] > 0, sums / counts.clamp_min(1)
         origin = means[taught].mean(0).nan_to_num()
         sums = sums - counts * origin
@@ -81,13 +78,4 @@ class Prototypes(Baseline):
 
     @property
     def nbytes(self) -> int:
-        own = sum(own.nbytes for own in (*self._kept.values(), *self._pool))
-        return own + self.vocabulary.nbytes + 8
-
-    def arrays(self) -> State:
-        kept = self._kept | {"pool": torch.cat(self._pool)}
-        return {name: to_array(own) for name, own in kept.items()}
-
-    def load(self, arrays: State) -> None:
-        self._kept = {name: torch.tensor(own, device=self.device) for name, own in arrays.items()}
-        self._pool = [self._kept.pop("pool")]
+        return sum(getattr(self, name).nbytes for name in self.kept) + self.vocabulary.nbytes + 8

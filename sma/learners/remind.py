@@ -1,19 +1,20 @@
 """Replay using memory indexing, REMIND (Hayes et al. 2020)."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.cluster.vq import kmeans2, vq
 from torch import Tensor
 
 from sma._utils.arrays import fixed_chance
 from sma._utils.settings import at_least, within
 from sma.learners.buffer import best_first
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.learners.quantiser import ProductQuantiser
 from sma.storage.modules import to_array
-from sma.storage.state import State, nest, part, state_bytes
+from sma.storage.state import Array, State, nest, part, state_bytes
 from sma.storage.table import Table
 
 
@@ -101,7 +102,7 @@ class REMIND(NetworkLearner):
         return int(min(spare, 2**62) // self.stored.row_bytes)
 
     def sizes(self) -> dict[str, int]:
-        return {"episodes": len(self.stored)}
+        return {"episodes": len(self.stored), "episode_bytes": self.stored.nbytes}
 
     def arrays(self) -> State:
         own = nest(network=super().arrays(), stored=self.stored.state())
@@ -112,3 +113,57 @@ class REMIND(NetworkLearner):
         self.quantiser.centroids = arrays["centroids"]
         self._start_table()
         self.stored.restore(part(arrays, "stored"))
+
+
+class ProductQuantiser:
+    """Codes each `span` coordinates as the nearest of 2^`bits` centroids (Jegou et al. 2011).
+
+    Until it is trained, a vector's code is its own bytes. FAISS has such a quantiser, but may crash
+    beside torch on macOS.
+    """
+
+    def __init__(self, numbers: int, span: int, bits: int) -> None:
+        self._numbers, self._span, self._bits = numbers, span, bits
+        self._parts = -(-numbers // span)
+        self.trained_bytes = 2 * self._parts * span * 2**bits
+        self.centroids = np.zeros((0, 2**bits, span), np.float16)
+
+    @property
+    def trained(self) -> bool:
+        return bool(len(self.centroids))
+
+    @property
+    def width(self) -> int:
+        """The bytes of one code."""
+        return -(-self._parts * self._bits // 8) if self.trained else 4 * self._numbers
+
+    def train(self, vectors: Array, seed: int) -> None:
+        random, found = np.random.default_rng(seed), []
+        for own in self._split(vectors):
+            # Equal starts, which sparse vectors and images are full of, would waste their codes.
+            distinct = random.permutation(np.unique(own, axis=0))
+            starts = np.resize(distinct, self.centroids.shape[1:])
+            with warnings.catch_warnings(action="ignore"):  # About empty clusters.
+                found.append(kmeans2(own, starts, minit="matrix")[0])
+        self.centroids = np.array(found, dtype=np.float16)
+
+    def encode(self, vectors: Array) -> Array:
+        if not self.trained:
+            return np.ascontiguousarray(vectors, dtype="<f4").view(np.uint8)
+        pairs = zip(self._split(vectors), self.centroids.astype(np.float32), strict=True)
+        nearest = np.stack([vq(*pair)[0] for pair in pairs], axis=1).astype(np.uint8)
+        bits = np.unpackbits(nearest[:, :, None], axis=2, count=self._bits, bitorder="little")
+        return np.packbits(bits.reshape(len(vectors), -1), axis=1)
+
+    def decode(self, codes: Array) -> Array:
+        if not self.trained:
+            return codes.copy().view("<f4")
+        bits = np.unpackbits(codes, axis=1, count=self._parts * self._bits)
+        nearest = bits.reshape(len(codes), self._parts, self._bits) @ (1 << np.arange(self._bits))
+        vectors = self.centroids.astype(np.float32)[np.arange(self._parts), nearest]
+        return np.asarray(vectors.reshape(len(codes), self._parts * self._span)[:, : self._numbers])
+
+    def _split(self, vectors: Array) -> Array:
+        """[parts, n, span]."""
+        padded = np.pad(vectors, ((0, 0), (0, self._parts * self._span - self._numbers)))
+        return padded.reshape(len(vectors), self._parts, self._span).swapaxes(0, 1)

@@ -115,7 +115,7 @@ class Sampling:
         self._sampler = SAMPLERS.build_callable(name, settings)
         self._name, self._seed, self._step = short_name(name), seed, 0
         self._state: State = {}
-        self.log: Log = {}
+        self._log: Log = {}
 
     def draw(self, count: int, buffer: Reservoir, trial: Trial) -> Array:
         """So many rows, with replacement and by their weights. None if all weights are 0."""
@@ -131,7 +131,11 @@ class Sampling:
         return random.choice(rows, count, p=weights / weights.sum()) if weights.any() else rows[:0]
 
     def _note(self, name: str, value: float | None) -> None:
-        self.log.setdefault(f"{self._name}.{name}", []).append((self._step, value))
+        self._log.setdefault(f"{self._name}.{name}", []).append((self._step, value))
+
+    def take_log(self) -> Log:
+        log, self._log = self._log, {}
+        return log
 
     def state(self) -> State:
         own = {name: array.copy() for name, array in self._state.items()}

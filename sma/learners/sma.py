@@ -14,7 +14,7 @@ from sma.learners.base import Learner, Setup
 from sma.memory.settings import MemorySettings
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.labels import Label
-from sma.storage.state import Array, Log, State
+from sma.storage.state import Array, Log, State, part, state_bytes
 
 
 class SMA(Learner):
@@ -23,17 +23,16 @@ class SMA(Learner):
     Settings = MemorySettings
     feeding = "batches"
     reads_texts = True
-    version = 14
 
     def __init__(self, setup: Setup, settings: MemorySettings) -> None:
         super().__init__(setup, settings)
-        limits = {"exemplars": setup.exemplars, "label_exemplars": setup.label_exemplars}
+        given = asdict(settings)
+        if setup.exemplars or setup.label_exemplars:
+            # An exemplar is one real example, which a gist is not.
+            given["forgetting"]["gists"] = False
+            given |= {"exemplars": setup.exemplars, "label_exemplars": setup.label_exemplars}
         self.memory = SyntheticMemory(
-            setup.budget,
-            encoder="identity",
-            device=setup.device,
-            seed=setup.seed,
-            **asdict(settings) | {name: most for name, most in limits.items() if most},
+            setup.budget, encoder="identity", device=setup.device, seed=setup.seed, **given
         )
         self.memory.reserve(setup.shape, setup.labels)
 
@@ -84,7 +83,10 @@ class SMA(Learner):
         self.memory.save(path)
 
     def sizes(self) -> dict[str, int]:
-        return self.memory.sizes()
+        sizes = self.memory.sizes()
+        if self.setup.exemplars or self.setup.label_exemplars:
+            sizes["episode_bytes"] = state_bytes(part(self.state(), "bank"))
+        return sizes
 
     def take_log(self) -> Log:
         return self.memory.take_log()

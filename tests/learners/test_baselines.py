@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sma import SMAError
 from sma._utils.settings import fill
 from sma.learners import METHODS, Setup
-from sma.learners.fisher import diagonal_fisher
+from sma.learners.regularised import diagonal_fisher
 from tests.helpers import bars, blobs
 
 TRAIN, TEST = blobs(6, 80, noise=2.5), blobs(6, 80, noise=2.5, seed=1)

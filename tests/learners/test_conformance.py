@@ -125,6 +125,7 @@ def test_bad_input_changes_nothing(new, inputs, labels):
 def test_the_budget_is_kept_and_used(method):
     small = {"network": "mlp:8", "epochs": 1, "batch_size": 256}
     settings = small if hasattr(METHODS[method].Settings, "epochs") else {}
+    settings |= {"centres": 300} if method.startswith("gaussian") else {}
     learner, (points, labels) = make(method, settings, Setup((16,), 8, 9000)), blobs(8, 300)
     for label in range(8):
         learner.learn(points[labels == label], [f"label {label}"] * 300)

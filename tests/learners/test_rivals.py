@@ -13,8 +13,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sma._utils.settings import fill
 from sma.learners import METHODS, Setup
-from sma.learners.icarl import herd
-from sma.learners.quantiser import ProductQuantiser
+from sma.learners.exemplars import herd
+from sma.learners.remind import ProductQuantiser
 from tests.helpers import blobs
 
 INPUTS, LABELS = blobs(labels=4, each=24, width=6, noise=0.8)
@@ -75,7 +75,7 @@ def test_icarl_keeps_the_first_herded_and_predicts_as_avalanches_nearest_mean():
 def test_lwfs_penalty_is_avalanches(own_head):
     settings = {"strength": 3, "temperature": 1.5, "learning_rate": 0.05, "own_head": own_head}
     learner = taught("lwf", **settings)
-    learner.old_labels = 2  # As during the second task.
+    learner.old_labels[0] = 2  # As during the second task.
     theirs = avalanche("training.regularization").LearningWithoutForgetting(3, 1.5)
     theirs.prev_model = taught("lwf", [OLD], **settings).network
     theirs.prev_classes_by_task[0] = {0, 1}
@@ -88,11 +88,33 @@ def test_lwfs_penalty_is_avalanches(own_head):
 
 def test_er_aces_loss_is_twice_avalanches(monkeypatch):
     learner, rows = taught("er-ace", epochs=0), np.arange(0, 96, 5)
-    monkeypatch.setattr(learner.buffer, "draw", lambda count: rows)
     stored, labels = learner.buffer.read(rows)
+    monkeypatch.setattr(learner, "_replayed", lambda: (stored, labels))
     theirs = avalanche("training.regularization").ACECriterion()
     expected = theirs(learner.network(X[NEW]), Y[NEW], learner.network(stored), labels)
     close(learner.loss(X[NEW], Y[NEW]), 2 * expected)
+
+
+def test_er_ace_stores_a_task_only_after_training_and_yet_learns_its_one_label(monkeypatch):
+    learner, held = taught("er-ace", [LABELS < 3], epochs=20, replayed=32), set()
+    monkeypatch.setattr(learner, "after_step", lambda: held.add(len(learner.buffer)))
+    learner.learn(INPUTS[LABELS == 3], LABELS[LABELS == 3])
+    assert held == {72} and len(learner.buffer) == 96
+    assert (learner.predict(QUERIES[30:]) == 3).mean() > 0.5
+
+
+def test_gaussian_replay_keeps_the_clusters_and_their_shared_covariance():
+    random, centres = np.random.default_rng(0), 30 * np.eye(6, dtype="f")[:4]
+    mixing, clusters = random.normal(size=(6, 6)).astype("f"), np.arange(4000) % 4
+    inputs = centres[clusters] + random.normal(size=(4000, 6)).astype("f") @ mixing
+    halves = slice(1000), slice(1000, None)  # So every label comes back.
+    learner = taught("gaussian-replay", halves, inputs, clusters // 2, centres=2, bits=8)
+    kept = learner.centres.vectors()
+    np.testing.assert_allclose(kept[kept.argmax(1).argsort()], centres, atol=0.5)
+    assert learner.centres["count"].tolist() == [1000] * 4
+    directions = learner.directions.vectors()
+    np.testing.assert_allclose(directions.T @ directions, mixing.T @ mixing, atol=0.6)
+    assert learner.predict(centres).tolist() == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize("common", [False, True])

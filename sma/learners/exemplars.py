@@ -1,17 +1,82 @@
-"""Incremental classifier and representation learning, iCaRL (Rebuffi et al. 2017)."""
+"""Baselines that predict from the examples that they store."""
 
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sma._utils.settings import within
+from sma._utils.arrays import checked_inputs
+from sma._utils.settings import at_least, within
 from sma.encoders.layers import distort
+from sma.learners.baseline import BuiltIn
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.storage.state import State, nest, part, state_bytes
+from sma.storage.labels import Label
+from sma.storage.modules import module_state, to_array
+from sma.storage.state import Array, state_bytes
+
+
+@dataclass
+class KNNSettings:
+    bits: int = 2
+    neighbours: int = 16
+    sharpness: float = 30.0
+    entropy_coded: bool = False  # Whether stored images are.
+
+    def __post_init__(self) -> None:
+        within(self, bits=(1, 8), neighbours=at_least(1), sharpness=at_least(0))
+
+
+class KNN(BuiltIn):
+    """The nearest stored examples vote, each with the weight exp(sharpness cosine)."""
+
+    Settings = KNNSettings
+    settings: KNNSettings
+    one_pass = True
+    kept = ("buffer",)
+
+    def build(self) -> None:
+        settings = self.settings
+        self.buffer = Reservoir(self, 0, settings.bits, None, entropy_coded=settings.entropy_coded)
+
+    def fit(self, inputs: Tensor, targets: Tensor) -> None:
+        self.buffer.add(inputs, targets)
+
+    def derive(self) -> None:
+        self._index: tuple[Tensor, Tensor] | None = None
+
+    def _cosines(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """To every stored example [n, stored], and those examples' labels' numbers."""
+        if self._index is None:
+            stored, targets = self.buffer.read()
+            self._index = F.normalize(stored.flatten(1)), targets
+        return F.normalize(inputs.flatten(1)) @ self._index[0].T, self._index[1]
+
+    def familiarity(self, inputs: Tensor) -> Tensor:
+        return self._cosines(inputs)[0].topk(min(3, len(self.buffer))).values.mean(1)
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        cosines, targets = self._cosines(inputs)
+        nearest, rows = cosines.topk(min(self.settings.neighbours, len(targets)))
+        votes = cosines.new_zeros(len(inputs), self.known)
+        return votes.scatter_add(1, targets[rows], (self.settings.sharpness * nearest).softmax(1))
+
+    def label_scores(self, inputs: Any) -> tuple[list[Label], Array]:
+        """Labels without a vote are ranked by their nearest example."""
+        labels, votes = super().label_scores(inputs)
+        rows = torch.from_numpy(checked_inputs(inputs, self.setup.shape)).to(self.device)
+        cosines, targets = self._cosines(rows)
+        nearest = cosines.new_full(votes.shape, -1)
+        nearest.scatter_reduce_(1, targets.expand_as(cosines), cosines, "amax")
+        return labels, np.where(votes > 0, votes, to_array(nearest) - 2)
+
+    def sizes(self) -> dict[str, int]:
+        return self.buffer.sizes()
+
 
 _CHUNK = 1024
 
@@ -29,7 +94,7 @@ class ICaRLSettings(NetworkSettings):
 
 
 class ICaRL(NetworkLearner):
-    """Predicts by the nearest mean of herded exemplars, in the features of a distilled network.
+    """The nearest mean of herded exemplars, in a distilled network (Rebuffi et al. 2017).
 
     The network trains on the task and all exemplars, with a sigmoid for each label. The old labels'
     targets are the outputs that it had before the task.
@@ -38,14 +103,14 @@ class ICaRL(NetworkLearner):
     Settings = ICaRLSettings
     settings: ICaRLSettings
     calibrated = False
+    kept = ("network", "buffer")
 
     def build(self) -> None:
         super().build()
-        own, reserved = self.settings, state_bytes(super().arrays())
+        own, reserved = self.settings, state_bytes(module_state(self.network))
         self.buffer = Reservoir(
             self, reserved, own.bits, own.capacity, entropy_coded=own.entropy_coded, keeps="first"
         )
-        self._means: Tensor | None = None
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         inputs = distort(inputs, self.settings.distortion)
@@ -65,7 +130,9 @@ class ICaRL(NetworkLearner):
         members = [(targets == label).nonzero()[:, 0] for label in targets.unique()]
         chosen = torch.cat([rows[herd(features[rows], most or len(rows))] for rows in members])
         self.buffer.add(inputs[chosen], targets[chosen])
-        self._means = None
+
+    def derive(self) -> None:
+        self._means: Tensor | None = None
 
     @torch.no_grad()
     def _features(self, inputs: Tensor) -> Tensor:
@@ -80,15 +147,7 @@ class ICaRL(NetworkLearner):
         return self._features(inputs) @ self._means.T
 
     def sizes(self) -> dict[str, int]:
-        return {"episodes": len(self.buffer)}
-
-    def arrays(self) -> State:
-        return nest(network=super().arrays(), buffer=self.buffer.state())
-
-    def load(self, arrays: State) -> None:
-        super().load(part(arrays, "network"))
-        self.buffer.restore(part(arrays, "buffer"))
-        self._means = None
+        return self.buffer.sizes()
 
 
 def herd(features: Tensor, count: int) -> list[int]:
