@@ -1,4 +1,4 @@
-"""Seeds, sums by group, and the checks that arrays from outside must pass.
+"""Seeds, sums by group, and turning what users give into checked arrays.
 
 Nothing here imports torch, which takes seconds. A tensor or a module can only come from a program
 that has imported it already.
@@ -6,8 +6,9 @@ that has imported it already.
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -104,11 +105,6 @@ def group_sums(
     return np.asarray(members @ points)
 
 
-def group_means(points: NDArray[np.float32], groups: NDArray[Any]) -> NDArray[np.float32]:
-    """Likewise the mean, of groups of which none is empty."""
-    return group_sums(points, groups) / np.bincount(groups).astype(np.float32)[:, None]
-
-
 def group_order(groups: NDArray[Any]) -> NDArray[np.int64]:
     """A stable argsort of integers from 0 up. NumPy sorts narrow ones by radix, in linear time."""
     return np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
@@ -141,12 +137,9 @@ def checked_inputs(
         given = np.asarray(inputs)
         if given.dtype.kind not in "biufO":
             raise TypeError(f"found {'text' if given.dtype.kind in 'US' else given.dtype}")
+        dtype = np.float64 if precise and given.itemsize == 8 else np.float32
         with np.errstate(over="ignore"):
-            array = np.require(
-                given,
-                np.float64 if precise and given.itemsize == 8 else np.float32,
-                ["C", "W", "A", "E"],
-            )
+            array = np.require(given, dtype, ["C", "W", "A", "E"])
     except (TypeError, ValueError) as error:
         raise SMAError(f"Inputs must be an array of numbers ({first_line(error)}).") from error
     if array.shape == (0,):
@@ -157,16 +150,12 @@ def checked_inputs(
         raise SMAError(f"Each input has {width:,} numbers, and the limit is {WIDEST_VECTOR:,}.")
     if shape not in (None, array.shape[1:]):
         raise SMAError(f"Each input must have the shape {shape}, not {array.shape[1:]}.")
-    if array.size and not _within(array):
-        row = np.argwhere(~(np.abs(array) <= _LARGEST))[0, 0]
-        raise SMAError(f"Input {row} holds NaN, infinity or a value beyond {_LARGEST:g}.")
-    return array
-
-
-def _within(array: NDArray[Any]) -> bool:
-    """The sum of squares is one quick pass, and is small enough for nearly all inputs."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return bool(np.vdot(array, array) <= _LARGEST**2 or np.abs(array).max() <= _LARGEST)
+        # The sum of squares is one quick pass, and is small enough for nearly all inputs.
+        if not (np.vdot(array, array) <= _LARGEST**2 or np.abs(array).max() <= _LARGEST):
+            row = np.argwhere(~(np.abs(array) <= _LARGEST))[0, 0]
+            raise SMAError(f"Input {row} holds NaN, infinity or a value beyond {_LARGEST:g}.")
+    return array
 
 
 def checked_labels(labels: Any, count: int) -> list[str | int]:
@@ -179,3 +168,64 @@ def checked_labels(labels: Any, count: int) -> list[str | int]:
         if isinstance(value, bool) or not isinstance(value, str | int):
             raise SMAError(f"Labels must be strings or integers, not {value!r}.")
     return plain
+
+
+def unpacked(data: Any, labels: Any = None) -> tuple[Any, Any]:
+    """A `Dataset`'s or `DataLoader`'s inputs, with these `labels` or else its own, if it has any.
+
+    An item is an input, a tuple of an input and its label, or a dictionary with those. Any other
+    `data` comes back as it is.
+    """
+    loading = sys.modules.get("torch.utils.data")  # A program that has a data set has imported it.
+    if loading is None or not isinstance(data, (loading.Dataset, loading.DataLoader)):
+        return data, labels
+    batched = isinstance(data, loading.DataLoader) and data.batch_sampler is not None
+    if not isinstance(data, (loading.DataLoader, loading.IterableDataset)):
+        require(hasattr(data, "__len__"), "A Dataset needs __len__, unless it is iterable.")
+        data = map(data.__getitem__, range(len(data)))
+    inputs: list[Any] = []
+    targets: list[Any] = []
+    for item in data:
+        x, y = _split(item, batched)
+        if not batched:
+            x, y = [x], [y]
+        inputs += list(x)
+        targets += [None] * len(x) if y is None else list(y)
+    if labels is None and any(y is not None for y in targets):
+        labels = [y.item() if _is_array(y) and math.prod(y.shape) == 1 else y for y in targets]
+    return _stacked(inputs) if inputs and _is_array(inputs[0]) else inputs, labels
+
+
+def as_arrays(data: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The inputs and labels of a data set that has both."""
+    inputs, labels = unpacked(data)
+    require(labels is not None, "Give a torch Dataset of pairs of an input and a label.")
+    if hasattr(inputs[0], "getbands"):  # A picture of Pillow's.
+        mode = "L" if all(each.mode == "L" for each in inputs) else "RGB"
+        inputs = _stacked([np.atleast_3d(each.convert(mode)).transpose(2, 0, 1) for each in inputs])
+    if is_tensor(inputs):
+        inputs = (inputs.float() if inputs.is_floating_point() else inputs).numpy(force=True)
+    given = np.array(checked_labels(labels, len(inputs)))
+    return np.asarray(inputs, dtype=object if isinstance(inputs[0], str) else None), given
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or is_tensor(value)
+
+
+def _stacked(inputs: list[Any]) -> Any:
+    shapes = sorted({tuple(np.shape(each)) for each in inputs})
+    require(len(shapes) == 1, f"The data set's inputs must have one shape, not {shapes[:3]}.")
+    return sys.modules["torch"].stack(inputs) if is_tensor(inputs[0]) else np.stack(inputs)
+
+
+def _split(item: Any, batched: bool) -> tuple[Any, Any]:
+    if isinstance(item, Mapping):
+        others = [key for key in item if key not in ("label", "labels")]
+        require(len(others) == 1, f"An item must hold one input beside its label, not {others}.")
+        return item[others[0]], item.get("label", item.get("labels"))
+    # A list of numbers is one input, and a loader's list of texts is a batch of them.
+    bare = str if batched else Number
+    if isinstance(item, tuple | list) and item and not isinstance(item[0], bare):
+        return item[0], item[1] if len(item) > 1 else None
+    return item, None

@@ -1,11 +1,14 @@
-"""Where SMA keeps files, and how it writes them."""
+"""Where SMA keeps files, and how it reads and writes them."""
 
+import glob
 import io
 import json
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,12 +16,14 @@ import numpy as np
 import platformdirs
 import safetensors.numpy
 import yaml
+from filelock import FileLock
 from numpy.typing import NDArray
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from sma._utils.drafts import drafting
 from sma._utils.errors import SMAError, first_line, require
+
+_DRAFT_NAME = 50  # Characters, so that a draft's name is never too long where the file's is not.
 
 
 def cache_folder() -> Path:
@@ -56,10 +61,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = OmegaConf.to_container(OmegaConf.load(io.StringIO(read_text(path))))
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = (
-            f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else first_line(error)
-        )
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "")
+        cause = f"line {mark.line + 1}: {problem}" if mark else first_line(error)
         raise SMAError(f"{path} is not valid YAML ({cause}).") from error
     require(isinstance(content, dict), f"{path} must hold keys and values, not a list.")
     return cast(dict[str, Any], content)
@@ -91,13 +94,48 @@ def _guess_encoding(content: bytes) -> str:
     import chardet
 
     telling = b"\n".join(line for line in content.splitlines() if not line.isascii())
-    guesses = chardet.detect_all(
-        telling, ignore_threshold=True, encoding_era=chardet.EncodingEra.MODERN_WEB
-    )
+    era = chardet.EncodingEra.MODERN_WEB
+    guesses = chardet.detect_all(telling, ignore_threshold=True, encoding_era=era)
     for guess in guesses:
         if guess["encoding"] == "Windows-1252":
             guess["confidence"] = (guess["confidence"] + 0.01) / 0.65
     return max(guesses, key=lambda guess: guess["confidence"])["encoding"] or "utf-8"
+
+
+@contextmanager
+def drafting(file: Path) -> Iterator[Path]:
+    """A path in a hidden folder at which to make `file`. The folder is then removed.
+
+    A lock tells others that the draft is in use, and the system lifts it if the process is killed.
+    """
+    file.parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(file)
+    lock = file.with_name(f".{file.name[:_DRAFT_NAME]}.{secrets.token_hex(4)}.draft.lock")
+    with _holding(lock, wait=-1):
+        lock.with_suffix("").mkdir()
+        yield lock.with_suffix("") / file.name
+
+
+def remove_abandoned(file: Path) -> None:
+    """The drafts of `file` whose writers were killed."""
+    name = glob.escape(file.name[:_DRAFT_NAME])
+    for lock in file.parent.glob(f".{name}.{'[0-9a-f]' * 8}.draft.lock"):
+        with suppress(OSError), _holding(lock, wait=0):  # It is in use, or another user's.
+            pass
+
+
+@contextmanager
+def _holding(lock: Path, wait: float) -> Iterator[None]:
+    held = FileLock(lock).acquire(wait)
+    try:
+        with held:
+            try:
+                yield
+            finally:
+                shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+    finally:
+        with suppress(OSError):  # Windows deletes no file that another process has open.
+            lock.unlink()
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

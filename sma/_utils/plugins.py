@@ -1,22 +1,47 @@
 """Finding and building a part of any kind. Built-in parts and users' come in the same way."""
 
+import ast
 import inspect
 import math
+from collections import UserDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
-from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, Field, asdict, dataclass, fields, is_dataclass, replace
 from enum import Enum
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import PurePath
-from typing import Any
+from importlib.util import find_spec
+from pathlib import Path, PurePath
+from pkgutil import resolve_name
+from typing import Any, TypeVar, cast
 
 from sma._utils.arrays import is_module
 from sma._utils.errors import SMAError, first_line, require, unknown
-from sma._utils.names import Plugin, name_of, short_name
+from sma._utils.names import Plugin, name_of, read_file, read_module, short_name
 from sma._utils.settings import fill
-from sma._utils.sources import read_file, read_module
+
+T = TypeVar("T")
+
+
+class Deferred(UserDict[str, T]):
+    """Built-in parts, each given as `package.module:Name` and imported only when it is used."""
+
+    def __init__(self, addresses: dict[str, Any]) -> None:
+        self.data = addresses
+
+    def __getitem__(self, name: str) -> T:
+        part = self.data[name]
+        return cast(T, resolve_name(part)) if isinstance(part, str) else part
+
+    def docstring(self, name: str) -> str:
+        """Read from the source, which is not run."""
+        module, _, attribute = str(self.data[name]).partition(":")
+        spec: Any = find_spec(module)
+        for node in ast.parse(Path(spec.origin).read_bytes()).body:
+            if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == attribute:
+                return ast.get_docstring(node) or ""
+        return ""
 
 
 @dataclass(frozen=True)
@@ -35,6 +60,17 @@ class Registry:
 
     def is_built_in(self, name: str) -> bool:
         return (name.partition(":")[0] if "argument" in self.supplied else name) in self.built_in
+
+    def summaries(self) -> list[tuple[str, str]]:
+        """The name of each part, and its first line of documentation or its entry point."""
+        parts, rows = self.built_in, []
+        for name in parts:
+            if isinstance(parts, Deferred):
+                text = parts.docstring(name)
+            else:
+                text = getattr(parts[name], "description", "") or inspect.getdoc(parts[name]) or ""
+            rows.append((name, text.partition("\n")[0]))
+        return rows + [(name, point.value) for name, point in installed(self.kind).items()]
 
     def pin(self, part: Any) -> str:
         """Its name, which for a user's part holds on to the code as it is now."""
@@ -64,17 +100,17 @@ class Registry:
         require(isinstance(given, Mapping), f"{prefix} takes keys and values, not {given!r}.")
         if not given and "argument" in self.supplied and self.is_built_in(name):
             return {}  # Its argument is all that it takes, so it need not be imported yet.
-        found = self.find(name)
-        defaults = self._defaults(found)
+        part = self.find(name)
+        defaults = self._defaults(part)
         changed = _differing(given, defaults)
-        if _has_fields(found):
-            self._filled(found, changed, prefix)
+        if _has_fields(part):
+            self._filled(part, changed, prefix)
         elif changed:
-            known = self._parameters(type(found) if is_module(found) else found)
+            known = self._parameters(type(part) if is_module(part) else part)
             require(known, f"The {self.kind} {name} takes no settings.")
             if not any(each.kind is each.VAR_KEYWORD for each in known.values()):
                 for key in changed.keys() - known.keys():
-                    raise unknown("key", f"{prefix}.{key}", [f"{prefix}.{own}" for own in known])
+                    raise unknown("key", f"{prefix}.{key}", [f"{prefix}.{k}" for k in known])
         try:
             return defaults | {key: _plain(value) for key, value in changed.items()}
         except TypeError as error:
@@ -87,21 +123,21 @@ class Registry:
 
     def build(self, name: str, settings: Mapping[str, Any], **supplied: Any) -> Any:
         """A torch module that was given as an object is copied, and the original left alone."""
-        found = self.find(name := self.pin(name))
-        changed = _differing(settings, self._defaults(found))
+        part = self.find(name := self.pin(name))
+        changed = _differing(settings, self._defaults(part))
         with self.blamed("build", name):
-            if _has_fields(found):
-                return self._filled(found, changed, f"{self.kind}_settings")
-            if is_module(found):
+            if _has_fields(part):
+                return self._filled(part, changed, f"{self.kind}_settings")
+            if is_module(part):
                 if not changed:
-                    return deepcopy(found)
-                found = type(found)
-            if not self._is_called(found):
-                return found
+                    return deepcopy(part)
+                part = type(part)
+            if not self._is_called(part):
+                return part
             if not isinstance(name, Plugin):
                 supplied["argument"] = name.partition(":")[2]
-            wanted = self._parameters(found).keys() & supplied.keys()
-            return found(**{key: supplied[key] for key in wanted} | changed)
+            wanted = self._parameters(part).keys() & supplied.keys()
+            return part(**{key: supplied[key] for key in wanted} | changed)
 
     def build_callable(self, name: str, settings: Mapping[str, Any], **supplied: Any) -> Any:
         part = self.build(name, settings, **supplied)
@@ -119,51 +155,45 @@ class Registry:
             short: self.settings(name, given.get(short, {}), f"{self.kind}_settings.{short}")
             for short, name in named.items()
         }
-        return {short: own for short, own in settings.items() if own}
+        return {short: values for short, values in settings.items() if values}
 
     def build_all(self, names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Any]:
         """By short name, under which `settings` has each one's."""
         named = {short_name(name): name for name in names}
         return {s: self.build_callable(name, settings.get(s, {})) for s, name in named.items()}
 
-    def _is_called(self, found: Any) -> bool:
-        ours = "argument" in self.supplied and found in self.built_in.values()
-        return isinstance(found, type) or ((self.factories or ours) and inspect.isroutine(found))
+    def _is_called(self, part: Any) -> bool:
+        ours = "argument" in self.supplied and part in self.built_in.values()
+        return isinstance(part, type) or ((self.factories or ours) and inspect.isroutine(part))
 
-    def _parameters(self, found: Any) -> Mapping[str, inspect.Parameter]:
+    def _parameters(self, part: Any) -> Mapping[str, inspect.Parameter]:
         with suppress(ValueError):  # Some of Python's own have no signature.
-            return inspect.signature(found).parameters if self._is_called(found) else {}
+            return inspect.signature(part).parameters if self._is_called(part) else {}
         return {}
 
-    def _defaults(self, found: Any) -> dict[str, Any]:
+    def _defaults(self, part: Any) -> dict[str, Any]:
         """Those that JSON can hold."""
-        if not _has_fields(found):
-            own = self._parameters(found).items()
-            values = {name: each.default for name, each in own if name not in self.supplied}
-        elif isinstance(found, type):
-            values = {
-                f.name: f.default if f.default_factory is MISSING else f.default_factory()
-                for f in fields(found)
-                if f.init
-            }
+        if not _has_fields(part):
+            parameters = self._parameters(part).values()
+            values = {p.name: p.default for p in parameters if p.name not in self.supplied}
+        elif isinstance(part, type):
+            values = {f.name: _default_of(f) for f in fields(part) if f.init}
         else:
-            values = {f.name: getattr(found, f.name) for f in fields(found) if f.init}
+            values = {f.name: getattr(part, f.name) for f in fields(part) if f.init}
         defaults = {}
         for name, value in values.items():
             with suppress(TypeError):
                 defaults[name] = _plain(value)
         return defaults
 
-    def _filled(self, found: Any, changed: dict[str, Any], prefix: str) -> Any:
-        schema = found if isinstance(found, type) else type(found)
-        if not changed and found is not schema:
-            return found
+    def _filled(self, part: Any, changed: dict[str, Any], prefix: str) -> Any:
+        schema = part if isinstance(part, type) else type(part)
+        if not changed and part is not schema:
+            return part
         if not changed and all(p.default is not p.empty for p in self._parameters(schema).values()):
             return schema()
         filled: Any = fill(schema, changed, prefix=f"{prefix}.")
-        return (
-            filled if found is schema else replace(found, **{k: vars(filled)[k] for k in changed})
-        )
+        return filled if part is schema else replace(part, **{k: vars(filled)[k] for k in changed})
 
     @contextmanager
     def blamed(self, verb: str, name: str) -> Iterator[None]:
@@ -188,7 +218,7 @@ class Offered:
         """What stands for this stored name. Several with one short name are used in turn."""
         if ":" not in name or registry.is_built_in(name):
             return name
-        alike = [n for n, own in enumerate(self._left) if short_name(own) == short_name(name)]
+        alike = [n for n, each in enumerate(self._left) if short_name(each) == short_name(name)]
         require(alike, f"{self._path} uses {name}: to run it, pass plugins=[{name!r}].")
         self._left.append(self._left.pop(alike[0]))
         return self._left[-1]
@@ -207,9 +237,13 @@ def installed(kind: str) -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group=f"sma.{kind}s")}
 
 
-def _has_fields(found: Any) -> bool:
+def _has_fields(part: Any) -> bool:
     """Whether its settings are the fields of a dataclass. A `Benchmark`'s are not."""
-    return is_dataclass(found) and callable(found)
+    return is_dataclass(part) and callable(part)
+
+
+def _default_of(field: Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
 
 
 def _differing(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -230,5 +264,5 @@ def _plain(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return _plain(asdict(value))
     if isinstance(value, dict):
-        return {str(key): _plain(own) for key, own in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     raise TypeError(repr(value))

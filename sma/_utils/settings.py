@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 from omegaconf import OmegaConf
@@ -59,11 +60,11 @@ def overlaid(base: Any, *layers: Mapping[str, Any]) -> Any:
 def _spelled_out(layer: Any, earlier: list[Any], path: tuple[str, ...] = ()) -> Any:
     if not isinstance(layer, Mapping):
         return layer
-    earlier = [own for own in earlier if isinstance(own, Mapping)]
+    earlier = [group for group in earlier if isinstance(group, Mapping)]
     if path[-2:] == ("forgetting", "signals") and (not layer or ALL_OFF in layer):
-        return {name: 0 for own in earlier for name in own} | {ALL_OFF: 0} | dict(layer)
+        return dict.fromkeys(chain(*earlier, [ALL_OFF]), 0) | dict(layer)
     return {
-        key: _spelled_out(value, [own.get(key) for own in earlier], (*path, key))
+        key: _spelled_out(value, [group.get(key) for group in earlier], (*path, key))
         for key, value in layer.items()
     }
 
@@ -73,9 +74,7 @@ def _checked(schema: Any, layer: Any, prefix: str) -> dict[str, Any]:
     known = {field.name: field.type for field in fields(schema)}
     if "name" in known and (isinstance(layer, str) or callable(layer)):
         layer = {"name": layer}
-    require(
-        isinstance(layer, Mapping), f"{prefix.rstrip('.')} takes keys and values, not {layer!r}."
-    )
+    require(isinstance(layer, Mapping), f"{prefix[:-1]} takes keys and values, not {layer!r}.")
     checked = {}
     for key, value in layer.items():
         if key not in known:
@@ -88,7 +87,7 @@ def _checked(schema: Any, layer: Any, prefix: str) -> dict[str, Any]:
             require(isinstance(value, list | tuple), f"Write {prefix}{key} as a list: [{value}].")
             value = list(map(_named, value))
         elif isinstance(value, Mapping):
-            value = {_named(name): own for name, own in value.items()}
+            value = {_named(name): item for name, item in value.items()}
         checked[key] = _named(value)
     return checked
 
