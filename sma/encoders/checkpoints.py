@@ -2,18 +2,22 @@
 
 import hashlib
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+from unittest.mock import patch
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sma._utils.errors import SMAError, first_line, require
+from sma.storage.state import Array
 
-_HUB_SECONDS = 3
+_LOADING = threading.RLock()
+# A model's config files can set these too, and so name attention code to fetch from the hub.
+_NO_FETCHED_CODE = {"attn_implementation": None, "use_kernels": False}
 
 
 class NotLoaded(SMAError):
@@ -34,75 +38,69 @@ class Checkpoint:
         self.name, self._load, self._offline = name, load, offline
         self._missing: set[str] = set()
 
+    def files(self) -> list[Path]:
+        """Those on this machine. A hub model has the files of all its cached revisions."""
+        folder = Path(self.name)
+        if not folder.is_dir():
+            from huggingface_hub.constants import HF_HUB_CACHE
+
+            cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME", HF_HUB_CACHE)
+            folder = Path(cache, f"models--{self.name.replace('/', '--')}")
+        return sorted(path for path in folder.absolute().rglob("*") if path.is_file())
+
     @cached_property
     def identity(self) -> str:
         """A hub model's name, or a digest of a folder's files, which a user may overwrite."""
-        if not (folder := Path(self.name)).is_dir():
+        if not Path(self.name).is_dir():
             return self.name
         digest = hashlib.sha256()
-        for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        for path in self.files():
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
-    def folder(self) -> Path | None:
-        """Where its files are, if that is known. A hub model's has all its cached revisions."""
-        if Path(self.name).is_dir():
-            return Path(self.name).absolute()
-        from huggingface_hub import try_to_load_from_cache
-
-        cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
-        found = try_to_load_from_cache(self.name, "config.json", cache)
-        return Path(found).parents[2] if isinstance(found, str) else None
-
     @cached_property
     def loaded(self) -> Any:
-        from sma.encoders import loading
+        return self._attempt(cache_only=True)
 
+    def _attempt(self, cache_only: bool) -> Any:
         try:
-            with loading.carefully(self._missing):
-                return self._cached_or_fetched(loading.without_telemetry())
+            with _LOADING, _restrained(self._missing):
+                return self._load(trust_remote_code=False, local_files_only=cache_only)
         except SMAError:
             raise
-        except Exception as error:  # The hub's clients raise a dozen unrelated types.
+        except Exception as error:  # A file that is not cached shows as any type of error.
             cause = first_line(error)
             advice = f"name a folder that holds it, or use {self._offline}"
-            if isinstance(error, ImportError) and "timm" in str(error):
-                advice = 'pip install ".[timm]" in the checkout'
-            if _needs_own_code(error):
+            if "trust_remote_code" in str(error) or "Weights only load failed" in str(error):
                 cause, advice = "it needs code of its own, which SMA never runs", "choose another"
-            raise NotLoaded(
-                f"Could not load the model {self.name!r} ({cause}): {advice}."
-            ) from error
+            elif isinstance(error, ImportError) and "timm" in str(error):
+                advice = 'pip install ".[timm]" in the checkout'
+            elif cache_only and not Path(self.name).is_dir():
+                return self._attempt(cache_only=False)
+            message = f"Could not load the model {self.name!r} ({cause}): {advice}."
+            raise NotLoaded(message) from error
 
-    def _cached_or_fetched(self, offline: AbstractContextManager[Any]) -> Any:
-        try:
-            with offline:
-                return self._load(trust_remote_code=False, local_files_only=True)
-        except Exception as error:  # A file that is not cached shows as any type of error.
-            hopeless = isinstance(error, SMAError | ImportError) or _needs_own_code(error)
-            if hopeless or Path(self.name).is_dir():
-                raise
-        return self._load(trust_remote_code=False, local_files_only=False)
-
-    def encode(self, run: Callable[[], Any], what: str) -> NDArray[np.float32]:
-        """The vectors that `run` gives for `what`, if they are sound."""
-        from sma.encoders.loading import inferring
+    def encode(self, embed: Callable[[Any], Any], inputs: Any, what: str, batch: int = 64) -> Array:
+        """What `embed` gives for the `inputs` in batches, if it is sound. `what` describes them."""
+        import torch
+        from torch.nn.attention import SDPBackend, sdpa_kernel
 
         _ = self.loaded
-        names = sorted(self._missing, key=lambda name: ("pooler" in name, name))
+        missing = sorted(self._missing, key=lambda name: ("pooler" in name, name))
         # Fused attention can turn NaN into zeros. A pooler comes after all attention.
-        plainly = bool(names) and "pooler" not in names[0]
+        fused = all("pooler" in name for name in missing)
         try:
-            with inferring(plainly):
-                vectors = np.asarray(run(), dtype=np.float32)
+            with torch.inference_mode(), nullcontext() if fused else sdpa_kernel(SDPBackend.MATH):
+                outputs = [embed(inputs[at : at + batch]) for at in range(0, len(inputs), batch)]
         except SMAError:
             raise
         except Exception as error:  # Each architecture objects in its own way.
             cause = first_line(error)
             raise SMAError(f"The model {self.name!r} cannot encode {what} ({cause}).") from error
-        listed = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
-        fault = f"lacks weights that it needs: {listed}" if names else "gives NaN or infinity"
+        vectors = np.asarray(torch.cat(outputs).cpu(), dtype=np.float32)
+        listed = ", ".join(missing[:3]) + (", ..." if missing[3:] else "")
+        fault = f"lacks weights that it needs: {listed}" if missing else "gives NaN or infinity"
         require(np.isfinite(vectors).all(), f"The model {self.name!r} {fault}.")
         return vectors
 
@@ -115,24 +113,54 @@ def with_vocabulary(tokenizer: Any) -> Any:
     return tokenizer
 
 
-def is_left_on_hub(name: str, file: str, cache: str | None) -> bool:
-    """Whether the model has this `file`, but the `cache` does not.
+@contextmanager
+def _restrained(missing: set[str]) -> Iterator[None]:
+    """Within it, no model's code runs, and weights that its files lack are added to `missing`.
 
-    The cache knows which files were looked for in vain, and only a whole copy of a model has
-    `.gitattributes`. Failing both, the hub gets a few seconds to say.
+    Keywords alone will not do: a model's files can overrule those of the loaders that its own
+    loader calls, and sentence-transformers keeps the report of what it loads to itself.
     """
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+    import torch
+    from transformers import PreTrainedModel, dynamic_module_utils, logging
 
-    if Path(name).is_dir():
-        return False
-    if any(try_to_load_from_cache(name, sign, cache) for sign in (file, ".gitattributes")):
-        return False
-    with suppress(Exception):
-        get_hf_file_metadata(hf_hub_url(name, file), timeout=_HUB_SECONDS)
-        return True
-    return False
+    unpickle, check_imports = torch.load, dynamic_module_utils.check_imports
+    from_pretrained = vars(PreTrainedModel)["from_pretrained"].__func__
+    thread, verbosity = threading.get_ident(), logging.get_verbosity()
 
+    def in_this_thread(ours: Callable[..., Any], usual: Callable[..., Any]) -> Any:
+        """So that a patch leaves the rest of the program alone."""
+        return lambda *a, **k: (ours if threading.get_ident() == thread else usual)(*a, **k)
 
-def _needs_own_code(error: Exception) -> bool:
-    signs = "trust_remote_code", "Weights only load failed"
-    return any(sign in str(error) for sign in signs)
+    def unpickle_weights(*arguments: Any, **options: Any) -> Any:
+        options["weights_only"] = True
+        return unpickle(*arguments, **options)
+
+    def refuse(file: str) -> NoReturn:
+        """transformers checks the imports of each file of a model's code before it runs any."""
+        raise PermissionError(f"{file} needs trust_remote_code")
+
+    def load_with_nans(*arguments: Any, **options: Any) -> Any:
+        options |= {"output_loading_info": True, "dtype": torch.float32} | _NO_FETCHED_CODE
+        options.pop("allow_all_kernels", None)
+        network, report = from_pretrained(*arguments, **options)
+        for name, weight in network.state_dict().items():
+            if name in report["missing_keys"] and weight.is_floating_point():
+                weight.fill_(torch.nan)
+                missing.add(name)
+        return network
+
+    load: Any = classmethod(in_this_thread(load_with_nans, from_pretrained))
+    with (
+        patch.object(PreTrainedModel, "from_pretrained", load),
+        patch.object(torch, "load", in_this_thread(unpickle_weights, unpickle)),
+        patch.object(dynamic_module_utils, "check_imports", in_this_thread(refuse, check_imports)),
+        patch.object(dynamic_module_utils, "TIME_OUT_REMOTE_CODE", 0),  # So it never asks.
+        # The hub's client would call it for telemetry even when told to use only the cache.
+        patch("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True),
+    ):
+        logging.disable_progress_bar()
+        logging.set_verbosity_error()  # It would advise training weights that are never used here.
+        try:
+            yield
+        finally:
+            logging.set_verbosity(verbosity)

@@ -21,8 +21,7 @@ _LIKE_ENGLISH = ("en", "la", "pcm", "zxx")  # Also medicine's Latin, Nigerian Pi
 def text_encoder_for(texts: Iterable[str]) -> str:
     """The encoder that `auto` stands for, if these are the first texts."""
     sample = _sample(_distinct(texts))
-    foreign = _foreign(sample)
-    return MULTILINGUAL_ENCODER if len(foreign) > _FOREIGN_SHARE * len(sample) else "text"
+    return MULTILINGUAL_ENCODER if len(_foreign(sample)) > _FOREIGN_SHARE * len(sample) else "text"
 
 
 def unreadable_note(texts: Iterable[str]) -> str | None:

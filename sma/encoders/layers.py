@@ -14,7 +14,7 @@ from sma.encoders.networks import NETWORKS, image_shape, layer_sizes
 from sma.storage.modules import EightBit
 
 
-def none(argument: str) -> nn.Module:
+def none() -> nn.Module:
     """Only flattens."""
     return nn.Flatten()
 
@@ -47,7 +47,7 @@ def conv(argument: str, shape: tuple[int, ...]) -> nn.Module:
     return network
 
 
-def auto(argument: str, shape: tuple[int, ...]) -> nn.Module:
+def auto(shape: tuple[int, ...]) -> nn.Module:
     """A small conv network for images of 16 to 64 pixels a side, and none for other inputs."""
     if (image := image_shape(shape)) is None:
         return nn.Flatten()

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sma.encoders.scaling import Scaling
-from sma.encoders.weighing import Part, Weighing
+from sma.encoders.scaling import Scaling, Weighing
 from sma.storage.state import Array
 
 # The greys that are black and white, for deep pictures of `integers` and of `floats`.
@@ -82,11 +81,13 @@ class Layout:
         return bool(self.texts) and not self.vectors
 
     @property
+    def kind(self) -> str:
+        return "image" if self.image_side else "text" if self.embeds_texts else "numbers"
+
+    @property
     def encoder(self) -> str:
         """The one to use if none is named."""
-        return (
-            "image" if self.image_side else self.text_encoder if self.embeds_texts else "identity"
-        )
+        return {"image": "image", "text": self.text_encoder, "numbers": "identity"}[self.kind]
 
     @property
     def weighing(self) -> Weighing:
@@ -100,9 +101,9 @@ class Layout:
         ]
         parts, start = [], 0
         for kind, width in widths:
-            parts.append(Part(kind, slice(start, start + width)))
+            parts.append((kind, slice(start, start + width)))
             start += width
-        return Weighing(parts, self.embeds_texts)
+        return Weighing(parts, start, self.embeds_texts)
 
     @property
     def width(self) -> int:
@@ -130,18 +131,12 @@ class Layout:
 
     def completed(self, later: "Records") -> "Layout":
         """With what only a `later` batch has shown."""
-        told, scaling = later.layout, self.scaling
-        if scaling and later.numbers is not None and later.numbers.shape[1:] == (self.width,):
-            scaling = self.weighing.completed(scaling, later.numbers, later.labels)
-        seen, values = self.seen, self.values
-        if told.columns == self.columns:
-            seen = {n: sorted({*seen[n], *told.seen[n]}) for n in seen if n in told.seen}
-            values = self._values_with(told)
+        told, scaling, features = later.layout, self.scaling, later.numbers
+        if scaling and features is not None and features.shape[1:] == (self.width,):
+            scaling = self.weighing.with_gains(scaling.completed(features), features, later.labels)
         return replace(
-            self,
+            self._with_categories_of(told) if told.columns == self.columns else self,
             scaling=scaling,
-            seen=seen,
-            values=values,
             typical=self.typical or told.typical,
             decimal=self.decimal or told.decimal,
             day_first=told.day_first if self.day_first is None else self.day_first,
@@ -152,26 +147,28 @@ class Layout:
         """With what only an `other` memory of the same columns has been shown, for their merge."""
         if not (self.scaling and other.scaling) or self.weighing != other.weighing:
             return self
-        seen = {n: sorted({*self.seen[n], *other.seen[n]}) for n in self.seen if n in other.seen}
         scaling = self.weighing.joined(self.scaling, other.scaling)
-        return replace(self, scaling=scaling, seen=seen, values=self._values_with(other))
+        return replace(self._with_categories_of(other), scaling=scaling)
 
-    def _values_with(self, other: "Layout") -> dict[str, list[str]]:
-        joined = {n: [*self.values.get(n, []), *other.values.get(n, [])] for n in self.categories}
-        return {n: [*dict.fromkeys(own)][:MOST_VALUES] for n, own in joined.items() if own}
+    def _with_categories_of(self, other: "Layout") -> "Layout":
+        seen = {n: sorted({*self.seen[n], *other.seen[n]}) for n in self.seen if n in other.seen}
+        values = {}
+        for name in self.categories:
+            if both := [*self.values.get(name, []), *other.values.get(name, [])]:
+                values[name] = list(dict.fromkeys(both))[:MOST_VALUES]
+        return replace(self, seen=seen, values=values)
 
     def scaled(self, features: Array) -> Array:
         if self.typical:
-            typical = np.array(self.typical, dtype=features.dtype)
-            return np.where(np.isnan(features), typical, features)
+            return np.where(np.isnan(features), np.array(self.typical, features.dtype), features)
         if not self.scaling:
             return features
-        return self.weighing.scaled(self.scaling, features)
+        weighing = self.weighing
+        return self.scaling(weighing.with_zeros(features), weighing.weights(self.scaling))
 
     def unscaled(self, scores: Array) -> Array:
-        if not self.scaling:
-            return scores
-        return self.scaling.inverse(scores, self.weighing.weights(self.scaling))
+        scaling = self.scaling
+        return scaling.inverse(scores, self.weighing.weights(scaling)) if scaling else scores
 
 
 @dataclass(frozen=True)
@@ -181,6 +178,13 @@ class Embedded:
     Attributes:
         vectors: Numbers [n, width].
         texts: The n texts that they stand for.
+
+    Example:
+        >>> from sma import Embedded, SyntheticMemory
+        >>> memory = SyntheticMemory()
+        >>> _ = memory.observe(Embedded([[0, 1], [1, 0]], ["lost card", "rain"]), ["bank", "sky"])
+        >>> memory.recall([[0, 0.9]], k=1)[0][0].text
+        'lost card'
     """
 
     vectors: Any
@@ -211,10 +215,8 @@ class Records:
         return len(self.rows)
 
     def __getitem__(self, chosen: Array | slice) -> "Records":
-        parts: dict[str, Any] = {
-            n: a[chosen] for n, a in vars(self).items() if isinstance(a, np.ndarray)
-        }
-        return replace(self, **parts)
+        arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+        return replace(self, **{name: getattr(self, name)[chosen] for name in arrays})
 
     def places(self) -> list[str]:
         """As in `tickets.csv:12`, or an image's path within its folder."""

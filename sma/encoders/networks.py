@@ -42,19 +42,14 @@ def layer_sizes(kind: str, argument: str) -> list[int]:
     return [int(size) for size in argument.split("-")]
 
 
-NETWORKS = Registry(
-    "network",
-    Deferred[Any](
-        {name: f"sma.encoders.layers:{name}" for name in ("auto", "none", "mlp", "conv")}
-    ),
-    ("argument", "shape"),
-    factories=True,
-)
+_BUILT_IN = {name: f"sma.encoders.layers:{name}" for name in ("auto", "none", "mlp", "conv")}
+NETWORKS = Registry("network", Deferred[Any](_BUILT_IN), ("argument", "shape"), factories=True)
 
 
 def check_network(name: str) -> str:
     """The name, pinned. A built-in one's sizes are checked now, before any input is seen."""
-    kind, _, argument = (name := NETWORKS.pin(name)).partition(":")
+    name = NETWORKS.pin(name)
+    kind, _, argument = name.partition(":")
     if NETWORKS.is_built_in(name) and argument:
         layer_sizes(kind, argument)
     return name

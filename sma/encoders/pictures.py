@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,28 +12,23 @@ from sma._utils.errors import require
 from sma.encoders.layout import Greys, Layout, Records
 from sma.storage.state import Array
 
-DEFAULT_IMAGE_MODEL = "facebook/dinov2-small@112"
-DEFAULT_JOINT_MODEL = "openai/clip-vit-base-patch32"
+_IMAGE_MODEL, _JOINT_MODEL = "facebook/dinov2-small@112", "openai/clip-vit-base-patch32"
 _RAW_SIDE = 32
 _PLANES = "sma.planes"
 _NO_DATA = 1e30  # Maps mark their gaps with the largest floats.
 
 
-def name_and_side(model: str) -> tuple[str, int]:
-    """Of a vision model that is given as MODEL or MODEL@SIDE."""
-    name, at, side = (model or DEFAULT_IMAGE_MODEL).rpartition("@")
+def model_and_side(encoder: str) -> tuple[str, int]:
+    """Of an encoder that is named as KIND[:MODEL[@SIDE]]."""
+    kind, _, model = encoder.partition(":")
+    model = model or (_JOINT_MODEL if kind == "clip" else _IMAGE_MODEL)
+    name, at, side = model.rpartition("@")
     return (name, int(side)) if at and side.isdecimal() else (model, 224)
 
 
 def image_side(encoder: str) -> int:
     """The side to which files of images are resized for the encoder of this name."""
-    kind, _, model = encoder.partition(":")
-    model = model or (DEFAULT_JOINT_MODEL if kind == "clip" else "")
-    return _RAW_SIDE if kind == "identity" else name_and_side(model)[1]
-
-
-def are_pillow(inputs: Any) -> bool:
-    return isinstance(inputs, list | tuple) and bool(inputs) and isinstance(inputs[0], Image.Image)
+    return _RAW_SIDE if encoder.partition(":")[0] == "identity" else model_and_side(encoder)[1]
 
 
 def picture_records(pictures: Sequence[Image.Image], layout: Layout) -> Records:
@@ -58,13 +52,12 @@ def as_planes(colours: Array) -> Image.Image:
 
 def fitted_greys(pictures: Iterable[Image.Image], known: Greys) -> Greys:
     """`known`, with a scale for any further depth of these pictures."""
-    ranges: dict[str, list[tuple[float, float]]] = {}
+    ranges: dict[str, list[float]] = {}
     for picture in pictures:
-        if (kind := depth(picture)) and kind not in known:
-            ranges.setdefault(kind, []).append(_range(_values(picture)))
-    return known | {
-        kind: _scale(float(np.min(own)), float(np.max(own)), kind) for kind, own in ranges.items()
-    }
+        kind = depth(picture)
+        if kind and kind not in known:
+            ranges.setdefault(kind, []).extend(_range(_values(picture)))
+    return known | {kind: _scale(min(ends), max(ends), kind) for kind, ends in ranges.items()}
 
 
 def as_pixels(picture: Image.Image, side: int, greys: Greys | None) -> Array:
@@ -104,7 +97,7 @@ def _range(values: Array) -> tuple[float, float]:
     """What two neighbours reach, so that a hot or a dead pixel does not count."""
     pairs = np.stack([values, np.roll(values, 1, axis=1)])
     low, high = pairs.max(axis=0).min(), pairs.min(axis=0).max()
-    return (low, high) if low < high else (values.min(), values.max())
+    return (float(low), float(high)) if low < high else (float(values.min()), float(values.max()))
 
 
 def _scale(low: float, high: float, kind: str) -> list[float]:

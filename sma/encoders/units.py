@@ -87,7 +87,8 @@ class Units:
         if self.count < _FEW or (looks and _is_off(counted, _TOLERANCE)):
             units = _recentred(units, counted, sample)
             for _ in range(100):
-                if not _is_off(counted := _counting(units, sample, rows), 1.05, centres=False):
+                counted = _counting(units, sample, rows)
+                if not _is_off(counted, 1.05, centres=False):
                     break
                 units = _moved(units, units.centres, units.scales * _misfit(counted))
         return counted
@@ -109,8 +110,8 @@ class Units:
         return self.centres.nbytes + self.scales.nbytes + self.moments.nbytes + 8 * bool(len(self))
 
     def state(self) -> State:
-        own = vars(self) | {"count": [self.count]}
-        return {name: np.array(values) for name, values in own.items()} if len(self) else {}
+        fields = vars(self) | {"count": [self.count]}
+        return {name: np.array(values) for name, values in fields.items()} if len(self) else {}
 
     @classmethod
     def restored(cls, state: State) -> "Units":
@@ -128,10 +129,8 @@ def _linear(inputs: Array, centres: Array, scales: Array) -> Array:
 
 def _counting(units: Units, sample: Array, rows: int) -> Units:
     scores = np.maximum(np.minimum(_linear(sample, units.centres, units.scales), _CLIP), -_CLIP)
-    sums, share = (
-        np.add.reduce([scores, np.abs(scores), scores != 0], 1),
-        rows / (units.count + rows),
-    )
+    sums = np.add.reduce([scores, np.abs(scores), scores != 0], 1)
+    share = rows / (units.count + rows)
     moments = (1 - share) * units.moments + share / len(sample) * sums
     return Units(units.centres, units.scales, moments.astype(np.float32), units.count + rows)
 
@@ -147,9 +146,8 @@ def _is_off(units: Units, tolerance: float, centres: bool = True) -> bool:
     mean, size, varied = units.moments
     # Nearly all values lie on one side of such a centre, and few on it.
     aside = (np.abs(mean) > 0.85 * size) & (varied > 0.9)
-    return bool(
-        (np.abs(np.log(_misfit(units))) > np.log(tolerance)).any() or (centres and aside.any())
-    )
+    misfits = np.abs(np.log(_misfit(units))) > np.log(tolerance)
+    return bool(misfits.any() or (centres and aside.any()))
 
 
 def _recentred(units: Units, counted: Units, sample: Array) -> Units:

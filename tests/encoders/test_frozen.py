@@ -27,7 +27,7 @@ def test_the_default_text_model_knows_meaning_and_loads_from_a_folder(tmp_path):
     memory.observe(["my card has not arrived", "will it rain today"], ["bank", "weather"])
     assert memory.predict(["do I need an umbrella", "lost my visa"]).tolist() == ["weather", "bank"]
 
-    memory._backend.intake.encoder._network.save(str(tmp_path))
+    memory._backend.intake.encoder.checkpoint.loaded.save(str(tmp_path))
     copy = build_encoder(f"text:{tmp_path}", CPU)
     np.testing.assert_allclose(
         copy(texts("a")), memory._backend.intake.encoder(texts("a")), atol=1e-5

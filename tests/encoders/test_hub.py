@@ -15,7 +15,7 @@ from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer
 
 from sma import SMAError
-from sma.encoders import checkpoints
+from sma.encoders import pretrained
 from tests.encoders.checkpoints import IMAGES, encoder, save_bert, save_siglip, texts
 
 NAME, COMMIT = "someone/tiny", "c0ffee" + "0" * 34
@@ -138,7 +138,7 @@ def test_a_hub_that_never_answers_is_asked_only_once_about_such_a_model(server, 
     save_bert(server.folder)
     hf.AutoModel.from_pretrained(NAME)
     hf.AutoTokenizer.from_pretrained(NAME)
-    monkeypatch.setattr(checkpoints, "_HUB_SECONDS", 0.2)
+    monkeypatch.setattr(pretrained, "_HUB_SECONDS", 0.2)
     server.silent, server.requests = True, []
     gives_what_its_folder_does(server, "text:{}", SAID)
     assert len(server.requests) <= 1

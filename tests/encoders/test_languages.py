@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from sma import SyntheticMemory
+from sma.encoders.checkpoints import Checkpoint
 from sma.encoders.languages import MULTILINGUAL_ENCODER, text_encoder_for
 
 ENGLISH = ["my dog will not eat", "the engine makes a noise", "how long do I boil rice"]
@@ -63,7 +64,23 @@ def framed(texts):
     return pd.DataFrame({"text": texts})
 
 
+@pytest.fixture(scope="module")
+def loaded_once():
+    """The multilingual model takes seconds to load."""
+    models, load = {}, Checkpoint.loaded.func
+
+    def loaded(checkpoint):
+        if checkpoint.name not in models:
+            models[checkpoint.name] = load(checkpoint)
+        return models[checkpoint.name]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Checkpoint, "loaded", property(loaded))
+        yield
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("loaded_once")
 @pytest.mark.parametrize("form", [list, framed])
 def test_chinese_is_understood_and_stays_so_in_a_saved_memory(tmp_path, form):
     (memory := SyntheticMemory()).observe(form(CHINESE), LABELS)

@@ -184,7 +184,7 @@ def test_a_model_is_loaded_to_check_the_cache_only_after_a_change(model, entries
         unloadable.delattr(Checkpoint, "loaded")
         np.testing.assert_array_equal(encode_cached(encoder(name), texts(*SAID)), vectors)
         unloadable.setattr("importlib.metadata.Distribution.version", "another")
-        with pytest.raises(AttributeError, match=r"loaded|_network"):
+        with pytest.raises(AttributeError, match="loaded"):
             encode_cached(encoder(name), texts(*SAID))
     (model / "model.safetensors").unlink()
     with pytest.warns(UserWarning, match="used unchecked. Could not load"):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,7 @@ from sentence_transformers import SentenceTransformer
 
 from sma import SMAError, StoredMemory, SyntheticMemory
 from sma.dialogue import ConversationMemory
-from sma.encoders.pieces import in_pieces
-from sma.encoders.sentences import ROLES
+from sma.encoders.pretrained import ROLES, in_pieces
 from tests.encoders.checkpoints import describe_as_released, encoder, save_bert, texts
 from tests.helpers import daily
 
@@ -53,11 +53,11 @@ def test_pieces_fit_and_lose_nothing(text, room):
         seen.extend(pieces)
         return np.ones((len(pieces), 1))
 
-    def count(piece):
-        return len("".join(piece.split()))
+    def tokenizer(piece, **options):
+        return SimpleNamespace(input_ids="".join(piece.split()))
 
-    assert in_pieces([text], embed, count, room).tolist() == [[1]]
-    assert max(map(count, seen)) <= room
+    assert in_pieces([text], embed, tokenizer, room).tolist() == [[1]]
+    assert max(len(tokenizer(piece).input_ids) for piece in seen) <= room
     assert "".join("".join(seen).split()) == "".join(text.split())
 
 
@@ -113,7 +113,7 @@ def test_a_released_memory_goes_on_cutting_and_adds_no_prefix(bert, peer, tmp_pa
     folder = shutil.copytree(bert, tmp_path / "e5-small")
     said, path = [LONG, "x y", "z"], tmp_path / "old.db"
     with monkeypatch.context() as release:
-        release.setattr("sma.encoders.sentences.TextEncoder.unadapted", True)
+        release.setattr("sma.encoders.pretrained.TextEncoder.unadapted", True)
         describe_as_released(release)
         with StoredMemory(path, encoder=f"text:{folder}") as memory:
             memory.observe(said, range(3))
