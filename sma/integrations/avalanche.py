@@ -1,6 +1,7 @@
 """SMA as an Avalanche strategy, and Avalanche's benchmarks as streams for SMA's runner."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,6 @@ try:
     from avalanche.training.templates import SupervisedTemplate
 except ImportError as error:
     raise SMAError('This needs Avalanche: pip install ".[avalanche]" in the checkout.') from error
-
-__all__ = ["SMAStrategy", "benchmark_from_stream", "stream_from_benchmark"]
 
 _IMPOSSIBLE = 1e-30  # The probability of a label that was never seen, so that losses stay finite.
 
@@ -42,6 +41,15 @@ class SMAStrategy(SupervisedTemplate):  # type: ignore[misc]
 
     Attributes:
         memory: The memory that is being trained.
+
+    Example:
+        >>> from avalanche.training.plugins import EvaluationPlugin
+        >>> examples = Examples(np.eye(2, dtype=np.float32), np.arange(2))
+        >>> benchmark = benchmark_from_stream(Stream([Task(examples, examples)], ["a", "b"]))
+        >>> strategy = SMAStrategy(evaluator=EvaluationPlugin(loggers=[]))
+        >>> _ = strategy.train(benchmark.train_stream)
+        >>> strategy.memory.predict(examples.inputs).tolist()
+        [0, 1]
     """
 
     def __init__(
@@ -57,7 +65,7 @@ class SMAStrategy(SupervisedTemplate):  # type: ignore[misc]
         self._num_classes, self._columns = num_classes, 0
         super().__init__(
             model=nn.Identity(),
-            optimizer=None,
+            optimizer=torch.optim.SGD([torch.zeros(0)]),  # The training loop expects one.
             criterion=nn.NLLLoss(),
             train_mb_size=train_mb_size,
             eval_mb_size=eval_mb_size,
@@ -79,20 +87,11 @@ class SMAStrategy(SupervisedTemplate):  # type: ignore[misc]
     def make_optimizer(self, *_: Any, **__: Any) -> None:
         """The memory trains itself."""
 
-    def training_epoch(self, **keywords: Any) -> None:
-        for self.mbatch in self.dataloader:  # noqa: B020  Plugins read the batch from the strategy.
-            if self._stop_training:
-                break
-            self._unpack_minibatch()
-            self._before_training_iteration(**keywords)
-            self._before_forward(**keywords)
-            self.mb_output = self.forward()
-            self._after_forward(**keywords)
-            self.loss = self.criterion()
-            self._before_update(**keywords)
-            self.memory.observe(self.mb_x, self.mb_y)
-            self._after_update(**keywords)
-            self._after_training_iteration(**keywords)
+    def backward(self) -> None:
+        """The memory needs no gradients."""
+
+    def optimizer_step(self) -> None:
+        self.memory.observe(self.mb_x, self.mb_y)
 
 
 def stream_from_benchmark(benchmark: Any) -> Stream:
@@ -119,11 +118,8 @@ def stream_from_benchmark(benchmark: Any) -> Stream:
             tests.append(rest[taught])
             rest = rest[~taught]
     names = np.unique(np.concatenate([examples.labels for examples in trains + tests]))
-    trains, tests = (
-        [Examples(split.inputs, np.searchsorted(names, split.labels)) for split in own]
-        for own in (trains, tests)
-    )
-    tasks = list(map(Task, trains, tests))
+    numbered = [Examples(s.inputs, np.searchsorted(names, s.labels)) for s in trains + tests]
+    tasks = list(map(Task, numbered[: len(trains)], numbered[len(trains) :]))
     return Stream(tasks, [str(name) for name in names])
 
 
@@ -154,11 +150,11 @@ def _count_classes(experience: Any) -> int:
         return _count_classes(whole)  # It is a piece of an online stream.
     stream = experience.origin_stream
     if listed := getattr(stream.benchmark, "classes_in_experience", None):
-        classes = [own for name in listed for own in listed[name]]
+        groups = chain.from_iterable(listed[name] for name in listed)
     else:
         known = stream if isinstance(stream, Sequence) else [experience]
-        classes = [getattr(each.dataset, "targets", ()) for each in known]
-    return max((int(label) for own in classes for label in own or ()), default=0) + 1
+        groups = chain(getattr(each.dataset, "targets", ()) for each in known)
+    return int(max(chain.from_iterable(filter(None, groups)), default=0)) + 1
 
 
 def _read(dataset: Any) -> Examples:

@@ -3,6 +3,11 @@
 Keys beyond the spare columns share them by a hash, so a large vocabulary wants a text encoder.
 """
 
+import hashlib
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,14 +15,16 @@ from river.base import Classifier
 
 from sma._utils.errors import require
 from sma._utils.settings import parse_budget
-from sma.integrations.features import Columns, values_of
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.state import Array
 
-__all__ = ["SMAClassifier"]
+Values = dict[Hashable, float | None]  # None is a gap.
 
-_SPARE_COLUMNS = 16, 1024  # The least and the most. In between, one for each KiB of the budget.
+_LARGEST = 1e15
+_LEAST_WIDTH, _MOST_SPARE = 16, 1024  # In between, there is a spare column for each KiB of budget.
 _CODING_ERROR = 0.2  # Of a column's scale.
+_MOST_TIMES = 10  # A larger whole number is more likely a measurement than a word's count.
+_USUAL_SHARE, _USUAL_ROWS = 2 / 3, 8  # A key that comes this often is meant to be in every row.
 
 
 class SMAClassifier(Classifier):
@@ -37,7 +44,16 @@ class SMAClassifier(Classifier):
         memory: The `SyntheticMemory`. Its labels are integers that number the classes in order of
             arrival. When new features outgrow its columns, a wider one takes its place, and is
             taught its episodes.
+
+    Example:
+        >>> model = SMAClassifier()
+        >>> model.learn_one({"legs": 4, "coat": "fur"}, "cat")
+        >>> model.learn_one({"legs": 2, "coat": "feathers"}, "hen")
+        >>> model.predict_one({"legs": 2, "coat": "feathers"})
+        'hen'
     """
+
+    _multiclass = True
 
     def __init__(
         self,
@@ -47,14 +63,10 @@ class SMAClassifier(Classifier):
     ) -> None:
         require(isinstance(settings, dict | None), "settings must be a dictionary.")
         self.budget, self.settings, self.seed = budget, settings, seed
-        size, (least, most) = parse_budget(budget), _SPARE_COLUMNS
-        self._columns = Columns(min(max(size // 1024, least), most) if size else most)
+        size = parse_budget(budget) or 1024 * _MOST_SPARE
+        self._columns = _Columns(min(max(size // 1024, _LEAST_WIDTH), _MOST_SPARE))
         self._classes: list[Any] = []
         self.memory = self._new_memory()
-
-    @property
-    def _multiclass(self) -> bool:
-        return True
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         """Learn one example.
@@ -63,7 +75,7 @@ class SMAClassifier(Classifier):
             x: A number or a string under each feature's name.
             y: Its class, which may be one not seen before.
         """
-        values = values_of(x)
+        values = _values(x)
         width = self._columns.width_for(values)
         if self._classes and width > self._columns.width:
             vectors, labels = _held_examples(self.memory)
@@ -88,7 +100,7 @@ class SMAClassifier(Classifier):
         """
         if not self._classes:
             return {}
-        vector = self._columns.vector(values_of(x))
+        vector = self._columns.vector(_values(x))
         chances = self.memory.predict_proba(vector[None])[0].astype(float)
         classes = (self._classes[int(label)] for label in self.memory.labels)
         return dict(zip(classes, (chances / chances.sum()).tolist(), strict=True))
@@ -108,3 +120,106 @@ def _held_examples(memory: SyntheticMemory) -> tuple[Array, Array]:
         zeros = np.abs(inputs) < _CODING_ERROR * units.scales
         inputs[zeros & (zeros.mean(axis=0) >= 0.5)] = 0
     return inputs, kind.engine.vocabulary.decode(bank["label"][rows] - 1)
+
+
+def _values(features: Mapping[Any, Any]) -> Values:
+    """Each string is a flag under a key of its own."""
+    values: Values = {}
+    for name, value in features.items():
+        if type(value) is float and abs(value) <= _LARGEST:  # Most are, and it is fast.
+            values[name] = value
+        elif isinstance(value, str):
+            values[str, name, str(value)] = 1.0
+        elif value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+            values[name] = None
+        else:
+            usable = isinstance(value, Real | np.bool_) and abs(float(value)) <= _LARGEST
+            require(usable, f"The feature {name!r} is {value!r}: give a finite number or a string.")
+            values[name] = float(value)
+    return values
+
+
+@dataclass
+class _Column:
+    """It was given out at the row `since`. Earlier rows have 0 in it, which stands for `origin`."""
+
+    place: int
+    since: int
+    origin: float
+    count: int = 0
+    mean: float = 0.0
+    weights: int = 0  # How many of its values might be a flag, a count or a TF-IDF weight.
+    varies: bool = False
+
+
+class _Columns:
+    """The first row's keys get a column each, and so do `spare` later ones. The rest share those.
+
+    `width` grows in steps, and each vector that was made before stays right if it is filled up
+    with zeros.
+    """
+
+    def __init__(self, spare: int) -> None:
+        self.width = 0
+        self._spare, self._first_width, self._rows = spare, 0, 0
+        self._columns: dict[Hashable, _Column] = {}
+
+    def width_for(self, values: Values) -> int:
+        """What `width` becomes on learning these."""
+        needed = len(self._columns) + len(self._new_keys(values))
+        if not self.width:
+            return max(needed, 1)
+        if needed <= self.width:
+            return self.width
+        return min(max(2 * needed, _LEAST_WIDTH), self._first_width + self._spare)
+
+    def learn(self, values: Values) -> None:
+        self.width = self.width_for(values)
+        self._first_width = self._first_width or self.width
+        for key in self._new_keys(values)[: self.width - len(self._columns)]:
+            value = values[key] or 0.0
+            origin = value if self._rows and not _is_weight(value) else 0.0
+            self._columns[key] = _Column(len(self._columns), self._rows, origin)
+        for key, given in values.items():
+            if given is not None and key in self._columns:
+                column = self._columns[key]
+                column.varies |= column.count > 0 and given != column.mean
+                column.weights += _is_weight(given)
+                column.count += 1
+                column.mean += (given - column.mean) / column.count
+        self._rows += 1
+
+    def vector(self, values: Values) -> Array:
+        """[width]. A key that was never learned counts for nothing, until keys share columns."""
+        vector = np.zeros(self.width)
+        for key, column in self._columns.items():
+            value = values.get(key)
+            if value is None and (key in values or self._is_measured(column)):
+                value = column.mean
+            if value is not None:
+                vector[column.place] = value - column.origin
+        if len(self._columns) == self._first_width + self._spare:
+            for key in self._new_keys(values):
+                digest = int.from_bytes(hashlib.shake_128(repr(key).encode()).digest(8))
+                place, sign = self._first_width + digest // 2 % self._spare, (-1) ** (digest % 2)
+                value = values[key] or 0.0
+                # A large number would drown the others in its column.
+                vector[place] += sign * (value if abs(value) <= 1 else math.asinh(value))
+        return vector
+
+    def _new_keys(self, values: Values) -> list[Hashable]:
+        """Sorted, since the order within a dictionary means nothing."""
+        given = (key for key, value in values.items() if value is not None)
+        return sorted((key for key in given if key not in self._columns), key=repr)
+
+    def _is_measured(self, column: _Column) -> bool:
+        """Whether a row that lacks it has a gap. Of a flag or a word, that row has none."""
+        if 2 * column.weights < column.count:
+            return True
+        rows = self._rows - column.since
+        usual = rows >= _USUAL_ROWS and column.count >= _USUAL_SHARE * rows
+        return column.varies and (usual or self.width == self._first_width)
+
+
+def _is_weight(value: float) -> bool:
+    return 0 <= value <= 1 or (value.is_integer() and 0 < value <= _MOST_TIMES)

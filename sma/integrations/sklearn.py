@@ -1,26 +1,20 @@
 """SMA as a scikit-learn classifier."""
 
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import (
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sma._utils.errors import SMAError, require
 from sma.data.own.frames import is_frame
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.state import Array
 
-__all__ = ["SMAClassifier"]
-
-_WIDEST_POWER = 30
+_WIDEST_POWER = 30  # Of two. A column that is larger or smaller is first brought near 1.
 
 
 class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -45,6 +39,11 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes_: The classes known so far, sorted.
         memory_: The `SyntheticMemory`, once the classifier is fitted. Its labels are integers
             that number the classes in order of arrival.
+
+    Example:
+        >>> model = SMAClassifier().fit([[0, 1], [1, 0]], ["up", "right"])
+        >>> model.predict([[0.1, 0.9]]).tolist()
+        ['up']
     """
 
     def __init__(
@@ -129,14 +128,15 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _in_order(self, X: Any) -> Any:
         """scikit-learn itself names any columns that are missing or unknown."""
         names = list(getattr(self, "feature_names_in_", []))
-        own = list(getattr(X, "column_names", getattr(X, "columns", [])))
-        if own == names or len(own) != len(names) or set(own) != set(names):
+        given = list(getattr(X, "column_names", getattr(X, "columns", [])))
+        if given == names or len(given) != len(names) or set(given) != set(names):
             return X
         return X.select(names) if hasattr(X, "column_names") else X[names]
 
     def _learn(self, X: Any, y: Any, classes: Any, afresh: bool) -> None:
         X = X if afresh else self._in_order(X)
-        if framed := is_frame(X) if afresh else self._powers is None:
+        framed = is_frame(X) if afresh else self._powers is None
+        if framed:
             features, y = validate_data(self, X, y, reset=afresh, skip_check_array=True)
             y = column_or_1d(y, warn=True)
             check_consistent_length(X, y)
@@ -168,13 +168,11 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _check_class_weight(self, classes: list[Any], more_may_come: bool) -> None:
         if not isinstance(self.class_weight, dict):
             return
-        unweighted = [name for name in classes if name not in self.class_weight]
-        for key in self.class_weight:
-            # As in scikit-learn, spare keys are no slip once every class has a weight: a fold of a
-            # cross-validation may lack a class.
-            if key in classes or not unweighted:
-                continue
-            if not more_may_come or any(_is_slip_for(key, name) for name in unweighted):
+        # As in scikit-learn, spare keys are no slip once every class has a weight: a fold of a
+        # cross-validation may lack a class.
+        spare = [key for key in self.class_weight if key not in classes]
+        for key, unweighted in product(spare, set(classes) - self.class_weight.keys()):
+            if not more_may_come or _is_slip_for(key, unweighted):
                 names = ", ".join(map(repr, classes[:20])) + ", ..." * (len(classes) > 20)
                 raise SMAError(f"class_weight has the key {key!r}, but the classes are {names}.")
 
@@ -183,15 +181,13 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         require(isinstance(self.settings, dict | None), "settings must be a dictionary.")
-        require(
-            isinstance(self.class_weight, dict) or self.class_weight in (None, "balanced"),
-            "class_weight must be None, 'balanced' or a dictionary.",
-        )
+        valid = isinstance(self.class_weight, dict) or self.class_weight in (None, "balanced")
+        require(valid, "class_weight must be None, 'balanced' or a dictionary.")
         settings = {"standardise": self.scale} | (self.settings or {})
         readout = settings.get("readout", {})
-        settings["readout"] = {
-            "frequencies": "equal" if self.class_weight == "balanced" else "observed"
-        } | (readout if isinstance(readout, dict) else {"name": readout})
+        readout = readout if isinstance(readout, dict) else {"name": readout}
+        frequencies = "equal" if self.class_weight == "balanced" else "observed"
+        settings["readout"] = {"frequencies": frequencies} | readout
         return SyntheticMemory(
             self.budget, encoder=encoder, device=self.device, seed=seed, **settings
         )

@@ -9,12 +9,12 @@ from torch import nn
 
 from sma import SMAError, testing
 from sma.learners import METHODS
-from sma.testing.invariants import check_stream
 
 
 @pytest.mark.slow
 def test_the_pages_parts_pass_every_check(page, mine):
-    assert all(f"testing.{name}(" in page.checks for name in testing.__all__)
+    checks = [name for name in vars(testing) if name.startswith("check_")]
+    assert len(checks) == 11 and all(f"testing.{name}(" in page.checks for name in checks)
     exec(page.checks, {})
 
 
@@ -28,7 +28,7 @@ def test_the_example_rule_passes():
 def test_the_stream_makes_a_memory_forget(network):
     evictions = []
     policy = {"eviction": lambda context, importance: evictions.append(1) or importance}
-    check_stream("rule", {"network": network, **policy})
+    testing._check_stream("rule", {"network": network, **policy})
     assert evictions
 
 
