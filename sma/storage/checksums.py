@@ -10,36 +10,30 @@ from sqlite3 import Connection
 
 OWNED = ("arrays", "episodes", "nodes", "edges", "residuals", "uses", "contexts")
 # The column by which each table's rows are grouped, and looked up.
-GROUPS = dict.fromkeys(OWNED, "memory") | {
-    "memories": "owner",
-    "settings": "name",
-    "consents": "user",
-    "audit": "user",
-    "erasures": "user",
-}
+GROUPS = dict.fromkeys(OWNED, "memory") | {"memories": "owner", "settings": "name"}
+GROUPS |= dict.fromkeys(("consents", "audit", "erasures"), "user")
 _BLOCK = 64  # Episodes are also summed by blocks of ids, so that one is cheap to check.
 _ADD = (
-    "INSERT INTO checksums {} ON CONFLICT (name, part, block) "
-    "DO UPDATE SET total = total + excluded.total"
+    "INSERT INTO checksums VALUES ({}, {}) "
+    "ON CONFLICT (name, part, block) DO UPDATE SET total = total + excluded.total;"
 )
+_ROWS_DIFFER = "rows of its table `{}` do not match their checksum"
 
 
 class Mismatch(Exception):
     """Its message is the cause, to which `Database` adds the file's name."""
 
 
-def prepare(connection: Connection) -> None:
-    connection.create_function("checksum", -1, _checksum, deterministic=True)
-    connection.execute("PRAGMA recursive_triggers=ON")  # Or REPLACE would delete unnoticed.
-    connection.execute("PRAGMA cell_size_check=ON")
-
-
-def present(connection: Connection) -> bool:
-    """Format 1 has none."""
-    return bool(columns(connection, "checksums"))
+def checksum(*cells: object) -> int:
+    """Zeros at the end do not count, so a new column changes no row's checksum."""
+    row = [(zlib.crc32(cell),) if type(cell) is bytes else cell for cell in cells]
+    while row and row[-1] == 0:
+        row.pop()
+    return zlib.crc32(repr(row).encode())
 
 
 def columns(connection: Connection, table: str) -> list[str]:
+    """Empty if there is no such table, as a file of format 1 has no `checksums`."""
     return [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]
 
 
@@ -48,143 +42,95 @@ def quoted(column: str) -> str:
 
 
 def check(connection: Connection, table: str, group: object, near: int | None = None) -> None:
-    """Before a group's rows are read. Of episodes, only those `near` an id, if one is given."""
-    if present(connection):
-        rows, sums, values = f"WHERE {GROUPS[table]} = ?1", "AND part = ?1", [group]
-        if near is not None:
-            rows += f" AND id BETWEEN ?2 * {_BLOCK} AND ?2 * {_BLOCK} + {_BLOCK - 1}"
-            sums, values = f"{sums} AND block = ?2", [group, near // _BLOCK]
-        _compare(connection, table, rows, sums, values)
-
-
-def check_table(connection: Connection, table: str) -> None:
-    """Before all of its rows are read, which SQLite may do with or without the index."""
-    if present(connection):
-        for way in ("NOT INDEXED", f"ORDER BY {GROUPS[table]}"):
-            _compare(connection, table, way, "", [])
+    """Before a group's rows are read, or with None all rows. `near` is the id of one episode."""
+    if not columns(connection, "checksums"):
+        return
+    ways, sums = [f"WHERE {GROUPS[table]} = :part"], "AND part = :part"
+    if group is None:  # SQLite may read them with or without the index.
+        ways, sums = ["NOT INDEXED", f"ORDER BY {GROUPS[table]}"], ""
+    elif near is not None:
+        ways[0] += f" AND id BETWEEN :block * {_BLOCK} AND (:block + 1) * {_BLOCK} - 1"
+        sums += " AND block = :block"
+    values = {"part": group, "block": (near or 0) // _BLOCK}
+    query = f"SELECT ifnull(sum(total), 0) FROM checksums WHERE name = '{table}' {sums}"
+    (stored,) = connection.execute(query, values).fetchone()
+    for way in ways:
+        rows = connection.execute(f"SELECT {_sum(connection, table)} FROM {table} {way}", values)
+        if sum(each for (each,) in rows) != stored:
+            raise Mismatch(_ROWS_DIFFER.format(table))
 
 
 def check_schema(connection: Connection) -> None:
     query = "SELECT total FROM checksums WHERE name = 'schema'"
-    if not present(connection) or connection.execute(query).fetchall() != [(_schema(connection),)]:
+    stored = columns(connection, "checksums") and connection.execute(query).fetchall()
+    if stored != [(_schema(connection),)]:
         raise Mismatch("the definitions of its tables do not match their checksum")
 
 
-def check_pages(connection: Connection) -> None:
-    """SQLite's own check of the whole structure, which does not cover what the rows hold."""
+def check_file(connection: Connection) -> bool:
+    """SQLite's own check of the structure, and then every sum. Returns whether there are sums."""
     query = "SELECT CAST(integrity_check AS BLOB) FROM pragma_integrity_check LIMIT 1"
-    if (verdict := connection.execute(query).fetchone()[0]) != b"ok":
+    (verdict,) = connection.execute(query).fetchone()
+    if verdict != b"ok":
         raise Mismatch(verdict.decode(errors="replace").split("***\n")[-1].splitlines()[0])
-
-
-def check_file(connection: Connection) -> None:
-    check_pages(connection)
-    for table in GROUPS if present(connection) else ():
-        # Not as texts, which Python would fail to decode if they were damaged.
-        stored, found = (
-            connection.execute(
-                f"WITH sums (name, part, block, total) AS ({query}) "
-                "SELECT typeof(part), hex(part), hex(block), hex(total) FROM sums"
-            ).fetchall()
-            for query in (
-                f"SELECT * FROM checksums WHERE name = '{table}'",
-                _totals(connection, table),
-            )
-        )
-        if sorted(stored) != sorted(found):
-            raise _mismatch(table)
-
-
-def seal(connection: Connection) -> None:
-    """Give a file that has none the checksums of what it now holds."""
+    if not columns(connection, "checksums"):
+        return False
     for table in GROUPS:
+        stored = f"SELECT * FROM checksums WHERE name = '{table}'"
+        both = f"{stored} UNION ALL {_totals(connection, table)}"
+        unpaired = f"SELECT 1 FROM ({both}) GROUP BY part, block, total HAVING count(*) != 2"
+        if connection.execute(unpaired).fetchall():
+            raise Mismatch(_ROWS_DIFFER.format(table))
+    return True
+
+
+def seal(connection: Connection, tables: Iterable[str] = GROUPS) -> None:
+    """Store the checksums of these tables, which have none, and that of all definitions."""
+    for table in tables:
         connection.execute(f"INSERT INTO checksums {_totals(connection, table)}")
-    _seal_schema(connection)
+    connection.execute("REPLACE INTO checksums VALUES ('schema', '', 0, ?)", [_schema(connection)])
 
 
 def watch(connection: Connection, tables: Iterable[str] = GROUPS) -> None:
     """Make this connection's triggers for the columns that the tables now have."""
     for table in tables:
-        old, new = (
-            _ADD.format(
-                f"VALUES ('{table}', {_place(table, row)}, {sign}{_sum(connection, table, row)})"
-            )
-            for sign, row in (("-", "old"), ("", "new"))
-        )
+        old = _key(table, "old")
+        add = _ADD.format(_key(table, "new"), _sum(connection, table, "new"))
+        subtract = _ADD.format(old, "-" + _sum(connection, table, "old"))
         # A group's name may be a user's, so it goes with the last row.
-        tidy = (
-            "DELETE FROM checksums WHERE total = 0 AND "
-            f"(name, part, block) = ('{table}', {_place(table, 'old')})"
-        )
-        for event, steps in (("INSERT", [new]), ("UPDATE", [old, new]), ("DELETE", [old])):
-            body = "; ".join(steps + [tidy] * (event != "INSERT"))
+        tidy = f"DELETE FROM checksums WHERE total = 0 AND (name, part, block) = ({old});"
+        bodies = {"INSERT": add, "UPDATE": subtract + add + tidy, "DELETE": subtract + tidy}
+        for event, body in bodies.items():
+            trigger = f"{table}_{event} AFTER {event} ON main.{table}"
             connection.execute(f"DROP TRIGGER IF EXISTS temp.{table}_{event}")
-            connection.execute(
-                f"CREATE TEMP TRIGGER {table}_{event} AFTER {event} ON main.{table} "
-                f"BEGIN {body}; END"
-            )
+            connection.execute(f"CREATE TEMP TRIGGER {trigger} BEGIN {body} END")
 
 
 def add_column(connection: Connection, table: str, column: str) -> None:
     connection.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(column)} DEFAULT 0")
-    _seal_schema(connection)
+    seal(connection, [])
     watch(connection, [table])
 
 
-def delete_memory(connection: Connection, memory: int) -> None:
-    """With its checksums, which damaged rows would leave behind."""
-    for table in OWNED:
-        connection.execute(f"DELETE FROM {table} WHERE memory = ?", [memory])
-        connection.execute("DELETE FROM checksums WHERE name = ? AND part = ?", [table, memory])
-    connection.execute("DELETE FROM memories WHERE id = ?", [memory])
-
-
-def _compare(
-    connection: Connection, table: str, rows: str, sums: str, values: list[object]
-) -> None:
-    found = connection.execute(
-        f"SELECT {_sum(connection, table, table)} FROM {table} {rows}", values
-    )
-    query = f"SELECT ifnull(sum(total), 0) FROM checksums WHERE name = '{table}' {sums}"
-    if sum(each for (each,) in found) != connection.execute(query, values).fetchone()[0]:
-        raise _mismatch(table)
-
-
-def _mismatch(table: str) -> Mismatch:
-    return Mismatch(f"rows of its table `{table}` do not match their checksum")
-
-
 def _totals(connection: Connection, table: str) -> str:
-    group, total = _place(table, table), f"sum({_sum(connection, table, table)})"
-    return f"SELECT '{table}', {group}, {total} FROM {table} GROUP BY 2, 3"
+    """SQL for the rows that `checksums` should have for a table."""
+    return f"SELECT {_key(table, table)}, sum({_sum(connection, table)}) FROM {table} GROUP BY 2, 3"
 
 
-def _place(table: str, row: str) -> str:
+def _key(table: str, row: str) -> str:
+    """SQL for the name, part and block under which a row is summed."""
     block = f"{row}.id / {_BLOCK}" if table == "episodes" else "0"
-    return f"ifnull({row}.{GROUPS[table]}, ''), {block}"
+    return f"'{table}', ifnull({row}.{GROUPS[table]}, ''), {block}"
 
 
-def _sum(connection: Connection, table: str, row: str) -> str:
+def _sum(connection: Connection, table: str, row: str = "") -> str:
     """SQL for a row's checksum. Texts go in hex, since Python takes only valid UTF-8."""
-    cells = (f"{row}.{quoted(column)}" for column in columns(connection, table))
+    cells = (f"{row or table}.{quoted(column)}" for column in columns(connection, table))
     texts = (f"CASE typeof({cell}) WHEN 'text' THEN hex({cell}) ELSE {cell} END" for cell in cells)
     return f"checksum({', '.join(texts)})"
 
 
-def _checksum(*cells: object) -> int:
-    """Zeros at the end do not count, so a new column changes no row's checksum."""
-    row = [(zlib.crc32(cell),) if type(cell) is bytes else cell for cell in cells]
-    while row and row[-1] == 0:
-        row.pop()
-    return zlib.crc32(repr(row).encode())
-
-
 def _schema(connection: Connection) -> int:
     query = "SELECT CAST(sql AS BLOB) FROM sqlite_master WHERE type = 'table' AND name = ?"
-    return _checksum(
-        *(sql for name in sorted(GROUPS) for (sql,) in connection.execute(query, [name]))
-    )
-
-
-def _seal_schema(connection: Connection) -> None:
-    connection.execute("REPLACE INTO checksums VALUES ('schema', '', 0, ?)", [_schema(connection)])
+    definitions = [sql for name in sorted(GROUPS) for (sql,) in connection.execute(query, [name])]
+    return checksum(*definitions)

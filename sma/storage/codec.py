@@ -6,7 +6,7 @@ code of the same value, so a stored vector can be coarsened without being coded 
 
 import hashlib
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fftpack import dct, idct
@@ -25,14 +25,6 @@ class Code(NamedTuple):
     bits: Array
     scale: Array
     offset: Array
-
-
-class Codec(Protocol):
-    width: int
-
-    def encode(self, vectors: Array, bits: Array) -> Code: ...
-
-    def decode(self, code: Code) -> Array: ...
 
 
 class RotatedCodec:
@@ -99,6 +91,9 @@ class ExactCodec:
 
     def decode(self, code: Code) -> Array:
         return np.ascontiguousarray(code.levels).view("<f4").astype(np.float32)
+
+
+Codec = RotatedCodec | RangeCodec | ExactCodec
 
 
 def codec_for(shape: tuple[int, ...]) -> Codec:

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from sma.storage.database import Database
 
+_INSERT = "INSERT INTO erasures VALUES (?, ?, ?, ?)"
+
 
 class Erasure(NamedTuple):
     """Digests of an item's `place`, and of its `words` if the place alone would not tell it."""
@@ -50,25 +52,29 @@ class Erasures:
 
     def record(self, user: str, items: Iterable[tuple[object, object]]) -> None:
         """Each is a place, and words or None. Both are anything that JSON can hold."""
-        if items := list(items):
-            name, key, now = self.pseudonym(user), self._keys(user)[0], time.time()
+        items = list(items)
+        if items:
+            name, key, now = self.pseudonym(user), self.salts()[0] + user, time.time()
             rows = {(_digest(key, at), words and _digest(key, words)) for at, words in items}
-            self._insert([(name, *row, now) for row in rows])
+            with self._database.transaction(write=True) as connection:
+                connection.executemany(_INSERT, [(name, *row, now) for row in rows])
 
     def of(self, user: str) -> Erased:
         query = "SELECT place, words, time FROM erasures WHERE user = ?"
         return Erased(
-            Erasure(key, *row)
-            for key, name in zip(self._keys(user), self.pseudonyms(user), strict=True)
+            Erasure(salt + user, *row)
+            for salt, name in zip(self.salts(), self.pseudonyms(user), strict=True)
             for row in self._database.rows("erasures", [name], query, name)
         )
 
     def inherit(self, others: Sequence["Erasures"]) -> None:
         """Take up all that the `others` remember, for the merges that come later."""
-        if salts := " ".join(dict.fromkeys(salt for other in others for salt in other.salts())):
+        salts = dict.fromkeys(salt for other in others for salt in other.salts())
+        if salts:
+            rows = dict.fromkeys(row for other in others for row in other.rows())
             with self._database.transaction(write=True) as connection:
-                connection.execute("REPLACE INTO settings VALUES ('salt', ?)", [salts])
-                self._insert(list(dict.fromkeys(row for other in others for row in other.rows())))
+                connection.execute("REPLACE INTO settings VALUES ('salt', ?)", [" ".join(salts)])
+                connection.executemany(_INSERT, rows)
 
     def rows(self) -> list[Any]:
         return self._database.rows("erasures", None, "SELECT * FROM erasures")
@@ -76,30 +82,20 @@ class Erasures:
     def salts(self) -> list[str]:
         """A file gets one at its first erasure, and a merge may bring several."""
         query = "SELECT value FROM settings WHERE name = 'salt'"
-        return [
-            s for (text,) in self._database.rows("settings", ["salt"], query) for s in text.split()
-        ]
+        rows = self._database.rows("settings", ["salt"], query)
+        return str(rows[0][0]).split() if rows else []
 
     def pseudonyms(self, user: str) -> list[str]:
         """One for each salt. A name may be private too."""
-        return [
-            f"erased {hashlib.sha256(key.encode()).hexdigest()[:12]}" for key in self._keys(user)
-        ]
+        digests = (hashlib.sha256((salt + user).encode()).hexdigest() for salt in self.salts())
+        return [f"erased {digest[:12]}" for digest in digests]
 
     def pseudonym(self, user: str) -> str:
         """The one to write."""
-        with self._database.transaction(write=True):
+        with self._database.transaction(write=True) as file:
             if not self.salts():
-                salt = secrets.token_hex(16)
-                self._database.write("INSERT INTO settings VALUES ('salt', ?)", salt)
+                file.execute("INSERT INTO settings VALUES ('salt', ?)", [secrets.token_hex(16)])
             return self.pseudonyms(user)[0]
-
-    def _keys(self, user: str) -> list[str]:
-        return [f"{salt}{user}" for salt in self.salts()]
-
-    def _insert(self, rows: list[Any]) -> None:
-        with self._database.transaction(write=True) as connection:
-            connection.executemany("INSERT INTO erasures VALUES (?, ?, ?, ?)", rows)
 
 
 def news_to(name: str, files: Mapping[str, Erased]) -> Erased:

@@ -8,13 +8,12 @@ the mix of format 1.
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from sma._utils.settings import REMOVED
-from sma.storage.state import State, nest, part
+from sma.storage.state import State, nest, part, state_bytes
 
 FORMAT = 3
 
@@ -82,131 +81,114 @@ def upgraded(description: Description, state: State) -> tuple[Description, State
     """A memory of labels or of conversations, in the current format."""
     if "format" in description:
         return description, state
-    classifies = "seed" in description
-    if "extra_rules" not in description.get("settings", {}):
-        description, state = _from_format_1(description, state, classifies)
-    description = description | _encoders(description)
+    classifies, settings = "seed" in description, description.get("settings", {})
+    if "extra_rules" not in settings:  # Format 1.
+        implied = _over(_SHARED_1, _LABELS_1 if classifies else _CONVERSATIONS_1)
+        rules = implied["rule_settings"]
+        implied["rule_settings"] = {k: rules[k] for k in rules if k not in _users_rules(settings)}
+        settings = _over(implied, settings)
+    new: Description = {"encoder": _encoder(description["encoder"])}
+    if "encoders" in description:
+        new["encoders"] = {kind: _encoder(old) for kind, old in description["encoders"].items()}
     if classifies:
-        description, state = _labels_from_format_2(description, state)
+        state = _kinds(state, settings, description["budget"])
+        settings = _label_settings(settings)
     else:  # With no kinds of mark listed, its rows are marked afresh for the later ones.
-        description = {"marks": []} | description
-    return description | {"settings": _pruned(description["settings"]), "format": FORMAT}, state
+        new["marks"] = []
+    return description | new | {"settings": _pruned(settings), "format": FORMAT}, state
 
 
-def _from_format_1(
-    description: Description, state: State, classifies: bool
-) -> tuple[Description, State]:
-    settings = description.get("settings", {})
-    implied = _over(_SHARED_1, _LABELS_1 if classifies else _CONVERSATIONS_1)
-    own = {name.rpartition(":")[2] for name in settings.get("rules", []) if ":" in name}
-    implied["rule_settings"] = {k: v for k, v in implied["rule_settings"].items() if k not in own}
-    return description | {"settings": _over(implied, settings)}, state
-
-
-def _encoders(description: Description) -> Description:
-    def completed(stored: Description) -> Description:
-        fingerprint = stored["fingerprint"] or ""  # There is none until the memory has learned.
-        implied = {
-            "probe": None,
-            "unadapted": bool(fingerprint) and stored.get("first_release", True),
-            "standardises": fingerprint.startswith(("image:", "clip:")),
-        }
-        layout = stored["layout"] and {"as_spelt": True} | stored["layout"]
-        return (
-            implied | {k: v for k, v in stored.items() if k != "first_release"} | {"layout": layout}
-        )
-
-    others = {kind: completed(own) for kind, own in description.get("encoders", {}).items()}
-    return {"encoder": completed(description["encoder"])} | ({"encoders": others} if others else {})
-
-
-def _labels_from_format_2(description: Description, state: State) -> tuple[Description, State]:
-    old, later = description["settings"], {}
-    for kind in ("text", "image", "numbers"):
-        if arrays := part(state, f"kinds.{kind}"):
-            later[f"kinds.{kind}"] = _engine_from_format_2(arrays, old, description["budget"])
-    first = {
-        name: array
-        for name, array in state.items()
-        if not name.startswith("kinds.") or name.count(".") == 1
+def _encoder(old: Description) -> Description:
+    fingerprint = old["fingerprint"] or ""  # There is none until the memory has learned.
+    return {key: value for key, value in old.items() if key != "first_release"} | {
+        "layout": old["layout"] and {"as_spelt": True} | old["layout"],
+        "probe": old.get("probe"),
+        "unadapted": bool(fingerprint) and old.get("first_release", True),
+        "standardises": fingerprint.startswith(("image:", "clip:")),
     }
-    state = (
-        _engine_from_format_2(first, old, description["budget"]) | nest(**later) if state else {}
-    )
 
+
+def _label_settings(old: Description) -> Description:
     readout = old["readout"]
-    silenced = {
-        "subspace": readout["vote"] == 0,
-        "nearest": readout["duel"] == 0,
-        "description": True,
-    }
+    weights = {"subspace": readout["vote"], "nearest": readout["duel"], "description": 0}
+    evidence = [kind for kind in readout["evidence"] if weights.get(kind, 1)]
     # The graph takes its terms from the texts that are held, at the next consolidation.
-    kinds = [kind for kind in readout["evidence"] if not silenced.get(kind)]
-    new = {"readout": readout | {"evidence": [*kinds, "terms", "rules"]}, "columns": None}
-    new |= {"extra_evidence": [], "evidence_settings": {}}
-    new |= {"gnn": "auto", "gnn_settings": {}} if old["gnn"] == "rivalry" else {}
+    new: Description = {"readout": readout | {"evidence": [*evidence, "terms", "rules"]}}
+    new |= {"columns": None, "extra_evidence": [], "evidence_settings": {}}
     signals = {"plausibility": 0.1 * any(old["forgetting"]["signals"].values())}
     new["forgetting"] = _over(old["forgetting"], {"signals": signals})
+    if old["gnn"] == "rivalry":
+        new |= {"gnn": "auto", "gnn_settings": {}}
     if "replay" in old["rules"] and "induce" not in old["rules"]:
         induce = {"induce": {"rounds": 60, "staleness": 0.04, "questions": 2048}}
         new |= {"rules": [*old["rules"], "induce"], "rule_settings": old["rule_settings"] | induce}
-    return description | {"settings": old | new}, state
+    return old | new
 
 
-def _engine_from_format_2(old: State, settings: Description, budget: int | None) -> State:
-    state = {f"model.{name}" if name.startswith("units.") else name: a for name, a in old.items()}
+def _kinds(old: State, settings: Description, budget: int | None) -> State:
+    """The state of the first kind of input, and under `kinds.NAME` that of each later one."""
+    later = {f"kinds.{kind}": part(old, f"kinds.{kind}") for kind in ("text", "image", "numbers")}
+    first = _engine(_without(old, *later), settings, budget)
+    return first | nest(**{name: _engine(later[name], settings, budget) for name in later})
+
+
+def _engine(old: State, settings: Description, budget: int | None) -> State:
+    if not old:
+        return {}
+    state = _without(old, "units") | nest(model=nest(units=part(old, "units")))
     if settings["gnn"] == "rivalry":  # It changed about one prediction in a thousand.
-        state = {name: array for name, array in state.items() if not name.startswith("model.gnn.")}
+        state = _without(state, "model.gnn")
     if "model.readout.gate.weights" in old and settings["readout"]["name"] == "learned":
         # The cosine has become the seventh column of the mix, and its last has gone.
         gate, mix = (old[f"model.readout.{name}.weights"].astype("f4") for name in ("gate", "mix"))
-        state = {
-            name: array for name, array in state.items() if not name.startswith("model.readout.")
-        }
+        state = _without(state, "model.readout")
         state["model.mix"] = np.append(np.insert(mix[:13], 6, 0), [0.5, 0.8, 0.25]).astype("f4")
         # The gate has become linear, and starts afresh. A private release's is LDA, as it was.
         if not gate[[0, 1, 2, 3, 5]].any():
             state["model.gate"] = np.append(gate, np.zeros(2, "f4"))
 
     # How the bank's codes are to be read was worked out from the budget.
-    fixed = sum(
-        a.nbytes
-        for name, a in old.items()
-        if name.startswith(("model.", "units.")) and ".residuals." not in name
-    )
-    allowance = math.inf if budget is None else budget - fixed - 16
+    fixed = _without(part(old, "model"), "residuals"), part(old, "units")
+    allowance = math.inf if budget is None else budget - sum(map(state_bytes, fixed)) - 16
     shape, width = old["shape"].tolist(), old["graph.covariance.factor"].shape[1]
     if part(old, "model.network"):
-        coded = (
-            settings["entropy_coded"] and len(shape) > 1 and allowance < 2**16 * math.prod(shape)
-        )
-        return state | ({"bank.entropy_coded": np.zeros(0, np.uint8)} if coded else {})
-    standardised = settings["standardise"] and (len(shape) > 1 or "units.count" in old)
-    anchored = settings["anchored"] and allowance < (
-        2**14 * width if standardised else 2**16 * max(width, 64)
-    )
-    return state | ({"bank.anchored": np.zeros(0, np.uint8)} if anchored else {})
-
-
-def _over(base: Mapping[str, Any], layer: Mapping[str, Any]) -> Description:
-    nested = {key for key, value in base.items() if isinstance(value, Mapping) and key in layer}
-    return {**base, **layer} | {key: _over(base[key], layer[key]) for key in nested}
+        coding, allowed = "entropy_coded", settings["entropy_coded"] and len(shape) > 1
+        limit = 2**16 * math.prod(shape)
+    else:
+        coding, allowed = "anchored", settings["anchored"]
+        standardised = settings["standardise"] and (len(shape) > 1 or "units.count" in old)
+        limit = 2**14 * width if standardised else 2**16 * max(width, 64)
+    if allowed and allowance < limit:
+        state[f"bank.{coding}"] = np.zeros(0, np.uint8)
+    return state
 
 
 def _pruned(settings: Description) -> Description:
-    """Without the settings that are gone. A user's rule may have the name of a built-in one."""
-    own = {
-        name.rpartition(":")[2]
-        for name in settings["rules"] + settings["extra_rules"]
-        if ":" in name
-    }
+    """Without the settings that are gone."""
+    spared = {f"rule_settings.{name}." for name in _users_rules(settings)}
 
     def kept(values: Description, path: str) -> Description:
         return {
             key: kept(value, f"{path}{key}.") if isinstance(value, dict) else value
             for key, value in values.items()
-            if path + key not in REMOVED or path.removeprefix("rule_settings.")[:-1] in own
+            if path + key not in REMOVED or path in spared
         }
 
     pruned = kept(settings, "")
     return pruned | {"rule_settings": {k: v for k, v in pruned["rule_settings"].items() if v}}
+
+
+def _users_rules(settings: Description) -> set[str]:
+    """Their names, which may also be those of built-in rules."""
+    rules = settings.get("rules", []) + settings.get("extra_rules", [])
+    return {rule.rpartition(":")[2] for rule in rules if ":" in rule}
+
+
+def _without(state: State, *parts: str) -> State:
+    prefixes = tuple(f"{name}." for name in parts)
+    return {name: array for name, array in state.items() if not name.startswith(prefixes)}
+
+
+def _over(base: Description, layer: Description) -> Description:
+    nested = [key for key, value in base.items() if isinstance(value, dict) and key in layer]
+    return base | layer | {key: _over(base[key], layer[key]) for key in nested}

@@ -35,10 +35,8 @@ def round_to_half(module: nn.Module) -> None:
     for tensor in module.state_dict().values():
         if tensor.is_floating_point():
             tensor.copy_(tensor.half())
-            require(
-                tensor.isfinite().all(),
-                "Training diverged: lower the learning rate, or scale the inputs to about 1.",
-            )
+            advice = "lower the learning rate, or scale the inputs to about 1"
+            require(tensor.isfinite().all(), f"Training diverged: {advice}.")
 
 
 @contextmanager

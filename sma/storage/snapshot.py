@@ -23,9 +23,8 @@ def save_snapshot(path: str | Path, kind: str, description: dict[str, Any], stat
     try:
         write_atomically(Path(path), safetensors.numpy.save(arrays, header))
     except OSError as error:
-        raise SMAError(
-            f"Could not write {path} ({error.strerror}): any earlier one is kept."
-        ) from error
+        message = f"Could not write {path} ({error.strerror}): any earlier one is kept."
+        raise SMAError(message) from error
 
 
 def load_snapshot(path: str | Path, kind: str | None) -> tuple[dict[str, Any], State]:
@@ -34,10 +33,8 @@ def load_snapshot(path: str | Path, kind: str | None) -> tuple[dict[str, Any], S
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header, names = file.metadata() or {}, file.keys()
-            require(
-                wanted in (None, header.get("kind")),
-                f"{path} is not a saved {kind}, or is corrupt.",
-            )
+            suits = wanted in (None, header.get("kind"))
+            require(suits, f"{path} is not a saved {kind}, or is corrupt.")
             readable = header.get("format") in {str(number + 1) for number in range(FORMAT)}
             require(readable, f"{path} needs a newer version of SMA, or is corrupt.")
             state = {name: file.get_tensor(name) for name in names}

@@ -3,10 +3,14 @@
 from typing import Any
 
 from sma._utils.arrays import is_module
-from sma._utils.errors import SMAError, require
+from sma._utils.errors import require
 from sma.storage.state import State, nest, part, state_bytes
-from sma.storage.table import ALL_ROWS
-from sma.storage.vectors import VectorTable
+from sma.storage.table import ALL_ROWS, VectorTable
+
+_RESHAPED = (
+    "A rule may train the {0}, but not change its layers, which could then be neither counted "
+    "nor loaded: give your own when the memory is made, as {0}=file.py:Name."
+)
 
 
 class Weights:
@@ -25,20 +29,20 @@ class Weights:
     def put(self, name: str, new: Any) -> None:
         """Add a part, or replace it with one of the same layers."""
         old = self.parts.get(name, new)
-        require(type(new) is type(old), _reshaped(name))
+        require(type(new) is type(old), _RESHAPED.format(name))
         if is_module(new):
             from sma.storage.modules import packed, round_module, shapes_of
 
             if name not in self._shapes:
                 self._shapes[name] = shapes_of(new)
                 self._module_bytes += state_bytes(packed(new))
-            require(shapes_of(new) == self._shapes[name], _reshaped(name))
+            require(shapes_of(new) == self._shapes[name], _RESHAPED.format(name))
             round_module(new)
         self.parts[name] = new
 
     def swap(self, name: str, new: Any) -> None:
         """Replace a part. One that the memory was not made with could never be loaded."""
-        require(name in self.parts, _reshaped(name))
+        require(name in self.parts, _RESHAPED.format(name))
         self.put(name, new)
 
     def round(self) -> None:
@@ -63,7 +67,7 @@ class Weights:
         for name, shapes in self._shapes.items():
             from sma.storage.modules import packed, shapes_of
 
-            require(shapes_of(self.parts[name]) == shapes, _reshaped(name))
+            require(shapes_of(self.parts[name]) == shapes, _RESHAPED.format(name))
             state |= nest(**{name: packed(self.parts[name])})
         return state
 
@@ -72,16 +76,7 @@ class Weights:
             from sma.storage.modules import restore_module, unpacked
 
             saved = unpacked(part(state, name))
-            if {key: array.shape or (1,) for key, array in saved.items()} != shapes:
-                raise SMAError(
-                    f"The saved weights do not fit the {name}: give the one that "
-                    "the memory was made with, in the same sizes."
-                )
+            fits = {key: array.shape or (1,) for key, array in saved.items()} == shapes
+            advice = "give the one that the memory was made with, in the same sizes"
+            require(fits, f"The saved weights do not fit the {name}: {advice}.")
             restore_module(self.parts[name], saved)
-
-
-def _reshaped(name: str) -> str:
-    return (
-        f"A rule may train the {name}, but not change its layers, which could then be neither "
-        f"counted nor loaded: give your own when the memory is made, as {name}=file.py:Name."
-    )

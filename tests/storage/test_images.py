@@ -7,7 +7,7 @@ from sklearn.datasets import load_sample_image
 from sma.storage.codec import RangeCodec
 from sma.storage.images import ImageTable
 from sma.storage.state import state_bytes
-from sma.storage.vectors import VectorTable
+from sma.storage.table import VectorTable
 from tests.helpers import assert_same_state
 
 

@@ -11,8 +11,7 @@ import pytest
 
 from sma import SMAError, StoredMemory
 from sma.storage import database
-from sma.storage.connections import connect, driver
-from sma.storage.database import Database
+from sma.storage.database import Database, connect, driver
 
 MEGABYTE = 2**20
 
