@@ -2,57 +2,63 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from contextlib import ExitStack
 
 import numpy as np
 
 from sma._utils.errors import plural, require
-from sma._utils.settings import parse_budget
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.editing import relate, remove
 from sma.dialogue.erased import leave_out
+from sma.dialogue.memory import ConversationMemory, store_of
 from sma.dialogue.owner import StoredCore
 from sma.dialogue.privacy import USUAL_POLICY
 from sma.dialogue.schema import ENDING, NARRATIVE, REVISES, entity_ids, quote, statements
 from sma.dialogue.store import ADDED, FULL, Store
 from sma.dialogue.view import as_item, linked_rows
-from sma.merging.report import Conflict, Merged, by_time
+from sma.merging.report import Conflict, Job, Merged, by_time, require_one_encoder
 from sma.storage.database import COMMON
 from sma.storage.state import Array
 
 _CONSENT = {True: "consent to {}", False: "no consent to {}"}
+_AT_ONCE = 256  # Statements that are related to the other side's in one step.
 
 
-def merge_conversations(
-    out: Store, stores: dict[str, Store], budget: str | int | None, report: Merged
-) -> None:
-    policies = {
-        name: policy
-        for name, store in stores.items()
-        if (policy := store.ledger.policy()) != USUAL_POLICY or store.database.owners()
-    }
-    if not policies and not any(store.ledger.events(None, 0) for store in stores.values()):
+def merge_conversations(job: Job) -> None:
+    with ExitStack() as stack:
+        stores = {}
+        for name, opening in job.sources.items():
+            stores[name] = store = store_of(stack.enter_context(ConversationMemory(**opening)))
+            stack.enter_context(store.reading())  # As it stands now, whatever is written meanwhile.
+            if job.semantic_only and store.database.owners():
+                job.report.notes.append(f"{name}: left out its conversations, which are all text.")
+        if not job.semantic_only:
+            out = store_of(stack.enter_context(ConversationMemory(**job.out)))
+            out.ledger.erasures.inherit([store.ledger.erasures for store in stores.values()])
+            _merge_stores(job, out, stores)
+
+
+def _merge_stores(job: Job, out: Store, stores: dict[str, Store]) -> None:
+    policies = {name: store.ledger.policy() for name, store in stores.items()}
+    binding = [n for n in stores if policies[n] != USUAL_POLICY or stores[n].database.owners()]
+    if not binding and not any(store.ledger.events(None, 0) for store in stores.values()):
         return
-    first, policy = next(iter(policies.items()), ("", USUAL_POLICY))
-    for name, own in policies.items():
-        require(
-            own == policy, f"{first} and {name} have different privacy policies: set one in both."
-        )
+    for name in binding:
+        differ = f"{binding[0]} and {name} have different privacy policies: set one in both."
+        require(policies[name] == policies[binding[0]], differ)
     with out.writing():
-        out.ledger.set_policy(policy)
+        out.ledger.set_policy(policies[binding[0]] if binding else USUAL_POLICY)
         out.ledger.inherit([store.ledger for store in stores.values()])
-        _merge_consents(out, stores, report)
+        _merge_consents(out, stores, job.report)
         for owner in sorted({owner for store in stores.values() for owner in store.owners()}):
-            owners = {name: _unerased(name, stores, owner, report) for name in stores}
-            _leave_out_erased(stores, owner, report)
-            if held := {name: stored for name, stored in owners.items() if stored}:
-                _merge_owner(out, owner, held, budget, report)
+            if held := _unerased(stores, owner, job.report.notes):
+                _merge_owner(job, out, owner, held)
             for store in (out, *stores.values()):
                 store.release(owner)
-        refused = sum(out.enforce(owner).total() for owner in out.owners())
-    report.notes += [f"The policy let go of {plural(refused, 'item')}."] * bool(refused)
-    report.notes.append(
-        f"It holds the conversations of {plural(len(out.database.owners()), 'user')}."
-    )
+        if refused := sum(out.enforce(owner).total() for owner in out.owners()):
+            job.report.notes.append(f"The policy let go of {plural(refused, 'item')}.")
+    users = plural(len(out.database.owners()), "user")
+    job.report.notes.append(f"It holds the conversations of {users}.")
 
 
 def _merge_consents(out: Store, stores: dict[str, Store], report: Merged) -> None:
@@ -75,111 +81,77 @@ def _erased_at(stores: dict[str, Store], name: str, user: str) -> float:
     return latest * (latest > stores[name].ledger.erased_at(user))
 
 
-def _unerased(name: str, stores: dict[str, Store], owner: str, report: Merged) -> StoredCore | None:
-    """Without what a user had stored by the time that another file erased them."""
-    if (core := stores[name].core(owner)) is None:
-        return None
-    core.count_uses(stores[name].reads.uses(owner))
-    for user in core.speakers if owner == COMMON else [owner]:
-        if not (erased_at := _erased_at(stores, name, user)):
-            continue
-        since = stores[name].ledger.events(user, erased_at)
-        later = {
-            item for e in since if (e.action, e.reason) == ("stored", ADDED) for item in e.items
-        }
-        view = core.visible()
-        earlier = view.by(user) & (view.kind <= ENDING)
-        earlier &= np.array([view.name(entry) not in later for entry in range(len(earlier))], bool)
-        turn = view.kind == 0
-        narratives = view.ids[view.kind == NARRATIVE]
-        remove(
-            core, view.ids[earlier & turn], [*view.ids[earlier & ~turn], *narratives], revive=False
-        )
-        note = f"{name}: left out what {user} said before another file erased them."
-        report.notes += [note] * (note not in report.notes)
-        if user == owner and not len(core.bank) + len(core.graph.nodes):
-            return None
-    return stores[name].stored(owner)
-
-
-def _leave_out_erased(stores: dict[str, Store], owner: str, report: Merged) -> None:
-    cores = {name: store.core(owner) for name, store in stores.items()}
-    speakers = {user for core in cores.values() if core for user in core.speakers}
-    for user in sorted(speakers) if owner == COMMON else [owner]:
+def _unerased(stores: dict[str, Store], owner: str, notes: list[str]) -> dict[str, StoredCore]:
+    """Each file's memory of this owner, without the users and messages that another has erased."""
+    cores = {name: core for name, store in stores.items() if (core := store.core(owner))}
+    speakers = {user for core in cores.values() for user in core.speakers}
+    users = sorted(speakers) if owner == COMMON else [owner]
+    held = {name: stores[name].stored(owner) for name in cores}
+    for name, core in cores.items():
+        core.count_uses(stores[name].reads.uses(owner))
+        for user in core.speakers if owner == COMMON else users:
+            if erased_at := _erased_at(stores, name, user):
+                _erase_until(stores[name], core, user, erased_at)
+                note = f"{name}: left out what {user} said before another file erased them."
+                notes += [] if note in notes else [note]
+                if user == owner and not len(core.bank) + len(core.graph.nodes):
+                    del held[name]
+    for user in users:
         erased = {name: store.ledger.erasures.of(user) for name, store in stores.items()}
-        for name, count in leave_out(cores, user, erased).items():
+        for name, count in leave_out(dict.fromkeys(stores) | cores, user, erased).items():
             what = f"{plural(count, 'message')} of {user}"
-            report.notes.append(f"{name}: left out {what} that another file had erased or edited.")
+            notes.append(f"{name}: left out {what} that another file had erased or edited.")
+    return held
 
 
-def _merge_owner(
-    out: Store, owner: str, held: dict[str, StoredCore], budget: str | int | None, report: Merged
-) -> None:
+def _erase_until(store: Store, core: DialogueCore, user: str, time: float) -> None:
+    """Remove what the user had stored by this `time`, and all narratives."""
+    events, view = store.ledger.events(user, time), core.visible()
+    later = {item for e in events if (e.action, e.reason) == ("stored", ADDED) for item in e.items}
+    earlier = view.by(user) & (view.kind <= ENDING)
+    earlier &= np.array([view.name(entry) not in later for entry in range(len(earlier))], bool)
+    turn, narratives = view.kind == 0, view.ids[view.kind == NARRATIVE]
+    remove(core, view.ids[earlier & turn], [*view.ids[earlier & ~turn], *narratives], revive=False)
+
+
+def _merge_owner(job: Job, out: Store, owner: str, held: dict[str, StoredCore]) -> None:
     names, (first, *others) = list(held), held.values()
-    user, whom = (None, "the common memory") if owner == COMMON else (owner, owner)
-    for name, stored in held.items():
-        a, b = first.intake.fingerprint, stored.intake.fingerprint
-        require(
-            a == b,
-            f"{names[0]} has the encoder {a} for {whom}, and {name} has {b}.",
-        )
-        require(
-            stored is first or first.intake.agrees_with(stored.intake),
-            f"The encoder {a} gave {names[0]} and {name} different vectors for {whom}.",
-        )
-    budgets = [stored.budget for stored in held.values()]
-    with out.changing(owner, user, "a merge", FULL) as stored:
-        core = stored.copy(first, largest(budgets) if budget == "auto" else parse_budget(budget))
+    user = None if owner == COMMON else owner
+    intakes = {name: stored.intake for name, stored in held.items()}
+    require_one_encoder(intakes, f" for {user or 'the common memory'}")
+    with out.changing(owner, user, "a merge", FULL) as merged:
+        core = merged.copy(first, job.budget_for([stored.budget for stored in held.values()]))
         nodes, shifts = core.graph.nodes, []
         for other in others:
             shifts.append(nodes.last_id)
-            revised = absorb(core, other.opened())
-            view = core.visible()
-            for pair in revised:
-                lost, kept = (
-                    as_item(view, len(core.bank) + row) for row in nodes.rows(np.array(pair))
-                )
-                lost_from, kept_from = (names[bisect_left(shifts, each)] for each in pair)
+            revisions, view = _absorb(core, other.opened()), core.visible()
+            for rows in revisions:
+                lost, kept = (as_item(view, len(core.bank) + row) for row in rows)
+                lost_from, kept_from = (names[bisect_left(shifts, nodes["id"][r])] for r in rows)
                 reason = by_time(kept.time.timestamp(), lost.time.timestamp())
-                reason += ", but the other still shows as possibly outdated" * (not lost.until)
+                reason += "" if lost.until else ", but the other still shows as possibly outdated"
                 about = user or f"{lost.name}, in the common memory"
-                report.conflicts.append(
-                    Conflict(about, kept.text, kept_from, lost.text, lost_from, reason)
-                )
+                conflict = Conflict(about, kept.text, kept_from, lost.text, lost_from, reason)
+                job.report.conflicts.append(conflict)
         core.require_room(0, core.vocabulary.nbytes)
         core.consolidate()
 
 
-def largest(budgets: list[int | None]) -> int | None:
-    return None if None in budgets else max(budget or 0 for budget in budgets)
-
-
-_AT_ONCE = 256
-
-
-def absorb(core: DialogueCore, other: DialogueCore) -> list[tuple[int, int]]:
+def _absorb(core: DialogueCore, other: DialogueCore) -> list[tuple[int, int]]:
     """Add all that `other` holds and this lacks. Its ids rise by this one's `last_id`s.
 
-    Returns the ids of each statement that one from the other side has revised, and of that one.
+    Returns the rows of each statement that one from the other side has revised, and of that one.
     """
     bank, nodes, theirs = core.bank, core.graph.nodes, other.graph.nodes
     turn_shift, shift, known = bank.last_id, nodes.last_id, entity_ids(core.graph)
     core.vocabulary = core.vocabulary.extended(other.vocabulary.labels)
     speakers = np.append(core.vocabulary.numbers(other.vocabulary.labels), 0)
-    core.graph.extend(
-        other.graph,
-        speaker=speakers[theirs["speaker"]],
-        episode=_shifted(theirs["episode"], turn_shift),
-        narrative=_shifted(theirs["narrative"], shift),
-    )
-    bank.extend(
-        other.bank,
-        speaker=speakers[other.bank["speaker"]],
-        scene=_shifted(other.bank["scene"], turn_shift),
-        concept=_shifted(other.bank["concept"], shift),
-    )
+    links = theirs.shifted(episode=turn_shift, narrative=shift)
+    core.graph.extend(other.graph, speaker=speakers[theirs["speaker"]], **links)
+    links = other.bank.shifted(scene=turn_shift, concept=shift)
+    bank.extend(other.bank, speaker=speakers[other.bank["speaker"]], **links)
     bank.consolidated_id = bank.last_id
-    same = {own + shift: known[n] for n, own in entity_ids(other.graph).items() if n in known}
+    same = {node + shift: known[n] for n, node in entity_ids(other.graph).items() if n in known}
     core.graph.edges.set(slice(None), target=_renamed(core.graph.edges["target"], same))
     _drop_copies(core, turn_shift, shift)
 
@@ -187,8 +159,7 @@ def absorb(core: DialogueCore, other: DialogueCore) -> list[tuple[int, int]]:
     old, new = rows[nodes["id"][rows] <= shift], rows[nodes["id"][rows] > shift]
     for start in range(0, len(new) * bool(len(old)), _AT_ONCE):
         relate(core, new[start : start + _AT_ONCE], old)
-    ids, found = nodes["id"].tolist(), sorted(_revisions(core) - linked)
-    return [(ids[earlier], ids[later]) for earlier, later in found if held[earlier]]
+    return [pair for pair in sorted(_revisions(core) - linked) if held[pair[0]]]
 
 
 def _drop_copies(core: DialogueCore, turn_shift: int, shift: int) -> None:
@@ -225,9 +196,5 @@ def _revisions(core: DialogueCore) -> set[tuple[int, int]]:
     return {(earlier, later) for later, earlier in linked_rows(core.graph, REVISES).T.tolist()}
 
 
-def _shifted(ids: Array, shift: int) -> Array:
-    return np.asarray(ids + shift * (ids > 0))
-
-
-def _renamed(ids: Array, names: dict[int, int]) -> Array:
-    return np.array([names.get(own, own) for own in ids.tolist()], dtype=int)
+def _renamed(ids: Array, new_ids: dict[int, int]) -> Array:
+    return np.array([new_ids.get(old, old) for old in ids.tolist()], dtype=int)

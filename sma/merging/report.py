@@ -1,6 +1,11 @@
-"""What a merge has to say."""
+"""What a merge is asked for, and what it has to say."""
 
 from dataclasses import dataclass, field
+from typing import Any
+
+from sma._utils.errors import require
+from sma._utils.settings import parse_budget
+from sma.encoders.intake import Intake
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,32 @@ class Merged:
 
     conflicts: list[Conflict] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A merge under way. `sources`, by name, and `out` are the arguments that open each file."""
+
+    sources: dict[str, dict[str, Any]]
+    out: dict[str, Any]
+    semantic_only: bool
+    budget: str | int | None
+    report: Merged
+
+    def budget_for(self, budgets: list[int | None]) -> int | None:
+        """The one that was asked for, or else the largest of the sources' `budgets`."""
+        if self.budget != "auto":
+            return parse_budget(self.budget)
+        return None if None in budgets else max(budget or 0 for budget in budgets)
+
+
+def require_one_encoder(intakes: dict[str, Intake], whose: str = "") -> None:
+    (first, ours), *others = intakes.items()
+    for name, theirs in others:
+        a, b, end = ours.fingerprint, theirs.fingerprint, f"{whose}: they cannot merge."
+        require(a == b, f"{first} has the encoder {a}, and {name} has {b}{end}")
+        alike = ours.agrees_with(theirs)
+        require(alike, f"The encoder {a} gave {first} and {name} different vectors{end}")
 
 
 def by_time(kept: float, lost: float) -> str:
