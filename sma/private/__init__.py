@@ -1,25 +1,36 @@
-"""A differentially private release of what a memory's rows teach."""
+"""A differentially private release: a blank memory, filled with noisy answers and nothing else."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sma.consolidation.link import Link
 from sma.data.own import FileOptions
 from sma.encoders.kinds import Intakes
+from sma.encoders.scaling import Scaling
+from sma.encoders.units import Units
+from sma.memory.backend import Backend
+from sma.memory.classifier import Classifier
 from sma.memory.stored import StoredMemory, backend_of
 from sma.memory.synthetic import SyntheticMemory
 from sma.private.accountant import Accountant
-from sma.private.options import ReleaseOptions
-from sma.private.release import fill
-from sma.private.rows import gather
-from sma.storage.labels import Label
-from sma.storage.new_file import new_file, require_free
+from sma.private.estimates import Estimates, estimate
+from sma.private.plan import WIDEST_TABLE, Plan
+from sma.private.rows import Rows, gather
+from sma.private.splitting import ReleaseOptions
+from sma.semantic.covariance import Covariance
+from sma.storage.database import new_file
+from sma.storage.state import Array, Label, Vocabulary
 
 __all__ = ["ReleaseOptions", "Released", "export"]
 
 DELTA = 1e-6
+_NORMAL_MOMENTS = 0, 0.8, 1  # As `Units` measures them, for scores that need no mending.
+_FAINT = 0.08  # With less signal in the sums, the user is told.
 
 
 @dataclass(frozen=True)
@@ -80,8 +91,6 @@ def export(
     """
     options = ReleaseOptions(**vars(reading or FileOptions()))
     accountant = Accountant(epsilon, delta)
-    taken = f"{out} exists, and a release never overwrites: name a new file."
-    require_free(out, taken)
     with ExitStack() as stack:
         if not isinstance(memory, SyntheticMemory):
             memory = stack.enter_context(StoredMemory(memory, read_only=True))
@@ -91,11 +100,80 @@ def export(
         source.current()
         intake, gathered = gather(source, kind, rows, labels, ranges, options, say)
 
-    with new_file(out, taken) as draft:
+    with new_file(out, f"{out} exists, and a release never overwrites: name a new file.") as draft:
         readout = {"frequencies": source.settings.readout.frequencies}
         release = StoredMemory(draft, source.budget, device=str(intake.device), readout=readout)
         with release, (blank := backend_of(release)).changing():
             blank.intakes = Intakes(intake)
-            notes = fill(blank, gathered, accountant)
+            notes = _fill(blank, gathered, accountant)
     columns = intake.layout.columns if intake.layout else []
     return Released(accountant.rho, gathered.labels, notes, columns)
+
+
+def _fill(blank: Backend, rows: Rows, accountant: Accountant) -> list[str]:
+    """Give a `blank` memory, whose intake is public, the release. Returns notes on it."""
+    plan = Plan(accountant, len(rows.numbers))
+    layout, measured = blank.intake.layout, True
+    if layout and layout.width:
+        layout, measured = plan.fitted(layout, rows.inputs.numbers.astype(np.float64), rows.ranges)
+        blank.intakes = Intakes(replace(blank.intake, layout=layout))
+    inputs = blank.intake(rows.inputs, rows.shape)[0]
+    blank.put(blank.new_kind(None, blank.intake, inputs.shape[1:], pictures=False))
+    engine = blank.kinds[0].engine
+    engine.vocabulary = Vocabulary(rows.labels)
+    engine.require_room(len(rows.labels), engine.vocabulary.nbytes)
+
+    width = engine.graph.width
+    vectors = inputs.reshape(len(inputs), width).astype(np.float64)
+    offsets, scales = np.zeros(width), np.ones(width)
+    if not layout and blank.intake.kind == "identity" and len(engine.model.units):
+        scaling = plan.column_scaling(vectors) if rows.ranges is None else Scaling.of(rows.ranges)
+        if scaling:
+            offsets, scales = np.array(scaling.centres), np.array(scaling.scales)
+        measured = bool(scaling)
+    unit_long = blank.intake.kind in ("text", "hashing") and not (layout and layout.width)
+    centre, radius = plan.centre_and_radius((vectors - offsets) / scales, 1 if unit_long else None)
+    if len(engine.model.units):
+        engine.model.units = Units(
+            offsets + scales * centre,
+            (scales * radius / width**0.5).astype(np.float32),
+            np.outer(_NORMAL_MOMENTS, np.ones(width)).astype(np.float32),
+            round(plan.rows),
+        )
+        vectors, centre, radius = engine.model.units(vectors), np.zeros(width), width**0.5
+
+    rank = len(engine.graph.covariance.factor)
+    estimates = estimate(plan, vectors - centre, radius, rows.numbers, len(rows.labels), rank)
+    _write(engine, estimates, centre)
+    notes = []
+    if absent := len(rows.labels) - len(estimates.present):
+        notes.append(
+            f"It never predicts {absent:,} of the labels, whose rows were too few to show through "
+            "the noise."
+        )
+    if not measured and width <= WIDEST_TABLE:
+        notes.append(
+            "The rows were too few to measure each column privately, so all share one scale. "
+            "If their units differ, give public ranges."
+        )
+    if estimates.signal < _FAINT:
+        notes.append("It is mostly noise: it needs more rows for each label, or a larger epsilon.")
+    return notes
+
+
+def _write(engine: Classifier, estimates: Estimates, origin: Array) -> None:
+    model, labels = estimates.model, estimates.present + 1
+    graph, counts = engine.graph, model.counts.astype(np.int64)
+    centres = (origin + model.centres).astype(np.float32)
+    spreads = model.spread + estimates.errors  # A merge reads from these how good each centre is.
+    ids = graph.nodes.add(centres, graph.bits, label=labels, count=counts, spread=spreads)
+    engine.fit_graph()
+    factor = (model.directions * model.variances[:, None] ** 0.5).astype(np.float16)
+    # The covariance is already as shrunk as it should be, so the memory must not doubt it.
+    freedom = max(float(counts.sum()), 100.0 * graph.width)
+    graph.covariance = Covariance(factor.astype(np.float32), model.spread, freedom)
+    Link()(engine.context(revisit=ids))
+    # No episode can train the readout, so it is set to be LDA. It starts afresh if any come.
+    for mix in (engine.model.gate, engine.model.mix):
+        mix.weights[:], mix["LDA's likelihood"] = 0, -model.sharpness
+    engine.fit_budget()

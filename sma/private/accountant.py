@@ -29,14 +29,16 @@ class Accountant:
     """
 
     def __init__(self, epsilon: float, delta: float) -> None:
-        require(_is_number(epsilon) and epsilon > 0, f"Epsilon must be above 0, not {epsilon!r}.")
         low, high = _EPSILONS
-        require(low <= epsilon <= high, f"Epsilon must be from {low} to {high}, not {epsilon!r}.")
-        require(
-            _is_number(delta) and 0 < delta < 1,
-            f"Delta must be above 0 and below 1, such as 1e-6, not {delta!r}.",
-        )
-        dp = self._dp = _opendp()
+        valid = _is_number(epsilon) and low <= epsilon <= high
+        require(valid, f"Epsilon must be from {low} to {high}, not {epsilon!r}.")
+        valid = _is_number(delta) and 0 < delta < 1
+        require(valid, f"Delta must be above 0 and below 1, such as 1e-6, not {delta!r}.")
+        try:
+            dp = self._dp = import_module("opendp.prelude")
+        except ImportError as error:
+            raise SMAError('A private release needs OpenDP: pip install ".[private]".') from error
+        dp.enable_features("contrib")
 
         def suffices(scale: float) -> bool:
             profile = dp.c.make_zCDP_to_approxDP(self._gaussian(scale)).map(1.0)
@@ -61,11 +63,9 @@ class Accountant:
 
     def sums(self, vectors: Array, groups: Array, size: int, share: float) -> Array:
         """Each group's sum [size, d] of the `vectors` [n, d], clipped to a length of 1."""
-        members = csr_array(
-            (np.ones(len(groups)), (groups, range(len(groups)))), (size, len(groups))
-        )
-        totals = members @ _in_steps(vectors)
-        return self._noisy(totals, _STEPS, share) / _STEPS
+        rows = len(groups)
+        members = csr_array((np.ones(rows), (groups, range(rows))), (size, rows))
+        return self._noisy(members @ _in_steps(vectors), _STEPS, share) / _STEPS
 
     def scatter(self, vectors: Array, share: float) -> Array:
         """The sum [d, d] of the outer products of the `vectors`, clipped to a length of 1."""
@@ -97,9 +97,8 @@ class Accountant:
 
     def _gaussian(self, scale: float) -> Any:
         dp = self._dp
-        return dp.m.make_gaussian(
-            dp.vector_domain(dp.atom_domain(T="i64")), dp.l2_distance(T="f64"), scale
-        )
+        space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l2_distance(T="f64")
+        return dp.m.make_gaussian(*space, scale)
 
     def _noisy(self, totals: Array, sensitivity: int, share: float) -> Array:
         measurement = self._gaussian(sensitivity * self.deviation(share))
@@ -136,12 +135,3 @@ def _in_steps(vectors: Array) -> Array:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def _opendp() -> Any:
-    try:
-        dp = import_module("opendp.prelude")
-    except ImportError as error:
-        raise SMAError('A private release needs OpenDP: pip install ".[private]".') from error
-    dp.enable_features("contrib")
-    return dp

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from sma import SMAError, StoredMemory, SyntheticMemory, export, merge
-from sma.private.shrinkage import denoised_counts, denoised_spectrum, gains
+from sma.private.estimates import denoised_counts, denoised_spectrum, gains
 from tests.private.conftest import clusters, tickets
 
 WILD = np.array([1e-4, 1, 1e3, 1e6, 0.1, 50]), np.array([0.1, -300, 0, 1e8, 0, 7])
@@ -175,9 +175,9 @@ def test_too_few_rows_still_give_a_memory_that_answers(tmp_path, count, epsilon)
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--epsilon 0", "Epsilon must be above 0"),
-        ("--epsilon -1", "Epsilon must be above 0"),
-        ("--epsilon nan", "Epsilon must be above 0"),
+        ("--epsilon 0", "Epsilon must be from"),
+        ("--epsilon -1", "Epsilon must be from"),
+        ("--epsilon nan", "Epsilon must be from"),
         ("--epsilon inf", "Epsilon must be from"),
         *((f"--epsilon 1 --delta {delta}", "Delta must be") for delta in ("0", "1", "nan", "-1")),
         ("--epsilon 1 --out a.csv", "never overwrites"),

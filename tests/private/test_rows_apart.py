@@ -244,6 +244,14 @@ def test_lists_and_arrays(read):
     )
 
 
+def test_a_tensor_of_any_float_is_read_as_its_numbers(read):
+    import torch
+
+    for dtype in (torch.bfloat16, torch.float64):
+        inputs = torch.tensor([[1, 2.5]], dtype=dtype, requires_grad=True)
+        assert read((inputs, torch.tensor([7])), "auto")[1] == [(0, [1, 2.5])]
+
+
 def test_a_folder_of_images_of_any_depth(read, tmp_path):
     folders = iter(range(100))
 
