@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sma.reporting.accumulated import accumulate
+from sma.reporting.results import accumulate
 
 RELEASED = Path(__file__).parents[1] / "formats/1-run.results.json"
 RUN = "run benchmark=blobs out=o"
@@ -23,9 +23,9 @@ def kept():
 
 
 def reported(sma):
-    """The first cell of each row, in each table but those of retention."""
+    """The first cell of each row, in each table."""
     assert sma("report o")[0] == 0
-    paths = (path for path in Path("o/tables").glob("*.csv") if "retention" not in path.name)
+    paths = Path("o/tables").glob("*.csv")
     return sorted([row.split(",")[0] for row in p.read_text().splitlines()[1:]] for p in paths)
 
 

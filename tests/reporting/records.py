@@ -2,11 +2,14 @@
 
 import json
 
+from sma.reporting.report import tables
+from sma.reporting.runs import View
+
 PLAIN = {"tasks": 2, "stop_after": None, "split": "test", "shots": None}
 
 
-def run(method, seed, final, budget=2**20, stream=None, **more):
-    config = {"method": method, "budget": budget, "stream": PLAIN | (stream or {})}
+def run(method, seed, final, budget=2**20, stream=None, code="a1", **more):
+    config = {"method": method, "budget": budget, "stream": PLAIN | (stream or {}), "code": code}
     return {
         "benchmark": "toy",
         "method": method,
@@ -44,5 +47,9 @@ def column(table, heading):
 
 def bold(table, heading):
     """The methods that are bold in this column."""
-    cells = sorted(cell for cell in table.bold if table.header[cell[1]] == heading)
-    return [table.rows[row][table.text_columns - 1] for row, _ in cells]
+    cells = zip(column(table, "Method"), column(table, heading), strict=True)
+    return [method for method, cell in cells if getattr(cell, "bold", False)]
+
+
+def table(runs, name="main", skipped=(), **view):
+    return tables(name, results(runs, skipped), View(**view))[0]

@@ -2,16 +2,15 @@ import csv
 import io
 from html.parser import HTMLParser
 
-import pytest
 from markdown_it import MarkdownIt
 
-from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
-from sma.reporting.results import accuracy, paired
-from sma.reporting.table import Table, percent
-from sma.reporting.transfer import error_ratio
+from sma.reporting.runs import frame, paired
+from sma.reporting.table import Table, as_csv, as_html, as_latex, as_markdown, number, percent
+from tests.reporting.records import run
 
 NAME = r"=1+2 <b>a_b_</b> | 5% & [x](y) $z$ \n"
-TABLE = Table("t", "Title", ["Method", "Score", "KiB"], [[NAME, "-1.5 ± 0.2", "1,024"]], ["<note>"])
+ROW = [NAME, number(-1.5, margin=0.2), number(1024, ",.0f")]
+TABLE = Table("t", "Title", ["Method", "Score", "KiB"], [ROW], ["<note>"])
 
 
 def texts_in(page):
@@ -46,18 +45,7 @@ def test_percentages():
     assert [percent([None]), percent([-0.00001]), percent([0.02], "+")] == ["n/a", "0.0", "+2.0"]
 
 
-def test_in_transfer_ewc_gets_its_better_readout():
-    def probed(method, means, finetuned):
-        probes = {"5": {"means": [means] * 4, "finetuned": [finetuned] * 4}}
-        return {"benchmark": "omniglot", "method": method, "seed": 0, "probes": probes}
-
-    ewc, sma = [probed("ewc", 0.9, 0.2)], [probed("sma", 0.1, 0.3)]
-    assert error_ratio(ewc, sma, "5") == pytest.approx((2, 2, 2))
-    assert error_ratio([], sma, "5") is None
-
-
 def test_differences_are_paired_by_seed():
-    def runs(**accuracies):
-        return [{"seed": seed, "final_accuracy": value} for seed, value in accuracies.items()]
-
-    assert paired(runs(a=0.5, b=1.0, c=0.0), runs(b=0.75, a=0.25), accuracy) == [0.25, 0.25]
+    ours = frame([run("a", 0, 0.5), run("a", 1, 1.0), run("a", 2, 0.0)])
+    theirs = frame([run("b", 1, 0.75), run("b", 0, 0.25)])
+    assert list(paired(ours, theirs, "final_accuracy")) == [0.25, 0.25]

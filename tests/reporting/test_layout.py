@@ -4,8 +4,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from sma import SyntheticMemory
-from sma.reporting.graph import draw_graph
-from sma.reporting.layout import label_graph, lay_out
+from sma.reporting.graph import draw_graph, label_graph, lay_out
 from tests.helpers import blobs
 
 

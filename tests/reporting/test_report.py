@@ -8,11 +8,18 @@ import pytest
 
 from sma import SMAError
 from sma.cli.reports import report
-from sma.reporting.console import print_table
-from sma.reporting.formats import as_csv, as_html, as_latex, as_markdown
 from sma.reporting.report import tables
 from sma.reporting.results import read_results
-from sma.reporting.table import Table
+from sma.reporting.table import (
+    Table,
+    as_csv,
+    as_html,
+    as_latex,
+    as_markdown,
+    mark_best,
+    number,
+    print_table,
+)
 from tests.reporting.records import run, save
 
 ROOT = Path(__file__).parents[2]
@@ -71,8 +78,9 @@ def test_a_bad_choice_is_refused_before_anything_is_written(folder, options, mes
 
 
 def test_the_best_is_bold_in_every_format_but_csv():
-    table = Table("a_b c", "T", ["Method", "KiB"], [["x", "1,024"], ["y", "999"], ["z", "n/a"]])
-    table.mark_best({"KiB": min})
+    cells = {"x": number(1024, ",.0f"), "y": number(999, ",.0f"), "z": "n/a"}
+    mark_best(cells, min)
+    table = Table("a_b c", "T", ["Method", "KiB"], list(map(list, cells.items())))
     assert "| x | 1,024 |\n| y | **999** |" in as_markdown(table)
     assert re.findall("<b>(.*?)</b>", as_html(table)) == ["999"]
     assert re.findall(r"\\(?:label|textbf)\{(.*?)\}", as_latex(table)) == ["tab:a-b-c", "999"]

@@ -7,8 +7,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from sma.reporting.graph import colour_of
-from sma.reporting.layout import label_graph, lay_out
+from sma.reporting.graph import colour_of, label_graph, lay_out
 
 _FOLDER = Path(__file__).parent
 _SCRIPTS = "data.js", "map.js", "details.js", "bytes.js", "page.js"
@@ -22,7 +21,7 @@ def explorer_page(contents: dict[str, Any], graph: Any) -> str:
     """
     places, discs = lay_out(label_graph(graph))
     data = contents | {
-        "places": {node.split()[1]: [round(v, 3) for v in own] for node, own in places.items()},
+        "places": {node.split()[1]: [round(x, 3), round(y, 3)] for node, (x, y) in places.items()},
         "discs": [disc._asdict() | {"colour": colour_of(disc.theme)} for disc in discs],
         "left_out": left_out(contents),
     }
