@@ -93,7 +93,7 @@ class Tab:
             for kind in ("keyDown", "keyUp"):
                 own = {"key": key, "text": text, "windowsVirtualKeyCode": code}
                 self.send("Input.dispatchKeyEvent", type=kind, **own)
-        self.value(SETTLED)
+            self.value(SETTLED)  # A key may change the address, which the page hears of later.
 
     def heard(self, *methods):
         return [event["params"] for event in self.events if event.get("method") in methods]
