@@ -1,9 +1,10 @@
 """A labelled data set and its splits."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ class Examples:
         features: Numbers [n, k] that are appended to each input once it is encoded.
         tasks: The number of each example's task [n], where the data fixes the tasks.
         texts: The texts [n] that the inputs were encoded from, if they were.
+
+    Examples:
+        >>> Examples(np.eye(3), np.array(["a", "b", "a"]))[1:].labels.tolist()
+        ['b', 'a']
     """
 
     inputs: NDArray[Any]
@@ -86,6 +91,12 @@ class Dataset:
             themes are scored against them.
         descriptions: What each label means, in words, for runs that set `names=true`.
         unknown: Inputs that fit no label, for validation and for the test.
+
+    Examples:
+        >>> rows = Examples(np.eye(12), np.arange(12) % 2)
+        >>> data = Dataset(rows[:10], rows[10:], hold_out(rows.labels[:10], 0.2))
+        >>> len(data.train[data.validation])
+        2
     """
 
     train: Examples
@@ -131,12 +142,17 @@ def hold_out(
     held = np.zeros(len(labels), dtype=bool)
     for by_family in members.values():
         room = round(share * sum(map(len, by_family.values())))
-        for family in sorted(by_family, key=lambda name: _digest(f"{share} {name}")):
+        for family in sorted(by_family, key=lambda x: sha256(f"{share} {x}".encode()).digest()):
             if len(rows := by_family[family]) <= room:
                 held[rows] = True
                 room -= len(rows)
     return held
 
 
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
+def split_dataset(
+    examples: Examples, test: float, validation: float, families: Sequence[str] | None = None
+) -> Dataset:
+    """Hold out the share `test` of the examples, and the share `validation` of the rest."""
+    held = hold_out(examples.labels, test, families)
+    train, kept = examples[~held], families and list(compress(families, ~held))
+    return Dataset(train, examples[held], hold_out(train.labels, validation, kept))

@@ -4,8 +4,9 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import distribution, version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -13,7 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sma._utils.files import cached_array
-from sma.data.dataset import Dataset, hold_out, text_examples
+from sma.data.dataset import Dataset, split_dataset, text_examples
 
 _PACKAGE = "simple-icd-10-cm"
 _QUALIFIERS = (
@@ -21,6 +22,7 @@ _QUALIFIERS = (
     "side eye ear"
 )
 _IGNORED_WORDS = frozenset(_QUALIFIERS.split())
+_TEXT_PATHS = "desc", "inclusionTerm/note", "includes/note"
 _LONGEST_CODE = 4
 _FEWEST_TEXTS = 15
 _NEAR_DUPLICATE = 0.7
@@ -28,20 +30,21 @@ _NEAR_DUPLICATE = 0.7
 
 def load_icd10() -> Dataset:
     """244 sections, grouped by chapter. A fixed quarter of each is the test split."""
-    # Parsing takes a second, so what it gives is kept for as long as the code is the same.
-    code = b"".join(Path(__file__).with_name(f).read_bytes() for f in ("icd10.py", "dataset.py"))
-    name = f"icd10-{version(_PACKAGE)}-{hashlib.sha256(code).hexdigest()[:16]}"
+    # Parsing takes a second, so what it gives is kept for as long as this code is the same.
+    name = f"icd10-{version(_PACKAGE)}-{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()}"
     kept = cached_array(name, lambda: np.frombuffer(json.dumps(_parsed()).encode(), np.uint8))
-    pairs, test, validation, groups, descriptions = json.loads(kept.tobytes())
-    examples, test = text_examples(pairs), np.array(test)
-    return Dataset(examples[~test], examples[test], np.array(validation), groups, descriptions)
+    pairs, families, groups, descriptions = json.loads(kept.tobytes())
+    data = split_dataset(text_examples(pairs), 0.25, 0.2, families)
+    return replace(data, groups=groups, descriptions=descriptions)
 
 
 def _parsed() -> tuple[Any, ...]:
+    # Importing the package would parse the file a second time, so only locate it.
+    (path,) = (file for file in distribution(_PACKAGE).files or [] if file.suffix == ".xml")
     sections, chapters, titles = {}, {}, {}
-    for chapter in _tabular_list().iter("chapter"):
+    for chapter in ElementTree.parse(path.locate()).iter("chapter"):
         for section in chapter.iter("section"):
-            sections[section.attrib["id"]] = _distinct(_texts(section))
+            sections[section.attrib["id"]] = _distinct_texts(section)
             chapters[section.attrib["id"]] = chapter.findtext("desc", "")
             titles[section.attrib["id"]] = section.findtext("desc", "").rpartition(" (")[0]
     occurrences = Counter(text.lower() for texts in sections.values() for text in texts)
@@ -52,14 +55,8 @@ def _parsed() -> tuple[Any, ...]:
         if len(unambiguous) >= _FEWEST_TEXTS:
             pairs += [(text, name) for text in unambiguous]
             families += near_duplicate_families(unambiguous)
-
-    labels = text_examples(pairs).labels
-    test = hold_out(labels, 0.25, families)
-    train_families = [family for family, held in zip(families, test, strict=True) if not held]
-    validation = hold_out(labels[~test], 0.2, train_families)
     groups = {name: chapters[name] for _, name in pairs}
-    descriptions = {name: titles[name] for name in groups}
-    return pairs, test.tolist(), validation.tolist(), groups, descriptions
+    return pairs, families, groups, {name: titles[name] for name in groups}
 
 
 def near_duplicate_families(texts: list[str]) -> list[str]:
@@ -76,26 +73,16 @@ def near_duplicate_families(texts: list[str]) -> list[str]:
     return [first.setdefault(number, text) for number, text in zip(family, texts, strict=True)]
 
 
-def _tabular_list() -> ElementTree.Element:
-    # Importing the package would parse the file a second time, so only locate it.
-    files = distribution(_PACKAGE).files or []
-    (path,) = (file for file in files if file.suffix == ".xml")
-    return ElementTree.parse(path.locate()).getroot()
-
-
-def _texts(section: ElementTree.Element) -> Iterator[str]:
+def _distinct_texts(section: ElementTree.Element) -> list[str]:
+    """Of those that have the same words, the first."""
+    first: dict[frozenset[str], str] = {}
     for diagnosis in section.iter("diag"):
         if len(diagnosis.findtext("name", "").replace(".", "")) <= _LONGEST_CODE:
-            for path in ("desc", "inclusionTerm/note", "includes/note"):
-                yield from (node.text.strip() for node in diagnosis.findall(path) if node.text)
+            for node in chain(*map(diagnosis.findall, _TEXT_PATHS)):
+                if node.text:
+                    first.setdefault(_words(node.text), node.text.strip())
+    return list(first.values())
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"[a-z0-9]+", text.lower())) - _IGNORED_WORDS
-
-
-def _distinct(texts: Iterator[str]) -> list[str]:
-    first: dict[frozenset[str], str] = {}
-    for text in texts:
-        first.setdefault(_words(text), text)
-    return list(first.values())

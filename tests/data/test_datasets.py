@@ -14,11 +14,9 @@ from PIL import Image
 
 from sma import SMAError
 from sma._utils.files import data_folder
-from sma.data import cifar100, omniglot
-from sma.data.download import fetch
+from sma.data import public
 from sma.data.icd10 import _words, load_icd10, near_duplicate_families
-from sma.data.intents import load_intents
-from sma.data.mnist import load_mnist
+from sma.data.public import fetch, load_intents, load_mnist
 from sma.encoders.frozen import build_encoder
 from tests.helpers import needs_data
 
@@ -67,8 +65,8 @@ def test_mnist_has_its_known_statistics():
 @needs_data("omniglot")
 @pytest.mark.slow
 def test_omniglots_three_parts_share_no_character():
-    main, tuning = omniglot.load_omniglot(), omniglot.load_omniglot_tuning()
-    parts = [set(e.labels) for e in (main.train, tuning.train, omniglot.load_omniglot_unseen())]
+    main, tuning = public.load_omniglot(), public.load_omniglot_tuning()
+    parts = [set(e.labels) for e in (main.train, tuning.train, public.load_omniglot_unseen())]
     assert [len(part) for part in (*parts, set.union(*parts))] == [1000, 200, 423, 1623]
     assert set(Counter(main.train.labels).values()) == {15}
     assert set(Counter(main.test.labels).values()) == {5}
@@ -89,7 +87,7 @@ def test_the_image_encoder_reproduces_the_cifar100_embeddings():
     ours = build_encoder("image", "cpu")(images.transpose(0, 3, 1, 2))
     with np.load(folder / "dinov2-small-112-test.npz") as file:
         rows = [file["name"].tolist().index(name.rpartition("/")[2]) for name in names]
-    shared = cifar100.load_cifar100_embeddings().test[np.array(rows)]
+    shared = public.load_cifar100_embeddings().test[np.array(rows)]
     assert shared.labels.tolist() == [name.split("/")[1] for name in names]
     assert len(names) >= 20
     assert torch.cosine_similarity(torch.tensor(ours), torch.tensor(shared.inputs)).min() >= 0.999
@@ -100,8 +98,8 @@ def test_without_embeddings_cifar100_comes_from_torchvision(monkeypatch, tmp_pat
     split = SimpleNamespace(data=images, classes=["apple", "bed"], targets=[1, 0, 0, 1])
     monkeypatch.setenv("SMA_DATA", str(tmp_path))
     monkeypatch.setattr("torchvision.datasets.CIFAR100", lambda *_, **__: split)
-    assert cifar100.load_cifar100_embeddings() is None
-    train = cifar100.load_cifar100().train
+    assert public.load_cifar100_embeddings() is None
+    train = public.load_cifar100().train
     assert train.labels.tolist() == ["bed", "apple", "apple", "bed"]
     assert train.inputs[1, 2, 5, 7] == images[1, 5, 7, 2]
 

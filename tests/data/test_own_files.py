@@ -16,8 +16,7 @@ from PIL import Image
 from sma import SMAError
 from sma._utils import limits
 from sma.data.own import FileOptions, read_records
-from sma.data.own.records import as_known
-from sma.data.own.tasks import in_task_order
+from sma.data.own.records import as_known, in_task_order
 
 TEXTS = ['Größe, bitte; "jetzt"', "two\nlines", "où est mon café à emporter", "plain"]
 LABELS = ["007", "NA", "None", "crème"]

@@ -89,7 +89,6 @@ def zipped(entry):
     ("content", "message"),
     [
         (zipped("xl/workbook.xml"), "as a workbook"),
-        (zipped("word/document.xml"), "a Word document"),
         (zipped("a.csv"), "a ZIP archive: unpack it"),
         (gzip.compress(b"a,b", mtime=0), "a gzip archive"),
         (pickle.dumps([1]), "a pickle"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sma import SMAError
-from sma.data.own.tasks import in_task_order
+from sma.data.own.records import in_task_order
 
 BEANS = "2.8,9.9,broad\n4.2,9.4,runner\n2.6,8.9,broad\n5.3,9.0,runner\n"
 VOTES = "left,y,n,?\nright,n,n,y\nleft,y,?,y\nright,n,y,n\nleft,y,n,n\nright,?,y,?\nleft,n,n,y\n"

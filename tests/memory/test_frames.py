@@ -8,7 +8,7 @@ import pytest
 
 from sma import SMAError, StoredMemory, SyntheticMemory
 from sma.data.own import FileOptions, read_records
-from sma.data.own.frames import read_frame
+from sma.data.own.records import read_frame
 from sma.encoders.intake import Intake
 from sma.integrations.sklearn import SMAClassifier
 from tests.helpers import blobs

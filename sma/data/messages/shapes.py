@@ -8,8 +8,6 @@ from typing import Any
 
 from sma._utils.errors import require
 
-_OMITTED = "…"
-
 # ChatGPT brackets a widget in private characters. That of an entity stands for its name.
 _ENTITY = re.compile('\ue200(?:entity|product_entity)\ue202\\["[^"]*", ?"([^"]*)"[^\ue201]*\ue201')
 _LINK = re.compile("\ue200(?:entity|link_title|url|video)\ue202([^\ue201\ue202]*)[^\ue201]*\ue201")
@@ -19,36 +17,8 @@ _CITATION = re.compile(
 )
 _DATA_URL = re.compile(r"data:[\w/+.;=-]{0,100};base64,[\w+/-]*=*", re.ASCII)
 _LONG_RUN = re.compile(r"(?:[\w+/-]{60,}+\r?\n){3,}[\w+/-]*=*|[\w+/-]{200,}=*", re.ASCII)
+_OMITTED = "…"
 _MEDIA_TYPES = ("mime_type", "mimeType", "media_type")
-
-
-def without_citations(text: str) -> str:
-    named = _LINK.sub(r"\1", _ENTITY.sub(r"\1", text))
-    return _CITATION.sub("", named)
-
-
-def without_files(value: Any) -> Any:
-    """A tool's arguments or result, with an ellipsis for each file that it holds."""
-    if isinstance(value, bytes):
-        return _OMITTED
-    if isinstance(value, str):
-        return _LONG_RUN.sub(_unless_base64, _DATA_URL.sub(_OMITTED, value))
-    if isinstance(value, list):
-        return [without_files(each) for each in value]
-    if not isinstance(value, Mapping):
-        return value
-    kept = {key: without_files(each) for key, each in value.items()}
-    media = str(next((value[key] for key in _MEDIA_TYPES if key in value), ""))
-    if media and re.fullmatch(r"[\w+/=-]+", str(value.get("data", "")), re.ASCII):
-        kept["data"] = _OMITTED
-    return kept
-
-
-def _unless_base64(run: re.Match[str]) -> str:
-    """A rule of dashes, a long number or a path is no file."""
-    mixed = re.search("[A-Z]", run[0]) and re.search(r"[a-z]", run[0])
-    return _OMITTED if mixed else run[0]
-
 
 USER, ASSISTANT, TOOL = "user", "assistant", "tool"
 # Why something is left out.
@@ -89,13 +59,14 @@ def texts_by_role(fields: Mapping[str, Any], left_out: Counter[str]) -> dict[str
         "Its content must be a text or a list of parts.",
     )
     is_part = named in ("function_call", "reasoning")  # The Responses API lists these alone.
-    parts = [fields] if is_part else [content, fields.get("tool_calls"), _legacy_call(fields)]
+    old_call = {"function": fields["function_call"]} if fields.get("function_call") else None
+    parts = [fields] if is_part else [content, fields.get("tool_calls"), old_call]
     said, before = dict[str, list[str]](), left_out.total()
-    for speaker, text in _pieces(parts, role, left_out):
-        if speaker == TOOL:
-            text = _written(text, left_out)
-        said.setdefault(speaker, []).append(without_citations(text))
-    texts = {who: text for who, own in said.items() if (text := "\n".join(own)).strip()}
+    for speaker, piece in _pieces(parts, role, left_out):
+        text = _written(piece, left_out) if speaker == TOOL else piece
+        text = _LINK.sub(r"\1", _ENTITY.sub(r"\1", text))
+        said.setdefault(speaker, []).append(_CITATION.sub("", text))
+    texts = {who: "\n".join(pieces) for who, pieces in said.items() if "".join(pieces).strip()}
     if not texts and left_out.total() == before:
         left_out[EMPTY] += 1
     return texts
@@ -110,10 +81,6 @@ def _is_other_item(fields: Mapping[str, Any]) -> bool:
     if kind == "message" or kind in _ROLES or given & {"content", "parts", "text"}:
         return False
     return "role" not in given or "tools" in given
-
-
-def _legacy_call(fields: Mapping[str, Any]) -> Any:
-    return (call := fields.get("function_call")) and {"function": call}
 
 
 def _pieces(part: Any, role: str, left_out: Counter[str]) -> Iterator[tuple[str, str]]:
@@ -151,7 +118,30 @@ def _call(part: Mapping[str, Any], left_out: Counter[str]) -> str | None:
 
 
 def _written(value: Any, left_out: Counter[str]) -> str:
-    kept = without_files(value)
+    kept = _without_files(value)
     if kept != value:
         left_out[NOT_TEXT] += 1
     return kept if isinstance(kept, str) else json.dumps(kept, ensure_ascii=False, default=str)
+
+
+def _without_files(value: Any) -> Any:
+    """A tool's arguments or result, with an ellipsis for each file that it holds."""
+    if isinstance(value, bytes):
+        return _OMITTED
+    if isinstance(value, str):
+        return _LONG_RUN.sub(_unless_base64, _DATA_URL.sub(_OMITTED, value))
+    if isinstance(value, list):
+        return [_without_files(each) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    kept = {key: _without_files(each) for key, each in value.items()}
+    media = str(next((value[key] for key in _MEDIA_TYPES if key in value), ""))
+    if media and re.fullmatch(r"[\w+/=-]+", str(value.get("data", "")), re.ASCII):
+        kept["data"] = _OMITTED
+    return kept
+
+
+def _unless_base64(run: re.Match[str]) -> str:
+    """A rule of dashes, a long number or a path is no file."""
+    mixed = re.search("[A-Z]", run[0]) and re.search(r"[a-z]", run[0])
+    return _OMITTED if mixed else run[0]

@@ -1,140 +1,224 @@
-"""CSV and TSV, with any usual delimiter, and with titles above the header or no header at all."""
+"""Tables that may have titles above their header, or no header: CSV, TSV and workbooks."""
 
 import csv
-import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from sma._utils.errors import SMAError
+from sma._utils.errors import SMAError, look_up, require
 from sma._utils.limits import LONGEST_ROW
-from sma.data.own.header import is_header
-from sma.data.own.options import FileOptions
+from sma.data.own.cells import is_missing, is_number, mostly, numbers_in
 from sma.data.own.roles import USUAL_NAMES
-from sma.data.own.rows import ONE_COLUMN, Row, read_rows, split_rows
-from sma.data.own.sheet import Sheet, column_names, numbered, row_error
+from sma.data.own.sheet import FileOptions, Sheet, as_text, listed, numbered, reading, row_error
 from sma.encoders.layout import plain_name
 
-_DELIMITERS = (ONE_COLUMN, "\t", ";", "|", ",")  # In a tie, commas are likeliest within cells.
+Grid = dict[int, list[str]]  # Each row's cells, by the number of its first line.
+
+_ONE_COLUMN = "\x1f"  # As a delimiter.
+_DELIMITERS = _ONE_COLUMN, "\t", ";", "|", ","  # In a tie, commas are likeliest within cells.
+_QUOTED_CELL = re.compile(r'(?m)(?:^|(?<=\t)) *"(?:[^"]|"")*+"(?=\t|$)')
 _TITLE_ROWS, _SAMPLE_ROWS = 30, 60
-_NUMERIC = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
+_SENTENCE = 4  # Words.
+_BY_CHANCE = 7  # So many numbers of a row may rise.
 
 
 def read_delimited(
-    path: Path,
-    text: str,
-    expected: Collection[str],
-    options: FileOptions,
-    headed: bool,
-    delimiters: tuple[str, ...] = _DELIMITERS,
+    path: Path, text: str, expected: Collection[str], options: FileOptions, headed: bool
 ) -> Sheet:
-    """`expected` are names that the header is known to have, or should.
-
-    If the rows do not show whether there is a header, `headed` says.
-    """
+    """The delimiter is the one under which the table has the most convincing first row."""
     csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
-    lines = io.StringIO(text, newline="").readlines()
-    delimiter, titles, top = _find_header(lines, expected, options.quotes is not False, delimiters)
-    sheet = Sheet(path, {}, np.zeros(0, dtype=int), delimiter=delimiter, headed=options.header)
-    rows = read_rows(sheet, lines, titles, options.quotes)
-    whole = rows
-    if top < titles and not sheet.headed:
-        with suppress(SMAError):  # Then what is above is a title.
-            whole = read_rows(replace(sheet, notes=[]), lines, top, options.quotes)
-    if sheet.headed is None:
-        known = {*expected, *(USUAL_NAMES if headed else ())}
-        for first, *below in (rows, whole):
-            if sheet.headed is None:
-                sheet.headed = is_header(first.cells, [r.cells for r in below if r.filled], known)
-        by_place = any(re.fullmatch(r"column_\d+", name) for name in expected)
-        if sheet.headed is None and (by_place or not headed):
-            sheet.headed = False
-        elif sheet.headed:
-            sheet.headed = None
-    header = rows[0].cells
-    if sheet.headed is False:
-        rows, titles = whole, whole[0].start - 1
-        if options.header is None:
-            sheet.notes.append("read as having no header; if it has one, give data.header=true")
-        header = list(map(numbered, range(len(header))))
-    else:
-        del rows[0]
-    above = [row for row, line in enumerate(lines[:titles], 1) if re.search(r"\w", line)]
-    sheet.note("skipped", above, "above the table" if sheet.headed is False else "above the header")
+    lines, starts = [f"{line}\n" for line in text.split("\n")], {}
+    for delimiter in _DELIMITERS:
+        sample: Grid = {}
+        with suppress(SMAError):
+            rows = _split(path, lines, delimiter, 1, options.quotes is not False, strict=False)
+            sample.update(islice((row for row in rows if _filled(row[1])), _SAMPLE_ROWS))
+        starts[delimiter] = _first_row(sample, expected)
+    sheet = Sheet(path, delimiter=max(starts, key=lambda delimiter: starts[delimiter][0]))
+    top = starts[sheet.delimiter][1]
+    titles = [row for row, line in enumerate(lines[: top - 1], 1) if re.search(r"\w", line)]
+    grid = _grid(sheet, lines, top, options.quotes)
+    return _table(sheet, grid, titles, expected, options, headed)
 
-    names, body, blank = column_names(path, header), [], []
-    for row in rows:
-        # That is how an empty cell is written when it is the only one.
-        if row.filled or (len(names) == 1 and lines[row.start - 1].strip() == '""'):
-            body.append(row)
-        elif len(row.cells) > 1:
-            blank.append(row.start)
-    sheet.note("skipped", blank, "with only empty cells")
-    _check_widths(sheet, body, len(names))
-    sheet.rows = np.array([row.start for row in body], dtype=int)
-    sheet.columns = {name: [row.cells[n] for row in body] for n, name in enumerate(names)}
-    if len(names) > 1:
-        repeats = np.array([row.cells == header for row in body], dtype=bool)
-        sheet.drop(repeats, "repeating the header")
+
+def read_workbook(
+    path: Path, expected: Collection[str], options: FileOptions, headed: bool
+) -> Sheet:
+    """The sheet that the options name, or else the visible one with the most rows."""
+    pages = {}
+    with reading(path, "a workbook", CalamineError), path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+        for about in book.sheets_metadata:
+            shown = options.sheet or about.visible == SheetVisibleEnum.Visible
+            if shown and about.typ == SheetTypeEnum.WorkSheet:
+                page = book.get_sheet_by_name(about.name, load_merged_cells=False)
+                if page.height:
+                    pages[about.name] = page.to_python(skip_empty_area=False)
+    require(pages, f"{path} is empty.")
+    name = options.sheet or max(pages, key=lambda name: sum(map(any, pages[name])))
+    sheet = Sheet(path, delimiter="\t")
+    if len(pages) > 1 and not options.sheet:
+        others = listed(other for other in pages if other != name)
+        sheet.notes.append(f"read the sheet {name!r}; for {others}, give data.sheet=")
+
+    # The table is found among the cells as texts, which then get their types back.
+    columns = zip(*look_up("sheet", name, pages), strict=True)
+    filled = [column for column in columns if any(map(as_text, column))]
+    require(filled, f"{path} is empty.")
+    rows = ([*map(as_text, row)] for row in zip(*filled, strict=True))
+    grid = {number: row for number, row in enumerate(rows, 1) if any(row)}
+    top = _first_row(dict(islice(grid.items(), _SAMPLE_ROWS)), expected)[1]
+    titles = [row for row in grid if row < top]
+    _table(sheet, dict(islice(grid.items(), len(titles), None)), titles, expected, options, headed)
+    for column, cells in zip(sheet.columns, filled, strict=True):
+        sheet.columns[column] = [cells[row - 1] for row in sheet.rows]
     return sheet
 
 
-def _check_widths(sheet: Sheet, body: list[Row], width: int) -> None:
-    """Refuse a row with too many cells, and fill up one with too few."""
-    short, delimiter = [], sheet.delimiter
-    for start, _, cells in body:
-        if any(cell.strip() for cell in cells[width:]):
-            cause = f"it has {len(cells)} cells and the header has {width}"
-            advice = f"put quotes around a cell that has {delimiter!r}"
-            raise row_error(sheet.path, start, f"{cause}; {advice}")
-        if len(cells) < width:
-            short.append(start)
-            cells += [""] * (width - len(cells))
+def _split(
+    path: Path, lines: list[str], delimiter: str, top: int, quoted: bool, strict: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows from line `top` on, each with the number of its first line."""
+    quoting, start = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, top
+    reader = csv.reader(
+        lines[top - 1 :], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict
+    )
+    try:
+        for cells in reader:
+            if cells and lines[start - 1].strip(" \n"):
+                yield start, cells
+            start = top + reader.line_num
+    except csv.Error as error:
+        cause = f"a quotation mark is unpaired or misplaced ({error})"
+        raise row_error(path, start, f"{cause}; if it is text, give data.quotes=false") from error
+
+
+def _grid(sheet: Sheet, lines: list[str], top: int, quotes: bool | None) -> Grid:
+    """Unless `quotes` says, a file with tabs or one column may be unquoted, as most are."""
+    delimiter, text = sheet.delimiter, "".join(lines[top - 1 :])
+    if quotes is not None or not re.search(f'(?m)(^|[{delimiter}]) *"', text):
+        return dict(_split(sheet.path, lines, delimiter, top, quotes is not False))
+    may_be_text = delimiter in ("\t", _ONE_COLUMN)
+    if not (may_be_text and '"' in _QUOTED_CELL.sub("", text)):
+        grid = dict(_split(sheet.path, lines, delimiter, top, True))
+        joined = [row for row, cells in grid.items() if _joins_rows(cells, lines, row, delimiter)]
+        if not (may_be_text and joined and _are_like_the_rest(grid, lines, joined)):
+            doubt = "in which quotation marks join lines that look like rows"
+            sheet.note("check", joined, f"{doubt}; if they are, give data.quotes=false")
+            return grid
+    sheet.notes.append("its quotation marks do not enclose cells, so they are read as text")
+    return dict(_split(sheet.path, lines, delimiter, top, False))
+
+
+def _joins_rows(cells: list[str], lines: list[str], row: int, delimiter: str) -> bool:
+    """Whether a row has several lines, each with enough delimiters to be a row."""
+    spanned = lines[row - 1 : row + "".join(cells).count("\n")]
+    return len(spanned) > 1 and all(x.count(delimiter) == len(cells) - 1 > 0 for x in spanned)
+
+
+def _are_like_the_rest(grid: Grid, lines: list[str], joined: list[int]) -> bool:
+    """Whether no other row of a TSV file is quoted, and both ends of a joined one fit a column."""
+    rest = [lines[row - 1] for row in grid.keys() - set(joined)]
+    values = {pair for cells in grid.values() for pair in enumerate(cells)}  # Places and cells.
+    ends = joined[0], joined[0] + "".join(grid[joined[0]]).count("\n")
+    alike = all(values.intersection(enumerate(lines[end - 1][:-1].split("\t"))) for end in ends)
+    return len(rest) > 1 and alike and not any('"' in line for line in rest)
+
+
+def _first_row(sample: Grid, expected: Collection[str]) -> tuple[tuple[float, ...], int]:
+    """How convincing the likeliest first row of the table is, and its number."""
+    rows, merits = list(sample.values()), {}
+    for place, (number, row) in enumerate(islice(sample.items(), _TITLE_ROWS)):
+        below, filled = rows[place + 1 :], _filled(row)
+        # Below a row as full as its own, a usual name such as `question` is likelier a label.
+        fullest = all(_filled(above) < filled for above in rows[:place])
+        names = {*expected, "text", "label", *(USUAL_NAMES if fullest else ())}
+        named = any(plain_name(cell) in names for cell in row) and _is_header(row, below, names)
+        regular = 2 * sum(len(other) == len(row) for other in below) >= max(len(below), 1)
+        rank = place + 1.5 * (filled == 1)  # A name on its own is a title, right above a header.
+        merits[number] = bool(named), regular, named or filled > 1, -rank, len(row) > 1
+    top = max(merits, key=merits.__getitem__, default=1)
+    return merits.get(top, ()), top
+
+
+def _is_header(first: list[str], below: list[list[str]], names: Collection[str]) -> bool | None:
+    """Each column votes on whether its first cell is like the rest. None is a tie.
+
+    The likely `names` count only where they are not among a column's values.
+    """
+    rows = [row for row in below[:: len(below) // 2000 + 1] if row != first]
+    votes, numeric = 0, []
+    for place, cell in enumerate(first):
+        if is_missing(cell):
+            continue
+        if is_number(cell) and plain_name(cell) not in names:
+            numeric.append(cell)
+            continue
+        column = [row[place].strip() for row in rows if place < len(row)]
+        if is_number(cell):
+            votes += 1
+        elif cell.strip() in column:
+            votes -= 1
+        elif plain_name(cell) in ("label", "class", "target"):
+            return True
+        elif mostly(column, is_number) or 0 < 2 * len(set(column)) <= len(column):
+            votes += 2  # A word above numbers, or one that a column of few values never takes.
+        else:
+            votes += 1 if plain_name(cell) in names else -(len(cell.split()) >= _SENTENCE)
+    # Columns may be numbered, or named by rising years or wavelengths.
+    steps = {b - a for a, b in pairwise(numbers_in(numeric))}
+    even = len(steps) == 1 and (len(numeric) > 2 or numeric == ["0", "1"])
+    if steps and min(steps) > 0 and (even or len(numeric) > _BY_CHANCE):
+        votes += not votes
+    else:
+        votes -= sum(1 if cell.strip().isdecimal() else 2 for cell in numeric)
+    return votes > 0 if votes else None
+
+
+def _table(
+    sheet: Sheet,
+    grid: Grid,
+    titles: list[int],
+    expected: Collection[str],
+    options: FileOptions,
+    headed: bool,
+) -> Sheet:
+    """Fill the sheet from a grid that starts at the table's first row."""
+    require(grid, f"{sheet.path} is empty.")
+    top, first = next(iter(grid.items()))
+    # A lone empty cell is a row, since a blank line is not in the grid.
+    body = {row: cells for row, cells in grid.items() if len(first) == 1 or _filled(cells)}
+    is_header = options.header
+    if is_header is None:
+        names = {*expected, *(USUAL_NAMES if headed else ())}
+        is_header = _is_header(first, list(body.values())[1:], names)
+    by_place = any(re.fullmatch(r"column_\d+", name) for name in expected)
+    sheet.headed = headed and not by_place if is_header is None else is_header
+    if not sheet.headed and options.header is None:
+        sheet.notes.append("read as having no header; if it has one, give data.header=true")
+    sheet.note("skipped", titles, "above the header" if sheet.headed else "above the table")
+    sheet.note("skipped", [row for row in grid if row not in body], "with only empty cells")
+    if sheet.headed:
+        body.pop(top, None)
+
+    short = [row for row, cells in body.items() if len(cells) < len(first)]
     sheet.note("the last cells of", short, "are missing, and are taken to be empty")
+    for row, cells in body.items():
+        if _filled(cells[len(first) :]):
+            cause = f"it has {len(cells)} cells and the header has {len(first)}"
+            advice = f"put quotes around a cell that has {sheet.delimiter!r}"
+            raise row_error(sheet.path, row, f"{cause}; {advice}")
+        cells += [""] * (len(first) - len(cells))
+    sheet.fill(first if sheet.headed else [*map(numbered, range(len(first)))], body)
+    if sheet.headed and len(first) > 1:
+        sheet.drop(np.array([cells == first for cells in body.values()]), "repeating the header")
+    return sheet
 
 
-def _find_header(
-    lines: list[str], expected: Collection[str], quoted: bool, delimiters: tuple[str, ...]
-) -> tuple[str, int, int]:
-    """The delimiter, and how many lines are above the header, and above the first row as wide."""
-    best, last_line = [], len(lines)
-    for delimiter in delimiters:
-        rows: list[Row] = []
-        with suppress(SMAError):
-            found = split_rows(Path(), lines, delimiter, quoted=quoted, strict=False)
-            rows.extend(islice((row for row in found if row.filled), _SAMPLE_ROWS))
-        if delimiter == ONE_COLUMN and len(rows) > 1 and _known(rows, 0, expected):
-            # A name on its own is the header, unless it is a title right above one.
-            last_line = next((r.start for r in rows[1:] if re.search(r"\w", r.cells[0])), last_line)
-        candidates = []
-        for place, row in enumerate(rows[:_TITLE_ROWS]):
-            widths = [len(below.cells) for below in rows[place + 1 :]]
-            known = _known(rows, place, expected)
-            merit = (
-                row.start <= last_line,
-                known > 0,
-                2 * widths.count(len(row.cells)) >= max(len(widths), 1),
-                1 < len(row.cells) < 2 * row.filled,
-                known,
-            )
-            wide = (r for r in rows if len(r.cells) == len(row.cells) and r.filled > 1)
-            top = row.start if len(row.cells) > 1 else rows[0].start
-            starts = row.start - 1, min(next(wide, row).start, top) - 1
-            worded = not all(map(_NUMERIC.fullmatch, row.cells))
-            candidates.append((merit, worded, -row.start, starts))
-        if candidates:
-            merit, _, _, starts = max(candidates)
-            best.append((merit, -starts[1], -_DELIMITERS.index(delimiter), delimiter, *starts))
-    return max(best)[3:] if best else (",", 0, 0)
-
-
-def _known(rows: list[Row], place: int, expected: Collection[str]) -> int:
-    """How many names a row has. Below one as full as itself, `question` is likelier a label."""
-    first = all(above.filled < rows[place].filled for above in rows[:place])
-    names = {*expected, "text", "label", *(USUAL_NAMES if first else ())}
-    return sum(plain_name(cell) in names for cell in rows[place].cells)
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, map(str.strip, cells)))

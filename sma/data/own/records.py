@@ -1,30 +1,34 @@
-"""From a user's file or folder to `Records`."""
+"""From a user's file, folder or data frame to `Records`."""
 
 import re
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from sma._utils.arrays import checked_inputs
 from sma._utils.errors import require
-from sma._utils.limits import LONGEST_LABEL, LONGEST_ROW
-from sma.data.own.categories import category_features, code_features, seen_values, usual_values
-from sma.data.own.dates import date_features
+from sma.data.own import cells, roles
 from sma.data.own.formats import read_sheet
 from sma.data.own.images import image_records, is_image, list_images
-from sma.data.own.labels import label_notes, refuse_lists
-from sma.data.own.numbers import numbers, vectors, words_among
-from sma.data.own.options import DECIMAL_MARKS, FileOptions
-from sma.data.own.roles import infer_layout, label_column, matched, name_by_place, task_column
-from sma.data.own.sheet import Sheet, as_text
+from sma.data.own.sheet import DECIMAL_MARKS, Cells, FileOptions, Sheet, as_text, listed, numbered
+from sma.encoders.intake import Intake
 from sma.encoders.languages import text_encoder_for
-from sma.encoders.layout import Layout, Records, plain_name
+from sma.encoders.layout import MOST_VALUES, Layout, Records, plain_name
 from sma.encoders.pictures import image_side
+from sma.encoders.scaling import Scaling
 from sma.storage.labels import Label
 from sma.storage.state import Array
 
+_FRAME = Path("The data frame")
+_SMALLEST, _LARGEST = 1e-15, 1e15  # Of a column that a memory can take unscaled.
 _TOO_MANY_WORDS = 10  # In a column of numbers that has no number.
+_MOST_REMEMBERED = 1000  # Values of one column.
 
 
 def read_records(
@@ -62,66 +66,263 @@ def read_records(
         SMAError: The file is missing, malformed or ambiguous.
     """
     require(path.exists(), f"{path} does not exist.")
-    earlier = layout or Layout()
-    if pictures := path.is_dir() or is_image(path):
-        require(earlier.image_side or not layout, f"{path} holds images, unlike the data learned.")
-        sheet, options = list_images(path), FileOptions(white=options.white)
-        layout = layout or Layout(image_side=image_side(encoder), greys={})
-    else:
-        require(not earlier.image_side, f"{path} is no image, unlike the data learned.")
-        named = [options.label, options.task, earlier.label, *(options.columns or earlier.columns)]
-        expected = {plain_name(name) for name in named if name}
-        sheet = read_sheet(path, expected, options, earlier.headed)
-        if layout and sheet.delimiter and sheet.headed is False and not options.columns:
-            name_by_place(sheet, layout, labelled and not unlabelled)
-
-    label = task = None
-    if labelled:
-        label = label_column(sheet, options.label, earlier.label, not unlabelled)
-        task = task_column(sheet, options.task, earlier.task)
-        task = None if task == label else task
-    if label and not unlabelled:
-        sheet.drop(names_in(sheet, label) == "", "with no label")
-        require(len(sheet.rows), f"{path} has no row with a label.")
-    first = layout is None
-    if layout is None:
-        own = infer_layout(sheet, options.columns, {label, task})
-        layout = replace(own, label=label, task=task, order=list(sheet.columns))
-        layout = replace(layout, headed=sheet.headed is not False)
-    else:
-        own = layout if pictures else matched(sheet, layout, options.columns, {label, task})
+    earlier, pictures = layout or Layout(), path.is_dir() or is_image(path)
+    unlike = f"{path} {'holds images' if pictures else 'is no image'}, unlike the data learned."
+    require(not layout or pictures == bool(layout.image_side), unlike)
     if pictures:
-        records = image_records(sheet, own, options.white, strict=labelled)
-        layout = records.layout
+        sheet, options = list_images(path), FileOptions(white=options.white)
     else:
-        sheet.notes.append(_summary(sheet, own, label, task))
-        records = table_records(sheet, own, DECIMAL_MARKS.get(options.decimal or ""))
-        layout = with_findings(layout, own, sheet, first)
-        if first and encoder == "auto":
-            layout = with_text_encoder(layout, records)
+        named = [options.label, options.task, earlier.label, *(options.columns or earlier.columns)]
+        sheet = read_sheet(path, {plain_name(n) for n in named if n}, options, earlier.headed)
+        if layout and sheet.delimiter and not sheet.headed and not options.columns:
+            roles.name_by_place(sheet, layout, labelled and not unlabelled)
+
+    label = task = labels = tasks = None
     if labelled:
-        records = _with_labels(records, sheet, label, task)
+        label = roles.label_column(sheet, options.label, earlier.label, not unlabelled)
+        task = roles.find_column(sheet, "task", options.task, earlier.task or "", roles.TASKS)
+        task = None if task == label else task
+        labels, tasks = _labels_and_tasks(sheet, label, task, unlabelled)
+    if pictures:
+        layout = layout or Layout(image_side=image_side(encoder), greys={})
+        records = image_records(sheet, layout, options.white, strict=labelled)
+    else:
+        records = _file_records(sheet, layout, options, label, task, encoder)
+
+    records = replace(records, labels=labels, tasks=tasks, file=path.name)
+    if labelled and (blank := records.blank).any():
+        sheet.note("dropped", records.rows[blank], "with no input")
+        records = records[~blank]
+    if labelled:
+        require(len(records), f"{path} has no row with both an input and a label.")
         sheet.notes += label_notes(map(str, as_known(np.asarray(records.labels), known)), known)
     if records.numbers is not None:
-        numeric = records.numbers[:, layout.weighing.of_kind("numbers", "vector")]
+        numeric = records.numbers[:, records.layout.weighing.of_kind("numbers", "vector")]
         gaps = np.isnan(numeric).any(axis=1) & ~records.blank
         sheet.note("typical values fill the gaps in", records.rows[gaps], "of numbers")
     for note in sheet.notes:
         say(f"{path}: {note}.")
-    return replace(records, layout=layout, file=path.name)
+    return records
 
 
-def _with_labels(records: Records, sheet: Sheet, label: str | None, task: str | None) -> Records:
-    tasks = None if task is None else names_in(sheet, task)
+def _labels_and_tasks(
+    sheet: Sheet, label: str | None, task: str | None, unlabelled: bool
+) -> tuple[Array, Array | None]:
+    """Rows with no label are dropped from the sheet, unless they may stay `unlabelled`."""
+    labels = sheet.names(label) if label else np.full(len(sheet.rows), "", dtype=object)
+    # Lists, as Python or JSON prints them. Intervals such as `[0, 10]` are labels like any other.
+    distinct = set(labels.tolist()) - {""}
+    if all(re.fullmatch(r"(?s)\[.*\]|\(.*\)|\{.*\}", name) for name in distinct):
+        quoted = any(name[1] in "'\"" for name in distinct)
+        if quoted or len({name.count(",") for name in distinct}) > 1:
+            longest = np.argmax([len(name) for name in labels])
+            raise sheet.error(longest, f"{label!r} holds several values, where one is needed")
+    if not unlabelled:
+        require(distinct, f"{sheet.path} has no row with a label.")
+        sheet.drop(labels == "", "with no label")
+        labels = labels[labels != ""]
+    tasks = sheet.names(task) if task else None
     if tasks is not None and "" in tasks:
-        raise sheet.error(int((tasks == "").argmax()), f"there is no task under {task!r}")
-    labels = names_in(sheet, label) if label else np.full(len(records), "", dtype=object)
-    refuse_lists(sheet, str(label), labels)
-    records = replace(records, labels=labels, tasks=tasks)
-    blank = records.blank
-    sheet.note("dropped", records.rows[blank], "with no input")
-    require(not blank.all(), f"{sheet.path} has no row with both an input and a label.")
-    return records[~blank] if blank.any() else records
+        raise sheet.error((tasks == "").argmax(), f"there is no task under {task!r}")
+    return labels, tasks
+
+
+def _file_records(
+    sheet: Sheet,
+    earlier: Layout | None,
+    options: FileOptions,
+    label: str | None,
+    task: str | None,
+    encoder: str,
+) -> Records:
+    if layout := earlier:
+        roles.rename_columns(sheet, layout, options.columns, {label, task})
+        for name in roles.absent_columns(sheet, layout):
+            roles.find_column(sheet, "columns", name)  # Its error lists the sheet's columns.
+    else:
+        layout = roles.infer_layout(sheet, options.columns, {label, task})
+        layout = replace(layout, label=label, task=task)
+    columns = {"label": [label] if label else [], "task": [task] if task else []}
+    columns["text"] = [name for name in layout.texts if name in sheet.columns]
+    for kind in ("numbers", "categories", "vectors", "dates", "codes"):
+        columns[kind] = getattr(layout, kind)
+    used = {*layout.columns, label, task}
+    columns["unused"] = [name for name in sheet.columns if name not in used]
+    sheet.notes.append("; ".join(f"{role} {listed(x)}" for role, x in columns.items() if x))
+    records = table_records(sheet, layout, DECIMAL_MARKS.get(options.decimal or ""))
+    return _with_findings(records, sheet, choose_encoder=not earlier and encoder == "auto")
+
+
+def table_records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:
+    """The joined texts [n] and the features [n, width] of the layout's columns."""
+    parts = [sheet.texts(name) for name in layout.texts if name in sheet.columns]
+    joined = ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
+    for name in layout.numbers if layout.scaling or layout.raw else []:
+        # The first rows had only numbers here, so the memory has no place for a word.
+        words = cells.words_among(sheet.columns[name])
+        if 0 < len(words) < max(len(sheet.rows), _TOO_MANY_WORDS):
+            sheet.warn_of_values(name, words, "no numbers, and are taken for gaps")
+            column = sheet.columns[name] = list(sheet.columns[name])
+            for row in words:
+                column[row] = None
+    blocks = []
+    if layout.numbers:
+        blocks.append(cells.number_features(sheet, layout.numbers, decimal, layout.decimal))
+    blocks += [cells.category_features(sheet.texts(n), layout.as_spelt) for n in layout.categories]
+    blocks += [cells.vectors(sheet, name, width) for name, width in layout.vectors.items()]
+    blocks += [cells.date_features(sheet, name, layout.day_first) for name in layout.dates]
+    marks = decimal or (",." if (sheet.decimal or layout.decimal) == "," else ".,")
+    blocks += [cells.code_features(sheet.columns[name], marks) for name in layout.codes]
+    texts = np.array(joined, dtype=object) if parts else None
+    return Records(layout, sheet.rows, texts, np.hstack(blocks) if blocks else None)
+
+
+def _with_findings(records: Records, sheet: Sheet, choose_encoder: bool) -> Records:
+    """With a layout that knows what the sheet has shown. The user is told of new values."""
+    layout, seen, usual = records.layout, {}, {}
+    for name, earlier in layout.seen.items():
+        values = [as_text(cell) for cell in sheet.columns[name]]
+        # A digest has only 16 bits, so it keeps no value.
+        digests = {v: int.from_bytes(cells.digest(cells.plain_value(v), 2)) for v in {*values} if v}
+        if earlier:
+            unseen = set(digests.values()).difference(earlier)
+            rows = [row for row, value in enumerate(values) if digests.get(value) in unseen]
+            sheet.warn_of_values(name, rows, "unlike any value learned so far")
+        if len(every := {*earlier, *digests.values()}) <= _MOST_REMEMBERED:
+            seen[name] = sorted(every)
+    for name in layout.categories:
+        counts = Counter[str]()
+        for value, count in Counter(map(as_text, sheet.columns[name])).items():
+            counts[value.casefold() if layout.as_spelt else cells.plain_value(value)] += count
+        # A value that comes only once would tell of its row, and of no rule.
+        usual[name] = [value for value, n in counts.most_common(MOST_VALUES) if n > 1 and value]
+    if choose_encoder and records.texts is not None and layout.embeds_texts:
+        layout = replace(layout, text_encoder=text_encoder_for(records.texts))
+    day_first = sheet.day_first if layout.day_first is None else layout.day_first
+    decimal = layout.decimal or sheet.decimal
+    layout = replace(layout, seen=seen, values=usual, day_first=day_first, decimal=decimal)
+    return replace(records, layout=layout)
+
+
+def is_frame(inputs: Any) -> bool:
+    return hasattr(inputs, "shape") and len(getattr(inputs, "columns", ())) > 0
+
+
+def read_frame(inputs: Any, intakes: Sequence[Intake]) -> Any:
+    """A pandas, Polars or Arrow table as `Records`, for the intake whose columns it has.
+
+    Anything else is given back as it is, and so is a frame for a memory that knows no names.
+    """
+    if not is_frame(inputs):
+        return inputs
+    keys = _frame_keys(inputs)
+    intake = max(intakes, key=lambda i: len(keys.keys() & (i.file_layout or Layout()).columns))
+    earlier = intake.file_layout
+    named = any(isinstance(key, str) for key in keys.values())
+    by_place = not (named or keys.keys() & earlier.columns) if earlier else intake.fingerprint
+    if by_place or not len(inputs) or intake.kind == "image":
+        return inputs
+    sheet = Sheet(_FRAME, {}, np.arange(len(inputs)))
+    for name, key in keys.items():
+        sheet.columns[name] = _frame_cells(column := inputs[key])
+        kind = str(column.dtype if hasattr(column, "dtype") else column.type)
+        if kind.lower().startswith(("categor", "enum", "dictionary")):
+            sheet.categories.append(name)
+    if earlier:  # Any other column of the first file may come along, such as its label.
+        lacking, allowed = roles.absent_columns(sheet, earlier), {*earlier.order, *earlier.columns}
+        unknown = [name for name in keys if earlier.order and name not in allowed]
+        faults = {"lacks the columns": lacking, "has the unknown columns": unknown}
+        causes = " and ".join(f"{fault} {listed(x)}" for fault, x in faults.items() if x)
+        require(not causes, f"{_FRAME} {causes}.")
+    layout = earlier or _frame_layout(sheet, intake)
+    if layout.raw:
+        records = _raw_records(sheet, layout, precise=intake.kind != "own")
+    else:
+        records = replace(table_records(sheet, layout, None), file=str(_FRAME))
+        records = _with_findings(records, sheet, not earlier and intake.kind == "auto")
+    for warning in sheet.warnings:
+        warnings.warn(f"{_FRAME}: {warning}.", stacklevel=2)
+    return records
+
+
+def _frame_keys(frame: Any) -> dict[str, Any]:
+    """Its columns' keys by their names, which are plain unless they would then be the same."""
+    keys = list(getattr(frame, "column_names", frame.columns))
+    exact = [numbered(key) if isinstance(key, int | np.integer) else str(key) for key in keys]
+    twice = [name for name, count in Counter(exact).items() if count > 1]
+    require(not twice, f"{_FRAME} has several columns called {listed(twice)}.")
+    plain = list(map(plain_name, exact))
+    counts = Counter(plain)
+    names = (a if counts[a] == 1 else b for a, b in zip(plain, exact, strict=True))
+    return dict(zip(names, keys, strict=True))
+
+
+def _frame_cells(column: Any) -> Cells:
+    array = np.asarray(column)
+    if cells.is_numeric(array):
+        return array
+    gaps = np.asarray(column.isna() if hasattr(column, "isna") else column.is_null())
+    return [None if gap else cell for cell, gap in zip(array, gaps, strict=True)]
+
+
+def _frame_layout(sheet: Sheet, intake: Intake) -> Layout:
+    """Numbers alone are learned as an array would be. Else all but the rows' ids are inputs."""
+    names, columns = list(sheet.columns), sheet.columns.values()
+    if not sheet.categories and all(map(cells.is_numeric, columns)):
+        sizes = (np.fmax.reduce(np.abs(cells.numbers_in(column))) for column in columns)
+        if all(size == 0 or _SMALLEST < size < _LARGEST for size in sizes):
+            return Layout(numbers=names, order=names, raw=True)
+    inputs = [name for name in names if not roles.is_row_id(name, sheet.columns[name])]
+    layout = roles.infer_layout(sheet, inputs, set())
+    doubtful = [name for name in layout.texts if not roles.is_prose(sheet.columns[name])]
+    if doubtful and len(names) > 1 and intake.kind == "auto":
+        advice = "give any that are categories the type `category`"
+        sheet.warn(f"the columns {listed(doubtful)} are taken for texts; {advice}")
+    return layout
+
+
+def _raw_records(sheet: Sheet, layout: Layout, precise: bool) -> Records:
+    """The numbers as their array would have them, but with NaN for a gap."""
+    columns = [sheet.columns[name] for name in layout.numbers]
+    if all(map(cells.is_numeric, columns)):
+        numbers = np.column_stack(columns)
+    else:
+        numbers = np.asarray(table_records(sheet, layout, None).numbers)
+    gaps = np.isnan(numbers)
+    numbers = checked_inputs(np.where(gaps, False, numbers), None, precise)
+    numbers[gaps] = np.nan
+    if not layout.typical and not gaps.all(axis=0).any():
+        layout = replace(layout, typical=Scaling.of(numbers).centres)
+    return Records(layout, sheet.rows, None, numbers)
+
+
+def read_descriptions(
+    path: Path, options: FileOptions, say: Callable[[str], None]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Each label's description, and its parent, from a table with a row for each label."""
+    require(path.is_file(), f"{path} is not a file.")
+    labels = "label", "class category intent", "name"
+    texts = "description", "text", "definition meaning title"
+    parents = "parent", "parents parent_label"
+    sheet = read_sheet(path, " ".join(labels + texts + parents).split(), options)
+    label = roles.find_column(sheet, "label", options.label, *labels)
+    text = roles.find_column(sheet, "columns", next(iter(options.columns or []), None), *texts)
+    parent = roles.find_column(sheet, "parent", None, *parents)
+    usage = "the columns label and description, and perhaps parent"
+    require(label and (text or parent) and len(sheet.rows), f"{path} must have {usage}.")
+    blank = [""] * len(sheet.rows)
+    columns = sheet.texts(text) if text else blank, sheet.names(parent) if parent else blank
+    rows: dict[str, list[str]] = {}
+    for row, (name, *said) in enumerate(zip(sheet.names(str(label)), *columns, strict=True)):
+        if not name or not any(said):
+            fault = f"the description of {name!r} is empty" if name else "there is no label"
+            raise sheet.error(row, fault)
+        if rows.setdefault(name, said) != said:
+            raise sheet.error(row, f"{name!r} has another row that says something else")
+    for note in sheet.notes:
+        say(f"{path}: {note}.")
+    descriptions = {name: description for name, (description, _) in rows.items() if description}
+    return descriptions, {name: above for name, (_, above) in rows.items() if above}
 
 
 def as_known(names: Array, known: Iterable[Label]) -> list[Label]:
@@ -136,100 +337,33 @@ def as_known(names: Array, known: Iterable[Label]) -> list[Label]:
     return [spellings.get(name, name) for name in names.tolist()]
 
 
-def table_records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:
-    """`layout` has the sheet's own names for its columns."""
-    parts = zip(*(texts_in(sheet, name, LONGEST_ROW) for name in layout.texts), strict=True)
-    texts = np.array(["\n".join(filter(None, row)) for row in parts], dtype=object)
-    if layout.scaling or layout.raw:
-        for name in layout.numbers:
-            _blank_words(sheet, name)
-    blocks = [numbers(sheet, layout.numbers, decimal, layout.decimal)] if layout.numbers else []
-    for name in layout.categories:
-        blocks.append(category_features(texts_in(sheet, name, LONGEST_ROW), layout.as_spelt))
-    blocks += [vectors(sheet, name, width) for name, width in layout.vectors.items()]
-    blocks += [date_features(sheet, name, layout.day_first) for name in layout.dates]
-    marks = decimal or (",." if (sheet.decimal or layout.decimal) == "," else ".,")
-    blocks += [code_features(sheet.columns[name], marks) for name in layout.codes]
-    return Records(
-        layout, sheet.rows, texts if layout.texts else None, np.hstack(blocks) if blocks else None
-    )
+def label_notes(labels: Iterable[str], known: Iterable[Label]) -> list[str]:
+    """About those of a file's `labels` that are not `known`, and look like others."""
+    old = [str(label) for label in known]
+    every = dict.fromkeys(filter(None, [*old, *labels]))
+    new, notes = every.keys() - set(old), []
+    spellings: dict[str, list[str]] = {}
+    for label in every:
+        spellings.setdefault(cells.plain_value(label.rstrip(".,;:!")), []).append(label)
+    if twins := [same for same in spellings.values() if len(same) > 1 and new.intersection(same)]:
+        shown = "; ".join(" and ".join(map(repr, same)) for same in twins[:6])
+        more = "; ..." * (len(twins) > 6)
+        notes.append(f"these labels are spelt nearly alike, but count as different: {shown}{more}")
+    for label in sorted(new):
+        parts = re.split(r"\s*[,;|]\s*", label)
+        if len(parts) > 1 and all(part in every for part in parts):
+            return [*notes, f"a row has only one label, so {label!r} is a label of its own"]
+    return notes
 
 
-def _blank_words(sheet: Sheet, name: str) -> None:
-    """The first rows had only numbers here, so the memory has no place for a word."""
-    cells = sheet.columns[name]
-    words = words_among(cells)
-    if len(words) and len(words) < max(len(cells), _TOO_MANY_WORDS):
-        sheet.note_values(name, words, "no numbers, and are taken for gaps")
-        unread = set(words.tolist())
-        sheet.columns[name] = [None if row in unread else cell for row, cell in enumerate(cells)]
-
-
-def with_findings(layout: Layout, matching: Layout, sheet: Sheet, first: bool) -> Layout:
-    """With what a sheet has shown, once it has been read by a `matching` layout."""
-    seen = {}
-    names = [*layout.categories, *layout.codes], [*matching.categories, *matching.codes]
-    for name, here in zip(*names, strict=True):
-        if name in layout.seen or (first and (name in layout.categories or _recurs(sheet, here))):
-            digests = seen_values(sheet, here, layout.seen.get(name))
-            if digests is not None:
-                seen[name] = digests
-    pairs = zip(layout.categories, matching.categories, strict=True)
-    values = {name: usual_values(sheet.columns[here], layout.as_spelt) for name, here in pairs}
-    day_first = sheet.day_first if layout.day_first is None else layout.day_first
-    return replace(
-        layout,
-        seen=seen,
-        values=values,
-        day_first=day_first,
-        decimal=layout.decimal or sheet.decimal,
-    )
-
-
-def _recurs(sheet: Sheet, name: str) -> bool:
-    """Where most values come only once, as tickets do, a new one is no news."""
-    values = list(filter(None, map(as_text, sheet.columns[name])))
-    return len(set(values)) <= 0.7 * len(values)
-
-
-def with_text_encoder(layout: Layout, records: Records) -> Layout:
-    if records.texts is None or not layout.embeds_texts:
-        return layout
-    return replace(layout, text_encoder=text_encoder_for(records.texts))
-
-
-def names_in(sheet: Sheet, column: str) -> Array:
-    """Labels or tasks. A space that does not break looks like any other, and must match one."""
-    names = texts_in(sheet, column, LONGEST_LABEL)
-    return np.array([name.replace("\u00a0", " ") for name in names], dtype=object)
-
-
-def texts_in(sheet: Sheet, name: str, longest: int) -> Array:
-    cells = sheet.columns[name]
-    for row, cell in enumerate(cells):
-        if isinstance(cell, list | dict | np.ndarray):
-            raise sheet.error(row, f"{name!r} holds several values, where one is needed")
-        if isinstance(cell, str | bytes) and len(cell) > longest:
-            raise sheet.error(row, f"the cell under {name!r} is longer than {longest:,} characters")
-    return np.array([as_text(cell) for cell in cells], dtype=object)
-
-
-def _summary(sheet: Sheet, layout: Layout, label: str | None, task: str | None) -> str:
-    used = {*layout.columns, label, task}
-    roles: dict[str, Sequence[str | None]] = {
-        "label": [label],
-        "task": [task],
-        "text": layout.texts,
-        "numbers": layout.numbers,
-        "categories": layout.categories,
-        "vectors": list(layout.vectors),
-        "dates": layout.dates,
-        "codes": layout.codes,
-        "unused": [name for name in sheet.columns if name not in used],
-    }
-    return "; ".join(
-        f"{role} {', '.join(map(repr, names[:6]))}"
-        + f" and {len(names) - 6:,} more" * (len(names) > 6)
-        for role, names in roles.items()
-        if any(names)
-    )
+def in_task_order(tasks: Array) -> list[str]:
+    """The distinct tasks: by number if they are numbered, and else as they first appear."""
+    names = list(dict.fromkeys(tasks.tolist()))
+    # Beside 1.9, a name such as 1.10 is a version, since no fraction is written so.
+    if not any(re.search(r"\.[1-9]\d*0$", name) for name in names):
+        with suppress(ValueError):
+            return sorted(names, key=float)
+    stems = {name.rstrip("0123456789.") for name in names}
+    if len(stems) == 1 and stems.isdisjoint(names):
+        return sorted(names, key=lambda name: [*map(int, re.findall(r"\d+", name))])
+    return names
