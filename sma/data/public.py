@@ -9,7 +9,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from sma._utils.errors import SMAError, first_line, require
 from sma._utils.files import cached_array, data_folder
@@ -200,7 +200,7 @@ def _characters(start: int, stop: int) -> Examples:
 
     def image(name: str) -> Array:
         grey = Image.open(archives[name].open(name)).convert("L")
-        return np.invert(np.asarray(grey.resize((28, 28), Image.Resampling.LANCZOS)))[None]
+        return np.asarray(ImageOps.invert(grey.resize((28, 28), Image.Resampling.LANCZOS)))[None]
 
     with ExitStack() as stack:
         archives: dict[str, ZipFile] = {}

@@ -69,8 +69,8 @@ def test_a_later_code_among_numbers_is_a_gap_but_a_column_of_words_is_refused(re
 
 
 def test_a_code_gives_its_number_only_if_it_is_one(read):
-    records = read(column("ticket", ["113803", "PC 17599", "12e300", "LINE", ""]))
-    np.testing.assert_array_equal(records.numbers[:, 1], [113803] + [np.nan] * 4)
+    records = read(column("ticket", ["113803", "PC 17599", "12e300", "LINE", "(3)", ""]))
+    np.testing.assert_array_equal(records.numbers[:, 1], [113803] + [np.nan] * 5)
 
 
 def test_numbers_among_words_keep_one_decimal_mark(read):

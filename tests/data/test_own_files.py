@@ -107,6 +107,7 @@ def test_all_formats_give_the_same_records(read, tmp_path):
         (["1,234", "2,500"], {"decimal": "comma"}, [1.234, 2.5]),
         (["\uff15\uff0e\uff11", "2"], {}, [5.1, 2]),
         (["$5", "1E-2"], {}, [5, 0.01]),
+        (["(3.5)", "($1,200.50)"], {}, [-3.5, -1200.5]),
     ],
 )
 def test_numbers_as_people_write_them(read, cells, options, values):

@@ -146,6 +146,8 @@ def _number(cell: Any, mark: str) -> float:
         return np.inf if isinstance(cell, int) and abs(cell) > 1e300 else float(cell)
     text = unicodedata.normalize("NFKC", cell) if isinstance(cell, str) else ""
     text = re.sub(r"[$€£¥%]", "", text).replace("\u2212", "-").strip().replace("- ", "-")
+    if text[:1] + text[-1:] == "()":  # As accountants write a negative.
+        text = "-" + text[1:-1]
     if text.lower() in ("true", "false"):
         return float(text.lower() == "true")
     if not (match := _number_pattern(mark).fullmatch(text)):
@@ -286,7 +288,8 @@ def code_features(cells: Cells, marks: str) -> Array:
     values = ["" if is_missing(cell) else as_text(cell)[:_LONGEST_CODE] for cell in cells]
     distinct, which = np.unique(np.array(values, dtype=object), return_inverse=True)
     features = np.full((len(distinct), 1 + CODE_WIDTH), np.nan)
-    readings = (numbers_in(list(distinct), mark) for mark in marks)
+    unbracketed = ["" if ")" in value else value for value in distinct]  # A code (3) is not -3.
+    readings = (numbers_in(unbracketed, mark) for mark in marks)
     numbers = min(readings, key=lambda reading: np.isinf(reading).sum())
     features[:, 0] = np.where(np.abs(numbers) < _LARGEST, numbers, np.nan)
     for row in np.flatnonzero(distinct != ""):

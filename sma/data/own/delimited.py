@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -84,10 +85,9 @@ def _split(
     path: Path, lines: list[str], delimiter: str, top: int, quoted: bool, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows from line `top` on, each with the number of its first line."""
-    quoting, start = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, top
-    reader = csv.reader(
-        lines[top - 1 :], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict
-    )
+    dialect: dict[str, Any] = {"delimiter": delimiter, "quotechar": '"' if quoted else None}
+    reader = csv.reader(lines[top - 1 :], skipinitialspace=True, strict=strict, **dialect)
+    start = top
     try:
         for cells in reader:
             if cells and lines[start - 1].strip(" \n"):

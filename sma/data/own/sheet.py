@@ -134,11 +134,12 @@ def row_error(path: Path, row: object, cause: str) -> SMAError:
 @contextmanager
 def reading(path: Path, what: str, *errors: type[Exception]) -> Iterator[None]:
     """Turns a library's `errors`, and those of any damaged file, into ours."""
+    errors += OSError, ValueError, EOFError
     try:
         yield
     except SMAError:
         raise
-    except (OSError, ValueError, EOFError, *errors) as error:
+    except errors as error:
         raise SMAError(f"Could not read {path} as {what} ({first_line(error)}).") from error
 
 
