@@ -1,4 +1,4 @@
-"""What a consolidation rule is given, and what it must be."""
+"""What a consolidation rule or a replay sampler is given, and what it must be."""
 
 import math
 from collections.abc import Callable
@@ -10,8 +10,8 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from sma._utils.arrays import as_floats
-from sma._utils.errors import SMAError
-from sma.consolidation.sampling import checked_weights
+from sma._utils.errors import SMAError, require
+from sma._utils.plugins import Registry
 from sma.episodic.bank import EpisodicBank
 from sma.prediction.model import Model
 from sma.prediction.view import View
@@ -25,6 +25,14 @@ M = TypeVar("M", default=Model)
 Losses = Callable[[Array, bool], Array]
 
 _RECODE = 0.125  # An episode is coded again when its concept moves by this part of its error.
+
+
+def uniform(context: Any, rows: Array) -> Array:
+    """The replay sampler for which every episode is as likely as any other."""
+    return np.ones(len(rows))
+
+
+SAMPLERS = Registry("sampler", {"uniform": uniform})
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class Context(Generic[M]):
     _owner: str = ""
     _states: dict[str, State] = field(default_factory=dict)
     _log: Callable[[tuple[int, str, float | None]], None] = lambda entry: None
-    _sampler: Callable[[Any, Array], Any] = lambda context, rows: np.ones(len(rows))
+    _sampler: Callable[[Any, Array], Any] = uniform
     _losses: Losses | None = None
 
     @cached_property
@@ -125,6 +133,14 @@ class Context(Generic[M]):
         self.bank.set(rows, concept=concept_ids)
         if vectors is not None:
             self.bank.write(rows, vectors, self.bank["bits"][rows])
+
+
+def checked_weights(given: Any, rows: Array) -> Array:
+    """What a sampler has `given` for these `rows`, as an array."""
+    weights = as_floats(given)
+    valid = weights.shape == rows.shape and np.isfinite(weights).all() and (weights >= 0).all()
+    require(valid, "The sampler must give each of the rows a finite weight of 0 or more.")
+    return weights
 
 
 def logged_number(name: str, value: Any) -> float | None:

@@ -15,10 +15,10 @@ _ENOUGH = 24  # With this many arrivals since its change, a label needs no old e
 _TAIL = 0.05  # The share of one side's episodes that lie too far out to vouch for the other's.
 _SAMPLE = 100  # Episodes that show where that tail begins.
 _RIVAL = 1 / 8  # Of a label's wins, the least that it must have from another to have ousted it.
-_MOST = 0.8  # The least share that counts as nearly all.
+_NEARLY_ALL = 0.8
 _SELDOM = 0.1  # A label with less than this part of its old share has not come lately.
 _SWITCHES = 4  # Between labels, the fewest in a stream that is not sorted.
-_SHIFT, _LEVEL = 0.1, 0.001  # The least Kolmogorov distance that tells samples apart, and its test.
+_SHIFT, _SURE = 0.1, 0.001  # The least Kolmogorov distance that tells samples apart, and its test.
 
 
 class Witnesses(NamedTuple):
@@ -37,48 +37,38 @@ class Witnesses(NamedTuple):
 
     def on(self, asked: "Witnesses") -> "Verdict":
         """What the nearest say of each. None is its own neighbour."""
-        origin, count, found = self.points.mean(axis=0), min(_VOTERS, len(self.rows) - 1), []
+        origin, count, heard = self.points.mean(axis=0), min(_VOTERS, len(self.rows) - 1), []
         latest = self.at(slice(None, None, -1))  # Of those that are equally near, they are heard.
         for start in range(0, max(len(asked.rows), 1), 256):
             chunk = asked.at(slice(start, start + 256))
             gaps = squared_distances(chunk.points - origin, latest.points - origin)
             gaps[chunk.rows[:, None] == latest.rows] = np.inf
-            found.append((latest.labels[smallest(gaps, count)], gaps.min(axis=1)))
-        said, gaps = map(np.concatenate, zip(*found, strict=True))
+            heard.append((latest.labels[smallest(gaps, count)], gaps.min(axis=1)))
+        said, gaps = map(np.concatenate, zip(*heard, strict=True))
         weights = np.arange(1, count + 1) ** -0.5
         votes = (said[:, :, None] == said[:, None]) @ weights
         against = (said != asked.labels[:, None]) @ weights / weights.sum()
-        unanimous = (said == said[:, :1]).all(axis=1)
-        return Verdict(
-            said[np.arange(len(said)), votes.argmax(axis=1)], gaps, against**2, unanimous
-        )
+        winners = said[np.arange(len(said)), votes.argmax(axis=1)]
+        return Verdict(winners, gaps, against**2, (said == said[:, :1]).all(axis=1))
 
 
 class Verdict(NamedTuple):
-    """Of a vote in which the k-th nearest witness counts 1 / sqrt(k).
+    """Of n votes in which the k-th nearest witness counts 1 / sqrt(k)."""
 
-    The `labels` [n] that won, the squared `gaps` to the nearest witness, the squared share of
-    the votes against the true label as `errors`, and whether the vote was `unanimous`.
-    """
-
-    labels: Array
-    gaps: Array
-    errors: Array
+    labels: Array  # That won.
+    gaps: Array  # The squared distances to the nearest witness.
+    errors: Array  # The squared shares of the votes against the true label.
     unanimous: Array
 
 
 class Claim(NamedTuple):
-    """Of the arrivals that the new episodes give to `label` and the old ones do not.
-
-    The new are right about `wins` of them, at the cost of the `rivals`, and the old about `losses`.
-    The label has become `shift` times as common beside those rivals.
-    """
+    """Of the arrivals that the new episodes give to `label` and the old ones do not."""
 
     label: int
-    wins: int
-    losses: int
-    rivals: Array
-    shift: float
+    wins: int  # How many of them the new are right about.
+    losses: int  # How many the old are right about.
+    rivals: Array  # The labels at whose cost it wins.
+    shift: float  # How many times as common it has become beside those.
 
 
 class Dispute:
@@ -106,7 +96,8 @@ class Dispute:
         present = (now_share >= _SELDOM * then_share) & self._is_fair
         if not present.all() and not self._took_over(label, won):
             rivals = rivals[present]  # The others merely have not come lately.
-        if not (theirs := np.isin(old.labels, rivals)).any():
+        theirs = np.isin(old.labels, rivals)
+        if not theirs.any():
             return None
         some = old.at(np.flatnonzero(theirs)[:: theirs.sum() // _SAMPLE + 1])
         won &= -self._leans <= _bound(old.on(some).gaps - new.on(some).gaps)
@@ -123,7 +114,7 @@ class Dispute:
 
         Either labels take turns, or it is a whole file, with labels and inputs of every sort.
         """
-        most_came = np.isin(self.old.labels, self._latest).mean() >= _MOST
+        most_came = np.isin(self.old.labels, self._latest).mean() >= _NEARLY_ALL
         return _take_turns(self._latest) or bool(most_came and self._same_inputs)
 
     @cached_property
@@ -133,11 +124,12 @@ class Dispute:
 
         now = self.new.points[np.isin(self.new.labels, self.old.labels)]
         test = ks_2samp(self.old.points, now, method="asymp")
-        return not ((test.statistic > _SHIFT) & (test.pvalue < _LEVEL / now.shape[1])).any()
+        return not ((test.statistic > _SHIFT) & (test.pvalue < _SURE / now.shape[1])).any()
 
     def _took_over(self, label: int, won: Array) -> bool:
         """Whether these lie where one other label had all, though this one came along with it."""
-        return self._then.unanimous[won].mean() >= _MOST and _take_turns(self.old.labels == label)
+        had_all = self._then.unanimous[won].mean() >= _NEARLY_ALL
+        return had_all and _take_turns(self.old.labels == label)
 
     def stale(self, bank: EpisodicBank, claims: list[Claim]) -> tuple[Array, Array]:
         """The old rows of the labels in these upheld `claims`, and which of them are stale.
@@ -147,7 +139,7 @@ class Dispute:
         is never given up.
         """
         old, new = self.old, self.new
-        involved = np.unique([label for own in claims for label in (own.label, *own.rivals)])
+        involved = np.unique(np.concatenate([[claim.label, *claim.rivals] for claim in claims]))
         renewed = involved[(new.labels == involved[:, None]).sum(1) >= _ENOUGH]
         if len(renewed) and not (self._is_fair and self._same_inputs):
             renewed = renewed[:0]
@@ -155,11 +147,11 @@ class Dispute:
         rows, marks = rows[rows < new.rows[0]], [np.zeros(0, dtype=bool)]
         bound = _bound(self._leans[np.isin(new.labels, involved)])
         for start in range(0, len(rows), CHUNK):
-            own = Witnesses.of(bank, rows[start : start + CHUNK])
-            said = new.on(own)
-            outvoted = (said.labels != own.labels) & np.isin(said.labels, involved)
-            covered = said.gaps - old.on(own).gaps <= bound
-            marks.append(covered & (outvoted | np.isin(own.labels, renewed)))
+            judged = Witnesses.of(bank, rows[start : start + CHUNK])
+            said = new.on(judged)
+            outvoted = (said.labels != judged.labels) & np.isin(said.labels, involved)
+            covered = said.gaps - old.on(judged).gaps <= bound
+            marks.append(covered & (outvoted | np.isin(judged.labels, renewed)))
         return rows, np.concatenate(marks)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from sma._utils.arrays import group_sums, rank_in_group, squared_distances
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
-from sma.consolidation.sampling import choose
 from sma.encoders.networks import image_shape
 from sma.semantic.concepts import Clusters, Concepts
 from sma.storage.state import Array
@@ -40,10 +39,8 @@ class Represent:
     def __call__(self, context: Context) -> None:
         bank = context.bank
         new = bank.pending[bank["label"][bank.pending] > 0]
-        if context.model.trains_encoder and len(new):
-            self._train(context, np.flatnonzero(bank["label"]), new)
-
-    def _train(self, context: Context, rows: Array, new: Array) -> None:
+        if not context.model.trains_encoder or not len(new):
+            return
         import torch
         import torch.nn.functional as F
 
@@ -51,7 +48,7 @@ class Represent:
         from sma.encoders.layers import distort
         from sma.storage.modules import training
 
-        bank, model, random = context.bank, context.model, context.random
+        model, random, rows = context.model, context.random, np.flatnonzero(bank["label"])
         labels, directions = _label_directions(context)
         head = F.normalize(torch.as_tensor(directions, device=model.device)).requires_grad_()
 
@@ -60,10 +57,8 @@ class Represent:
             images = inputs.view(-1, *(image_shape(model.shape) or model.shape))
             outputs = network(distort(images, distortion, "border").view(-1, *model.shape))
             logits = _SHARPNESS * F.normalize(outputs) @ F.normalize(head).T
-            targets = torch.as_tensor(
-                labels.searchsorted(bank["label"][batch]), device=model.device
-            )
-            return F.cross_entropy(logits, targets, reduction="none")
+            targets = torch.as_tensor(labels.searchsorted(bank["label"][batch]))
+            return F.cross_entropy(logits, targets.to(model.device), reduction="none")
 
         def losses(chosen: Array, trial: bool) -> Array:
             network = deepcopy(model.network)
@@ -73,25 +68,24 @@ class Represent:
             with torch.no_grad():
                 return np.asarray(errors(network, chosen).cpu())
 
+        def draw(pool: Array, count: int) -> Array:
+            odds = weights if pool is rows else weights[rows.searchsorted(pool)]
+            return random.choice(pool, count, p=odds / odds.sum() if np.ptp(odds) else None)
+
         with torch.enable_grad():
-            if not (weights := context.replay_weights(rows, losses)).any():
-                return
-            fresh = weights[rows.searchsorted(new)]
-            pools = ((new, fresh) if fresh.any() else (rows, weights)), (rows, weights)
-            optimiser = torch.optim.Adam([head, *model.network.parameters()], fused=True)
-            steps = round(self.passes * len(new) / _BATCH)
-            with training(model.network):
-                for step in range(steps):
-                    # A new optimiser's first steps are erratic, and the last should settle.
-                    ramp = min((step + 1) / (_WARMUP * steps + 1), 1 - step / steps)
-                    optimiser.param_groups[0]["lr"] = self.learning_rate * ramp
-                    batch = (
-                        choose(random, *pools[0], _NEW),
-                        choose(random, *pools[1], _BATCH - _NEW),
-                    )
-                    descend(
-                        optimiser, errors(model.network, np.hstack(batch), self.distortion).mean()
-                    )
+            weights = context.replay_weights(rows, losses)
+        if not weights.any():
+            return
+        fresh = new if weights[rows.searchsorted(new)].any() else rows
+        optimiser = torch.optim.Adam([head, *model.network.parameters()], fused=True)
+        steps = round(self.passes * len(new) / _BATCH)
+        with torch.enable_grad(), training(model.network):
+            for step in range(steps):
+                # A new optimiser's first steps are erratic, and the last should settle.
+                ramp = min((step + 1) / (_WARMUP * steps + 1), 1 - step / steps)
+                optimiser.param_groups[0]["lr"] = self.learning_rate * ramp
+                batch = np.append(draw(fresh, _NEW), draw(rows, _BATCH - _NEW))
+                descend(optimiser, errors(model.network, batch, self.distortion).mean())
 
 
 def _label_directions(context: Context) -> tuple[Array, Array]:
@@ -110,9 +104,9 @@ class Refresh:
 
     def __call__(self, context: Context) -> None:
         bank, graph = context.bank, context.graph
-        if not context.model.trains_encoder or not len(rows := np.flatnonzero(bank["concept"])):
+        if not context.model.trains_encoder or not bank["concept"].any():
             return
-        rows = context.random.permutation(rows)
+        rows = context.random.permutation(np.flatnonzero(bank["concept"]))
         rows = np.sort(rows[rank_in_group(bank["concept"][rows]) < _REFRESHED])
         ids, groups = np.unique(bank["concept"][rows], return_inverse=True)
         embeddings = bank.embeddings(rows)

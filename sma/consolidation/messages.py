@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from sma._utils.arrays import smallest, squared_distances
+from sma._utils.arrays import smallest
 from sma.consolidation.context import Context
-from sma.prediction.groups import FLOOR
 from sma.prediction.mix import Column, Mix, Questions
 from sma.prediction.reading import Reading
 from sma.prediction.view import View
@@ -38,10 +37,8 @@ def train_messages(context: Context, view: View, passes: int, rate: float) -> No
         return
     from sma.prediction.term_gnn import trained
 
-    reading, labels = (
-        Reading(view, bank.texts(rows), bank["label"][rows]),
-        view.groups.labels[choices],
-    )
+    reading = Reading(view, bank.texts(rows), bank["label"][rows])
+    labels = view.groups.labels[choices]
     parts, width = np.array_split(np.arange(len(rows)), len(rows) // _BATCH + 1), choices.shape[1]
     lits = [reading.lit(part.repeat(width), labels[part].ravel()) for part in parts]
     common, fixed = np.log(view.groups.counts)[choices], np.concatenate([lit.fixed for lit in lits])
@@ -62,8 +59,7 @@ def _close_calls(view: View, rows: Array) -> tuple[Array, Array, Array]:
     centres, counts = groups.centres[answers], groups.counts[answers, None]
     # As far from its centre as it would be if it had never been learned.
     points = centres + (view.bank.unbiased(rows)[0] - centres) * counts / np.maximum(counts - 1, 1)
-    whitened = (groups.metric.whiten(own) for own in (groups.centred(points), groups.offsets))
-    distances = np.log(squared_distances(*whitened) + FLOOR)
+    distances = groups.log_distances(points)
     losses = -_BASE["centre"].mean * view.model.sharpness * distances - np.log(groups.counts)
     rivals = np.where(groups.labels == groups.labels[answers, None], np.inf, losses)
     count = min(_RIVALS, len(groups) - np.bincount(groups.labels).max())

@@ -7,11 +7,10 @@ import numpy as np
 
 from sma._utils.arrays import rank_in_group, softmax
 from sma.episodic.bank import KEPT_BACK, EpisodicBank
-from sma.prediction.contenders import Contenders
 from sma.prediction.mix import Questions
 from sma.prediction.readout import shortlist, weighed
 from sma.prediction.settings import EPISODE_KINDS
-from sma.prediction.view import View
+from sma.prediction.view import Contenders, View
 from sma.storage.state import Array
 
 Contest = tuple[View, Contenders, Questions]
@@ -49,6 +48,7 @@ def askable(view: View) -> Array:
 
 
 def folds(view: View, rows: Array) -> Iterator[Fold]:
+    """Hold out the episodes in `rows`, some at a time."""
     bank, groups = view.bank, view.groups
     # In a sorted stream many questions are of the newest labels, which also have more and finer
     # episodes. Unless that is allowed for, the readout learns that the newest label wins.
@@ -68,10 +68,11 @@ def quiz(view: View, most: int, random: np.random.Generator) -> None:
     rows, model = askable(view), view.model
     if len(view.rules) or len(rows) < _ROWS_A_WEIGHT * view.groups.centres.size:
         rows = rows[view.bank.lots(rows) < KEPT_BACK]  # Nothing has been trained on these.
-    if not (asked := list(folds(view, random.permutation(rows)[:most]))):
+    asked = list(folds(view, random.permutation(rows)[:most]))
+    if not asked:
         return
     model.gate.learn([_gate_questions(fold, random) for fold in asked])
-    contests = [contest for fold in asked if (contest := _close_calls(fold))]
+    contests = list(filter(None, map(_close_calls, asked)))
     if contests:
         model.mix.learn([questions for _, _, questions in contests])
     if contests and model.gnn is not None and model.settings.gnn:
@@ -82,12 +83,11 @@ def quiz(view: View, most: int, random: np.random.Generator) -> None:
 
 def gains(view: View, rows: Array, column: str) -> Array:
     """By how much a `column` of the mix lowers the loss of each close call among these `rows`."""
-    mix, found = view.model.mix, [np.zeros(0)]
+    mix, gained = view.model.mix, [np.zeros(0)]
     without = mix.weights * (np.array(mix.columns) != column)
-    for fold in folds(view, rows):
-        if contest := _close_calls(fold):
-            found.append(contest[2].losses(without) - contest[2].losses(mix.weights))
-    return np.concatenate(found)
+    for _, _, questions in filter(None, map(_close_calls, folds(view, rows))):
+        gained.append(questions.losses(without) - questions.losses(mix.weights))
+    return np.concatenate(gained)
 
 
 def _gate_questions(fold: Fold, random: np.random.Generator) -> Questions:

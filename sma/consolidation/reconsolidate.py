@@ -82,7 +82,8 @@ class Reconsolidate:
         """At the latest `span` windows, or at the batch from `first_id` if that is longer."""
         bank = context.bank
         earlier, latest = self._sides(context, first_id, span)
-        if len(latest) and len(suspects := self._suspects(context, earlier, latest, span)):
+        suspects = self._suspects(context, earlier, latest, span) if len(latest) else latest
+        if len(suspects):
             self._examine(context, suspects, earlier, Witnesses.of(bank, latest), first_id)
         if bank.total("aside"):
             self._rehear(context, latest[bank["aside"][latest] == 0])
@@ -91,16 +92,15 @@ class Reconsolidate:
         """Samples of the earlier rows and of the latest. No large batch has rows on both sides."""
         bank, longest = context.bank, _LONGEST * self.window
         recent = max(min(len(bank) - 4 * longest, int(bank["id"].searchsorted(first_id))), 0)
-        rows = np.append(
-            np.arange(0, recent, recent // _MOST_EARLIER + 1), np.arange(recent, len(bank))
-        )
+        rows = np.r_[0 : recent : recent // _MOST_EARLIER + 1, recent : len(bank)]
         rows = rows[(bank["label"][rows] > 0) & (bank["aside"][rows] == 0)]
         cut = len(rows) - min(span * self.window, len(rows) // 2)
         bulk_end, batch_start = bank["id"][rows].searchsorted([bank.bulk.stop, first_id]).tolist()
         cut = min(max(cut, bulk_end), batch_start)
         latest = rows[cut:][bank["merged"][rows[cut:]] == 0]
         # The side with more witnesses would be right more often for that reason alone.
-        if len(latest) > (most := min(longest, max(cut, self.window))):
+        most = min(longest, max(cut, self.window))
+        if len(latest) > most:
             latest = np.union1d(latest[:1], context.random.choice(latest, most, replace=False))
         return rows[:cut], latest
 
@@ -123,6 +123,7 @@ class Reconsolidate:
     def _examine(
         self, context: Context, suspects: Array, earlier: Array, new: Witnesses, first_id: int
     ) -> None:
+        """Test the `suspects` for a rise in their errors, and else for winning too many disputes."""
         bank, asked = context.bank, new.at(np.isin(new.labels, suspects))
         backed = new.on(asked).labels == asked.labels
         # Scattered wrong labels end here, before any old episode is decoded.
@@ -152,24 +153,23 @@ class Reconsolidate:
             start = np.quantile([starts[label] for label in risen], 0.5, method="lower")
             if long_batch:
                 start = min(start, bank["id"].searchsorted(first_id))
-            if len((since := new.at(new.rows >= start)).rows) >= _FEWEST:
+            since = new.at(new.rows >= start)
+            if len(since.rows) >= _FEWEST:
                 dispute = Dispute(old, since, new.labels)
-                claims = [own for own in map(dispute.claim, risen) if own and own.wins > 1]
+                claims = [claim for claim in map(dispute.claim, risen) if claim and claim.wins > 1]
                 if claims and _chance(claims, 1) <= _LEVEL:
                     _reopen(context, dispute, claims)
                     return
         # Once old and new are mixed in the bank, no label's errors stand out from its past.
-        won, lost = (
-            np.bincount(asked.labels, which).astype(int)
-            for which in (backed & mistaken, ~backed & ~mistaken)
-        )
-        ahead = np.flatnonzero(bdtrc(won - 1, won + lost, 0.5) <= np.exp(-self.evidence))
+        won = np.bincount(asked.labels, backed & mistaken).astype(int)
+        lost = np.bincount(asked.labels, ~backed & ~mistaken).astype(int)
+        level, margin = np.exp(-self.evidence), _MARGIN / credit.mean()
+        ahead = np.flatnonzero(bdtrc(won - 1, won + lost, 0.5) <= level)
         if len(ahead):
-            dispute, margin = Dispute(old, new, new.labels), _MARGIN / credit.mean()
+            dispute = Dispute(old, new, new.labels)
+            made = filter(None, map(dispute.claim, ahead.tolist()))
             claims = [
-                own
-                for own in map(dispute.claim, ahead.tolist())
-                if own and _chance([own], margin * max(own.shift, 1)) <= np.exp(-self.evidence)
+                each for each in made if _chance([each], margin * max(each.shift, 1)) <= level
             ]
             if claims:
                 _reopen(context, dispute, claims)
@@ -201,21 +201,18 @@ def _moved(context: Context, recent: Witnesses) -> Array:
     """The labels whose `recent` mean is not their concepts' mean: a cheap chi-squared test."""
     graph, nodes = context.graph, context.graph.nodes
     rows = graph.labelled_rows[np.isin(nodes["label"][graph.labelled_rows], recent.labels)]
-    concepts = Concepts.of(graph, rows)
-    names, groups = np.unique(concepts.labels, return_inverse=True)
-    if not len(names):
-        return names
+    if not len(rows):
+        return rows
+    names, old = Concepts.of(graph, rows).by_label()
     recent = recent.at(np.isin(recent.labels, names))
     which = names.searchsorted(recent.labels)
-    old, new = concepts.pooled(groups), Clusters.of(recent.points, which)
+    new = Clusters.of(recent.points, which)
     absorbed = np.bincount(which, context.bank["concept"][recent.rows] > 0)
     variances = 1 / new.counts + (1 - 2 * absorbed / new.counts) / old.counts
     freedom = min(graph.width, 32)  # Embeddings vary in about so many directions, however wide.
     chance = old.spreads * variances * chdtri(freedom, _LEVEL) / freedom
-    rounding = distortion(np.array(graph.bits)) * (
-        old.spreads + np.vecdot(old.centres, old.centres)
-    )
-    return np.asarray(names[old.gaps(new) > chance + rounding])
+    lengths = old.spreads + np.vecdot(old.centres, old.centres)
+    return np.asarray(names[old.gaps(new) > chance + distortion(np.array(graph.bits)) * lengths])
 
 
 def _strayed(context: Context, recent: Witnesses, settled: Array) -> Array:
@@ -226,10 +223,9 @@ def _strayed(context: Context, recent: Witnesses, settled: Array) -> Array:
     """
     concepts = Concepts.of(context.graph)
     distances = squared_distances(recent.points, concepts.vectors)
-    old, own = np.isin(concepts.ids, settled), recent.labels[:, None] == concepts.labels
-    foreign, former, newer = (
-        np.where(among, distances, np.inf).min(1) for among in (old & ~own, old & own, ~old & own)
-    )
+    old, same = np.isin(concepts.ids, settled), recent.labels[:, None] == concepts.labels
+    sorts = old & ~same, old & same, ~old & same
+    foreign, former, newer = (np.where(sort, distances, np.inf).min(1) for sort in sorts)
     names, which = np.unique(recent.labels, return_inverse=True)
     _, counts, spreads = Clusters.of(recent.points, which)
     fellows = (spreads * (counts + 1) / np.maximum(counts - 1, 1))[which]

@@ -52,7 +52,8 @@ class Replay:
         model = context.model
         if not isinstance(model.readout, Learned) or not len(context.changed):
             return
-        if not np.ptp((view := context.view()).concepts.labels):
+        view = context.view()
+        if not np.ptp(view.concepts.labels):
             return
         # An encoder that is trained does the residuals' work, and would outdate them at once.
         if self.steps and "residual" in model.kinds and not model.trains_encoder:
@@ -76,12 +77,11 @@ class Replay:
             tried, new = weights.copy(), bank["id"][rows] > bank.consolidated_id
             if trial and new.any():
                 batch = _examples(view, bank.embeddings(rows[new]), involved, answers[new])
-                batch.step(
-                    tried, _LEARNING_RATE / np.bincount(answers[new], None, len(tried)).clip(1)
-                )
-            own = answers[rows.searchsorted(chosen)]
-            chances = _examples(view, bank.embeddings(chosen), involved, own).chances(tried)
-            return np.asarray(-np.log(chances[own, np.arange(len(own))]))
+                sizes = np.bincount(answers[new], None, len(tried)).clip(1)
+                batch.step(tried, _LEARNING_RATE / sizes)
+            right = answers[rows.searchsorted(chosen)]
+            chances = _examples(view, bank.embeddings(chosen), involved, right).chances(tried)
+            return np.asarray(-np.log(chances[right, np.arange(len(right))]))
 
         masses = 1.0 + bank["merged"][rows]
         chances = masses * (shares[involved] / np.bincount(answers, masses))[answers]
@@ -93,8 +93,8 @@ class Replay:
         count = min(math.ceil(steps / _PASSES) * _BATCH, 16 * len(rows))
         drawn, often = random.choice(len(rows), count, p=chances), np.bincount(answers, chances)
         batches = []
-        for own in np.split(drawn, range(_BATCH, count, _BATCH)):
-            batches.append(_examples(view, _dreamt(context, rows[own]), involved, answers[own]))
+        for part in np.split(drawn, range(_BATCH, count, _BATCH)):
+            batches.append(_examples(view, _dreamt(context, rows[part]), involved, answers[part]))
             # How often a group is drawn must not be learned as how common it is.
             batches[-1].offsets[:] += np.log(often + 1e-30, dtype=np.float32)[:, None]
         # Each group learns at the same pace, however many of a batch's examples are its own.

@@ -14,7 +14,6 @@ from sma.consolidation.context import Context
 from sma.prediction.view import View
 from sma.semantic.concepts import Clusters
 from sma.semantic.graph import INFERRED
-from sma.semantic.knowledge import inferred_labels
 from sma.storage.state import Array
 
 _GROWTH = 0.4  # Labels flow whenever the stream has grown by this part of its length.
@@ -51,18 +50,17 @@ class Spread:
             return
         view, rows = context.view(), bank.pending[bank["label"][bank.pending] == 0]
         if not 0 < 2 * len(view.concepts) <= context.graph.capacity:
-            remark(context, np.flatnonzero(bank["inferred"]), np.array(0))
+            infer(context, np.flatnonzero(bank["inferred"]), np.array(0))
         elif context.requested or context.has_grown(_GROWTH):
-            rows = np.flatnonzero(bank["label"] == 0)[
-                -min(_MOST, _CELLS // len(view.concepts) + 1) :
-            ]
-            remark(context, rows, self._flow(view, rows))
+            most = min(_MOST, _CELLS // len(view.concepts) + 1)
+            rows = np.flatnonzero(bank["label"] == 0)[-most:]
+            infer(context, rows, self._flow(view, rows))
         elif len(rows):
             points = bank.unbiased(rows)[0]
             for _ in range(_ROUNDS if view.groups.practice.min() < 1 else 1):
                 view = context.view()
                 labels = view.concepts.labels[view.centres.chances(points).argmax(axis=0)]
-                remark(context, rows, labels)
+                infer(context, rows, labels)
 
     def _flow(self, view: View, rows: Array) -> Array:
         """The labels of the unlabelled `rows`."""
@@ -102,14 +100,12 @@ def _neighbourhood(points: Array) -> sparse.csr_array:
         cells = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
         centres = Clusters.of(points, cells).centres
     members = np.split(cells.argsort(kind="stable"), np.bincount(cells).cumsum()[:-1])
-    for own, near in zip(
-        members, smallest(squared_distances(centres, centres), _NEAR_CELLS), strict=True
-    ):
+    near_cells = smallest(squared_distances(centres, centres), _NEAR_CELLS)
+    for inside, near in zip(members, near_cells, strict=True):
         others = np.concatenate([members[cell] for cell in near])
-        for part in np.array_split(own, len(own) // (4 * _CELL) + 1):
-            nearest = others[
-                smallest(squared_distances(points[part], points[others]), _NEIGHBOURS + 1)
-            ]
+        for part in np.array_split(inside, len(inside) // (4 * _CELL) + 1):
+            distances = squared_distances(points[part], points[others])
+            nearest = others[smallest(distances, _NEIGHBOURS + 1)]
             sources.append(part.repeat(nearest.shape[1]))
             targets.append(nearest.ravel())
     ends = np.concatenate(sources), np.concatenate(targets)
@@ -119,10 +115,10 @@ def _neighbourhood(points: Array) -> sparse.csr_array:
     return scale @ graph @ scale
 
 
-def remark(context: Context, rows: Array, labels: Array) -> None:
+def infer(context: Context, rows: Array, labels: Array) -> None:
     """Infer these `labels`, or 0 for none, for some `rows`, and renew the means that they touch."""
     bank, graph, nodes = context.bank, context.graph, context.graph.nodes
-    inferred = inferred_labels(graph, bank["inferred"])
+    inferred = graph.inferred_labels(bank["inferred"])
     touched = np.setdiff1d(np.union1d(inferred[rows], labels), 0)
     inferred[rows] = labels
     members = np.flatnonzero(np.isin(inferred, touched))[::-1]
@@ -148,5 +144,5 @@ def drop_groundless(context: Context) -> None:
     inferred, taught = nodes["kind"] == INFERRED, bank["label"][bank.in_force]
     grounded = np.isin(nodes["label"], np.union1d(taught, nodes["label"][~inferred]))
     context.graph.remove(nodes["id"][inferred & ~grounded])
-    stale = (bank["inferred"] > 0) & (inferred_labels(context.graph, bank["inferred"]) == 0)
+    stale = (bank["inferred"] > 0) & (context.graph.inferred_labels(bank["inferred"]) == 0)
     bank.set(np.flatnonzero(stale), inferred=0)

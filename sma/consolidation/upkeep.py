@@ -1,4 +1,4 @@
-"""Keeping concepts true to their episodes, as those join, leave or change their units."""
+"""Keeping concepts and terms true to their episodes, as those join, leave or change their units."""
 
 from dataclasses import replace
 
@@ -41,7 +41,8 @@ def join(context: Context, first: int, second: int) -> None:
 def fit_capacity(context: Context) -> None:
     """While the graph is too full, join the concepts of one label that add least scatter (Ward)."""
     graph, nodes = context.graph, context.graph.nodes
-    while len(rows := graph.concept_rows) > graph.capacity:
+    while len(graph.concept_rows) > graph.capacity:
+        rows = graph.concept_rows
         pairs, labels = [], nodes["label"][rows]
         for label in np.flatnonzero(np.bincount(labels) > 1):
             alike = rows[labels == label]
@@ -65,44 +66,27 @@ def count_terms(context: Context, rows: Array) -> None:
     if not len(graph.terms.sizes):
         rows = np.union1d(rows, np.flatnonzero(bank["concept"]))
     rows = rows[(bank["label"][rows] > 0) & (bank["text_bytes"][rows] > 0)]
-    for start in range(0, len(rows), CHUNK):
-        words = Words(bank.texts(own := rows[start : start + CHUNK]))
-        terms = graph.terms.joined(Terms.of(words, bank["label"][own]))
+    for chunk in (rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)):
+        words = Words(bank.texts(chunk))
+        terms = graph.terms.joined(Terms.of(words, bank["label"][chunk]))
         if len(terms) > MOST_EDGES:
             terms = terms.thinned(worth(terms.terms, terms.counts), len(terms) - MOST_EDGES)
         graph.terms = terms.spelt(words, _SPELT, int(_SPELLING_SHARE * graph.allowance))
 
 
-def uncount_terms(context: Context, rows: Array) -> None:
-    """Take out of the graph the terms of episodes that are leaving its concepts.
-
-    A gist's words are not known. So each edge into its label loses as much as they could have
-    given it, though no more than leaves it the counts of the texts that are still held.
-    """
-    bank, graph = context.bank, context.graph
-    if not len(graph.terms.sizes):
-        return
-    rows = rows[(bank["concept"][rows] > 0) & (bank["label"][rows] > 0)]
-    worded = bank["text_bytes"][rows] > 0
-    graph.terms = graph.terms.without(_terms_of(context, rows[worded]))
-    if len(gists := rows[~worded]):
-        lessen_terms(context, bank["label"][gists], 1 + bank["merged"][gists], rows)
-
-
 def lessen_terms(context: Context, labels: Array, texts: Array, leaving: Array) -> None:
-    """These `labels` [n] lose so many `texts` [n] of unknown words. The rows `leaving` go too."""
+    """These `labels` [n] lose so many `texts` [n] of unknown words. The rows `leaving` go too.
+
+    So each edge into such a label loses as much as those texts could have given it, though no more
+    than leaves it the counts of the texts that are still held.
+    """
     bank, graph, terms = context.bank, context.graph, context.graph.terms
     lost = np.bincount(labels, texts, len(terms.sizes)).astype(np.int64)
     rows = np.flatnonzero(np.isin(bank["label"], np.flatnonzero(lost)) & (bank["concept"] > 0))
-    rows = np.setdiff1d(rows[bank["text_bytes"][rows] > 0], leaving)
-    unheld = terms.without(_terms_of(context, rows))
+    unheld = terms.without(Terms.of_rows(bank, np.setdiff1d(rows, leaving)))
     counts = np.minimum(unheld.counts, lost[unheld.labels])
     sizes = np.minimum(unheld.sizes, padded(lost, len(unheld.sizes))[: len(unheld.sizes)])
     graph.terms = terms.without(Terms(unheld.keys, counts, sizes).at(counts > 0))
-
-
-def _terms_of(context: Context, rows: Array) -> Terms:
-    return Terms.of(Words(context.bank.texts(rows)), context.bank["label"][rows])
 
 
 def set_aside(context: Context, rows: Array, mark: int) -> None:
@@ -115,10 +99,16 @@ def set_aside(context: Context, rows: Array, mark: int) -> None:
 def leave_concepts(context: Context, rows: Array) -> None:
     """Each concept becomes the mean of its other examples, and goes if it has none."""
     bank, graph = context.bank, context.graph
-    if not len(rows := rows[bank["concept"][rows] > 0]):
+    rows = rows[bank["concept"][rows] > 0]
+    if not len(rows):
         return
     ids, leaving = _summed(context, rows)
-    uncount_terms(context, rows)
+    if len(graph.terms.sizes):
+        counted = rows[bank["label"][rows] > 0]
+        graph.terms = graph.terms.without(Terms.of_rows(bank, counted))
+        gists = counted[bank["text_bytes"][counted] == 0]
+        if len(gists):
+            lessen_terms(context, bank["label"][gists], 1 + bank["merged"][gists], counted)
     context.assign(rows, np.array(0))
     old = Concepts.of(graph, graph.nodes.rows(ids))
     held = np.bincount(bank["concept"], 1 + bank["merged"], ids[-1] + 1)[ids].astype(int)
@@ -134,8 +124,8 @@ def leave_concepts(context: Context, rows: Array) -> None:
 
 def recount(context: Context, ids: Array) -> None:
     """These concepts become the mean of the episodes that they still have, or go."""
-    kept = ids[:0]
-    if len(rows := context.bank.members(ids)):
+    kept, rows = ids[:0], context.bank.members(ids)
+    if len(rows):
         kept, clusters = _summed(context, rows)
         write_concepts(context, kept, clusters)
     remove_concepts(context, np.setdiff1d(ids, kept))
@@ -149,6 +139,7 @@ def _summed(context: Context, rows: Array) -> tuple[Array, Clusters]:
 
 
 def renew_covariance(context: Context) -> None:
+    """Measure it afresh, on the latest episodes."""
     bank, graph = context.bank, context.graph
     rows = np.flatnonzero((bank["concept"] > 0) & (bank["label"] > 0))[-2 * CROWD :]
     homes = graph.nodes.rows(bank["concept"][rows])
@@ -171,7 +162,8 @@ def rescale(context: Context, units: Units) -> None:
     graph.rules = NO_RULES  # Their cuts are in the old units.
     context.model.units, bank.searched_as = units, units.offsets
 
-    if (covariance := graph.covariance).freedom:
+    covariance = graph.covariance
+    if covariance.freedom:
         # Far scores grow only as a logarithm, so the ratio of the scales could be vastly too much.
         steps = np.sqrt(covariance.spread * covariance.diagonal).clip(1e-3)
         low, high = (units(old.inverse(anchors + sign * steps)) for sign in (-1, 1))
@@ -186,6 +178,6 @@ def rescale(context: Context, units: Units) -> None:
 def held_inputs(context: Context) -> Array:
     """Some of the episodes and centres, in the units in which they were given."""
     tables = context.bank, context.graph.nodes
-    scores = np.vstack([own.vectors(slice(None, None, len(own) // CHUNK + 1)) for own in tables])
+    scores = np.vstack([table.vectors(np.s_[:: len(table) // CHUNK + 1]) for table in tables])
     scores[np.abs(scores) < 0.03] = 0  # A code's error must not hide that a column is sparse.
     return context.model.units.inverse(scores)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sma._utils.arrays import fixed_chance
+from sma._utils.arrays import fixed_chance, squared_distances
 from sma.episodic.index import Index, new_index
 from sma.storage.codec import Codec, distortion
 from sma.storage.images import ImageTable
@@ -16,8 +16,13 @@ from sma.storage.vectors import VectorTable
 
 KEPT_BACK = 0.25  # The part of the episodes, by their lots, that is kept back to test the readout.
 REPLACED = 1  # In the column `aside`. Each higher mark is for what one change of meaning ousted.
+EQUAL = 4e-4  # Squared distance, over squared length, within which two codes of 8 bits lie.
 
 _SMALL_BATCH, _LARGE_BATCH = 64, 256
+_FINE = 4  # Bits. A coarser code would fit the input's neighbours too.
+_RECODINGS = 4  # A code may have been made again from itself, and lost as much each time.
+_EARLY, _EARLY_LOSS = 16, 0.005  # While rows are so few, each changes the units and every code.
+_COARSEST = 0.5  # Of its squared length: the most that any code is taken to have lost.
 
 
 class EpisodicBank(TextTable):
@@ -133,6 +138,28 @@ class EpisodicBank(TextTable):
         vectors[concepts == 0] = 0
         return vectors
 
+    def could_be(self, rows: Array, embeddings: Array, slack: float = EQUAL) -> Array:
+        """Whether the episode in each of the `rows` [n] could be a code of that embedding."""
+        lost = np.minimum(_RECODINGS * distortion(self["bits"][rows]), _COARSEST)
+        lost += _EARLY_LOSS * (self["id"][rows] <= _EARLY)
+        coded, gaps = embeddings - self.anchor_vectors(rows), embeddings - self.vectors(rows)
+        allowed = lost * np.vecdot(coded, coded) + slack * np.vecdot(embeddings, embeddings)
+        return np.asarray(np.vecdot(gaps, gaps) <= allowed)
+
+    def corrections(self, queries: Array) -> tuple[Array, Array]:
+        """The positions of the `queries` that were taught again with another label, and rows."""
+        rows = np.flatnonzero(self["corrected"] if self.total("corrected") else [])
+        rows = rows[(self["bits"][rows] >= _FINE) & (self["merged"][rows] == 0)]
+        if not len(rows):
+            return rows, rows
+        points = self.vectors(rows)
+        distances = squared_distances(points, queries)
+        bounds = _COARSEST * np.vecdot(points, points)[:, None] + 1  # These spare most the test.
+        asked = np.flatnonzero((distances < bounds).any(axis=0))
+        nearest = rows[distances[:, asked].argmin(axis=0)]
+        same = self.could_be(nearest, queries[asked], slack=1e-5)  # No fingerprint vouches here.
+        return asked[same], nearest[same]
+
     def search(self, queries: Array, k: int) -> tuple[Array, Array]:
         """Rows and squared distances [n, min(k, len(self))] of the nearest episodes."""
         k = min(k, len(self))
@@ -156,7 +183,7 @@ class EpisodicBank(TextTable):
         else:
             ids = self["id"][rows]
             index.remove(np.concatenate([gone, ids[ids <= self._indexed.keys[-1]]]))
-        for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)) if len(rows) else ():
+        for chunk in (rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)):
             index.add(self["id"][chunk], self._searched(chunk))
         self._indexed.move_to(self)
         self._index, self._anchors_at = index, self.anchors.written_at if self.anchors else 0
@@ -176,11 +203,11 @@ class EpisodicBank(TextTable):
     def state(self, rows: slice = ALL_ROWS) -> State:
         state = super().state(rows) | {"consolidated_id": np.array([self.consolidated_id])}
         # An empty array says at no cost how the codes are to be read.
-        for name, holds in (
-            ("anchored", self.anchors is not None),
-            ("entropy_coded", isinstance(self, ImageTable)),
-        ):
-            state |= {name: np.zeros(0, np.uint8)} if holds else {}
+        flags = {
+            "anchored": self.anchors is not None,
+            "entropy_coded": isinstance(self, ImageTable),
+        }
+        state |= {name: np.zeros(0, np.uint8) for name in flags if flags[name]}
         if self.bulk:
             state["bulk"] = np.array([self.bulk.start, self.bulk.stop])
         return state

@@ -45,9 +45,8 @@ class ExactIndex:
         for chunk in np.array_split(queries, len(queries) // 128 + 1):
             nearest = smallest(squared_distances(chunk, vectors), k)
             ids.append(self.rows["_id"][nearest])
-            distances += [
-                np.square(vectors[a] - b).sum(axis=1) for a, b in zip(nearest, chunk, strict=True)
-            ]
+            for rows, query in zip(nearest, chunk, strict=True):  # Free of the expansion's error.
+                distances.append(np.square(vectors[rows] - query).sum(axis=1))
         return np.vstack(ids), np.array(distances)
 
 
@@ -98,16 +97,16 @@ class InvertedIndex:
     def search(self, queries: Array, k: int) -> tuple[Array, Array]:
         import faiss
 
-        if self._gpu is None or k > _MOST_ON_GPU:
+        gpu = self._gpu
+        if gpu is None or k > _MOST_ON_GPU:
             distances, ids = self.lists.search(queries, k)
         else:
             with _GPU_LOCK:
                 if self._copy is None:
-                    self._copy = faiss.index_cpu_to_gpu(
-                        _resources(self._gpu), self._gpu, self.lists
-                    )
+                    self._copy = faiss.index_cpu_to_gpu(_resources(gpu), gpu, self.lists)
                 distances, ids = self._copy.search(queries, k)
-        if len(short := np.flatnonzero(ids[:, -1] < 0)):
+        short = np.flatnonzero(ids[:, -1] < 0)
+        if len(short):  # The probed lists held fewer than k.
             every = faiss.SearchParametersIVF()
             every.nprobe = self.lists.nlist
             distances[short], ids[short] = self.lists.search(queries[short], k, params=every)

@@ -3,7 +3,7 @@
 The kinds share the budget. The first one's vocabulary has every label, and another's only its own.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
@@ -18,10 +18,11 @@ from sma.encoders.intake import Intake
 from sma.encoders.kinds import KINDS, Intakes, kind_of
 from sma.encoders.layout import Embedded
 from sma.encoders.networks import are_pictures
-from sma.memory.classifier import Classifier, new_classifier, standardised
+from sma.episodic.bank import REPLACED
+from sma.memory.classifier import Classifier, standardised
 from sma.memory.reteaching import reteach
 from sma.memory.settings import MemorySettings
-from sma.prediction.model import Model
+from sma.prediction.view import Texts
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.migrations import FORMAT
 from sma.storage.state import Array, State, nest, part
@@ -29,6 +30,7 @@ from sma.storage.table import ALL_ROWS, ID_SPAN
 from sma.storage.texts import text_bytes
 
 _QUERY_CHUNK = 16384
+_BASES = {name: place * ID_SPAN for place, name in enumerate([None, *KINDS])}
 
 
 class Kind(NamedTuple):
@@ -42,29 +44,20 @@ class Kind(NamedTuple):
     @classmethod
     def of(cls, later: str | None, intake: Intake, engine: Classifier) -> "Kind":
         """The `later` kind of that name, or else a memory's first."""
-        engine.model.categories = _categories(intake, engine.model)
-        if later:
-            return cls(later, intake, engine, (1 + list(KINDS).index(later)) * ID_SPAN)
-        return cls(Intakes(intake).first_kind(engine.shape), intake, engine, 0)
+        return cls(later or Intakes(intake).first_kind(engine.shape), intake, engine, _BASES[later])
 
     @property
     def ids(self) -> Array:
         return self.base + self.engine.bank["id"]
 
-    def local(self, ids: Array) -> Array:
-        """Those of the memory's `ids` that are this kind's, as its engine knows them."""
-        return np.asarray(ids[ids // ID_SPAN == self.base // ID_SPAN] - self.base)
-
-    def probabilities(
-        self, vectors: Array, texts: list[str] | None, names: Vocabulary | None = None
-    ) -> Iterator[Array]:
-        """Of some queries at a time, over the `names` or else over its own labels."""
+    def probabilities(self, vectors: Array, texts: Texts, names: Vocabulary) -> Iterator[Array]:
+        """[m, len(names)], for some of the queries at a time."""
         engine, known = self.engine, self.engine.vocabulary
         for start in range(0, max(len(vectors), 1), _QUERY_CHUNK):
             chunk = slice(start, start + _QUERY_CHUNK)
             queries = engine.model.embed(vectors[chunk])
             chances = engine.view.label_probabilities(queries, len(known), texts and texts[chunk])
-            if names is not None and names is not known:
+            if names is not known:
                 columns = known.extended(names.labels).numbers(names.labels)
                 chances = np.pad(chances, ((0, 0), (0, 1)))[:, np.minimum(columns, len(known))]
             yield chances
@@ -98,6 +91,15 @@ class Backend:
         """The kinds, once all that was written so far has been read."""
         return self.kinds
 
+    def known_labels(self) -> Vocabulary:
+        """All but those whose every example was corrected, as a misspelt label's is."""
+        engines = [kind.engine for kind in self.kinds]
+        labels = engines[0].vocabulary if engines else Vocabulary()
+        if not any("aside" in engine.bank.stored for engine in engines):
+            return labels
+        used = set().union(*(each.used_labels(each.bank["aside"] != REPLACED) for each in engines))
+        return Vocabulary(label for label in labels.labels if label in used)
+
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Encloses every change. After it, the kinds are within the budget and share labels."""
@@ -122,9 +124,9 @@ class Backend:
             self.admit(kind, batch, protected)
 
             first_id = max(engine.bank.last_id - earlier, 0) + 1
-            numbers = (
-                engine.vocabulary.numbers(labels) + 1 if labels else np.zeros(len(vectors), int)
-            )
+            numbers = np.zeros(len(vectors), int)
+            if labels:
+                numbers = engine.vocabulary.numbers(labels) + 1
             if labels and self.settings.reteach and engine.bank.holds_embeddings:
                 columns = reteach(engine, vectors, numbers, texts, pinned, first_id)
             scores = standardised(engine, vectors)
@@ -156,9 +158,8 @@ class Backend:
         return batch.vectors, batch.texts, self._held(batch.later) or self._held(None)
 
     def _held(self, later: str | None) -> Kind | None:
-        if later is None:
-            return self.kinds[0] if self.kinds else None
-        return next((kind for kind in self.kinds[1:] if kind.name == later), None)
+        """The later kind of this name, or for None the first, if the memory has it yet."""
+        return next((kind for kind in self.kinds if kind.base == _BASES[later]), None)
 
     def place(self, name: str | None) -> tuple[str | None, Intake]:
         """Where inputs of this kind go: the name of a later kind or None, and the intake."""
@@ -171,11 +172,11 @@ class Backend:
     def encode(self, inputs: Any, learning: bool, labels: Any = None) -> Batch:
         """It changes nothing. For `learning`, the intake is what it would then become."""
         if isinstance(inputs, Embedded):
-            batch, told = self.encode(inputs.vectors, learning, labels), list(inputs.texts)
-            are_texts = not isinstance(inputs.texts, str) and set(map(type, told)) <= {str, np.str_}
-            valid = are_texts and len(told) == len(batch.vectors)
+            batch, given_texts = self.encode(inputs.vectors, learning, labels), list(inputs.texts)
+            valid = not isinstance(inputs.texts, str) and len(given_texts) == len(batch.vectors)
+            valid &= all(isinstance(text, str) for text in given_texts)
             require(valid, "Embedded needs one text for each of its vectors.")
-            return batch._replace(texts=told)
+            return batch._replace(texts=given_texts)
         inputs = unpacked(inputs)[0]
         if hasattr(inputs, "columns"):
             from sma.data.own.frames import read_frame
@@ -188,12 +189,11 @@ class Backend:
             taken = [intake.takes or self.kinds[0].name, *self.intakes.others]
             known = " and ".join(plural for name, plural in KINDS.items() if name in taken)
             require(given in taken, f"This memory takes {known}, not {KINDS[given]}.")
-        if later and not held:
-            if intake.shares_space(self.intake):
-                intake = replace(intake, probe=self.intake.probe)
-            elif not learning:
-                lacks = f"This memory has learned no {KINDS[later]}"
-                raise SMAError(f"{lacks}: teach it some, with their labels.")
+        if later and not held and intake.shares_space(self.intake):
+            intake = replace(intake, probe=self.intake.probe)
+        elif later and not held:
+            advice = "teach it some, with their labels"
+            require(learning, f"This memory has learned no {KINDS[later]}: {advice}.")
         intake = intake.settled(inputs, labels) if learning else intake
         vectors, texts = intake(inputs, held.engine.shape if held else None)
         intake = intake.probed(inputs) if learning and len(vectors) else intake
@@ -213,7 +213,7 @@ class Backend:
 
         `protected` are the bytes that the batch adds and that can never be forgotten.
         """
-        kinds = _including(self.kinds, kind)
+        kinds = self._including(kind)
         names = [
             each.engine.vocabulary.extended(batch.labels if each.base in (0, kind.base) else [])
             for each in kinds
@@ -232,14 +232,24 @@ class Backend:
         self.put(kind)
 
     def put(self, kind: Kind) -> None:
+        """Add a kind, or replace the one in its place."""
+        if any(each is kind for each in self.kinds):
+            return
+        _note_categories(kind)
         if kind.name and kind.base:
             self.intakes = self.intakes.with_other(kind.name, kind.intake)
         elif kind.intake is not self.intake:
             self.intakes = self.intakes.led_by(kind.intake)
-        self.kinds = _including(self.kinds, kind)
+        self.kinds = self._including(kind)
+
+    def _including(self, kind: Kind) -> list[Kind]:
+        by_base = {each.base: each for each in (*self.kinds, kind)}
+        return [by_base[base] for base in sorted(by_base)]
 
     def share(self) -> None:
-        if len(kinds := self.kinds) > 1:
+        """Give the first kind every label, and each kind its part of the budget."""
+        kinds = self.kinds
+        if len(kinds) > 1:
             labels = [label for kind in kinds for label in kind.engine.vocabulary.labels]
             kinds[0].engine.vocabulary = kinds[0].engine.vocabulary.extended(labels)
             self._divide(kinds, [kind.engine.vocabulary for kind in kinds], [0] * len(kinds))
@@ -249,7 +259,8 @@ class Backend:
 
         So one that is over its part makes way as another grows, and no byte is set aside unused.
         """
-        if (budget := self.budget) is None:
+        budget = self.budget
+        if budget is None:
             return
         needs = zip(kinds, names, protected, strict=True)
         floors = [kind.engine.least_bytes(len(n), n.nbytes + more) for kind, n, more in needs]
@@ -271,23 +282,25 @@ class Backend:
         pictures: bool = True,
         state: State | None = None,
     ) -> Kind:
-        settings = self.settings
+        """A blank kind for inputs of this `shape`, or the one that had this `state`."""
+        settings, layout = self.settings, intake.layout
         if settings.network == "auto" and not pictures and len(shape) > 1:
             settings = replace(settings, network="none")
         if later and len(shape) == 1:  # The network was chosen for another kind.
             settings = replace(settings, network="none", network_settings={})
-        if intake.layout and intake.layout.is_mixed:  # Standardising would undo its weights.
+        if layout and layout.is_mixed:  # Standardising would undo its weights.
             settings = replace(settings, standardise=False)
-        engine = new_classifier(shape, self.budget, settings, self.seed, intake.device, state)
-        model, layout = engine.model, intake.layout
+        engine = Classifier(shape, self.budget, settings, self.seed, intake.device, state)
+        kind, model = Kind.of(later, intake, engine), engine.model
         if len(shape) == 1 and not model.trains_encoder:
             if settings.columns is not None:
-                model.features = np.arange(model.width)[::-1][: settings.columns]
+                model.columns = np.arange(model.width)[::-1][: settings.columns]
             elif layout and not layout.raw and (intake.kind != "own" or layout.embeds_texts):
-                model.features = model.width - layout.width + layout.plain_features
-            else:
-                model.is_array = intake.kind in ("auto", "identity")
-        return Kind.of(later, intake, engine)
+                model.columns = model.width - layout.width + layout.plain_features
+            elif intake.kind in ("auto", "identity"):
+                model.columns = None
+        _note_categories(kind)
+        return kind
 
     def note_origin(self, ids: Array, inputs: Any) -> None:
         """Called within the change that made episodes of these `inputs`."""
@@ -295,7 +308,7 @@ class Backend:
     def count_uses(self, ids: Array) -> None:
         with Backend.changing(self):
             for kind in self.kinds:
-                kind.engine.count_uses(kind.local(ids))
+                kind.engine.count_uses(ids - kind.base)
 
     def state(self, rows: slice = ALL_ROWS) -> State:
         if not self.kinds:
@@ -311,13 +324,14 @@ class Backend:
         first = next((name for name in KINDS if f"kinds.{name}" in state), None)
         if first and first != intakes.first_kind(shape):
             require(not self.intake.fingerprint, f"This memory did not start with {first}.")
-            intakes = intakes.led_by(
-                intakes.other(first, None) or replace(self.intake, takes=first)
-            )
+            leader = intakes.other(first, None) or replace(self.intake, takes=first)
+            intakes = intakes.led_by(leader)
         kinds = [self._restored(None, intakes.first, state)] if state else []
         for name in KINDS:
-            if arrays := part(state, f"kinds.{name}"):
-                if (intake := intakes.other(name, shape)) is None:
+            arrays = part(state, f"kinds.{name}")
+            if arrays:
+                intake = intakes.other(name, shape)
+                if intake is None:
                     raise SMAError(f"This memory has no encoder for {KINDS[name]}.")
                 intakes = intakes.with_other(name, intake)
                 kinds.append(self._restored(name, intake, arrays))
@@ -338,20 +352,16 @@ class Backend:
         self.restore(state)
 
 
-def _categories(intake: Intake, model: Model) -> list[tuple[slice, Array]]:
-    if not (layout := intake.layout) or not layout.values or not len(model.features):
-        return []
-    from sma.data.own.categories import known_signs
+def _note_categories(kind: Kind) -> None:
+    """Tell the model where a table's categories lie, and which values they are known to take."""
+    layout, model = kind.intake.layout, kind.engine.model
+    model.categories = []
+    if layout and layout.values and model.columns is not None and len(model.columns):
+        from sma.data.own.categories import known_signs
 
-    start = model.width - layout.width
-    return [
-        (slice(start + at.start, start + at.stop), signs) for _, at, signs in known_signs(layout)
-    ]
-
-
-def _including(kinds: Sequence[Kind], kind: Kind) -> list[Kind]:
-    others = [other for other in kinds if other.base != kind.base]
-    return sorted([*others, kind], key=lambda each: each.base)
+        start = model.width - layout.width
+        for _, places, signs in known_signs(layout):
+            model.categories.append((slice(start + places.start, start + places.stop), signs))
 
 
 def _is_taught(engine: Classifier) -> bool:

@@ -1,38 +1,42 @@
-"""What a memory holds, as plain data: its graph, and what the explorer's page shows.
+"""What a memory holds, as plain data: its counts, its graph, and what the explorer's page shows.
 
 A label is known by its number in the memory's vocabulary, with 0 for none.
 """
 
 import base64
+import heapq
 import io
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sma._utils.arrays import rank_in_group
+from sma._utils.arrays import rank_in_group, smallest, squared_distances
 from sma._utils.errors import printable
 from sma.encoders.kinds import kind_of
 from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import Classifier
-from sma.memory.descriptions import descriptions_of, parents_of
-from sma.memory.inspection import label_counts, themes
+from sma.memory.editing import descriptions_of, parents_of
 from sma.memory.readable import strongest
 from sma.semantic.graph import CONFUSED, INFERRED, LABEL, PARENT, SIMILAR
-from sma.semantic.knowledge import inferred_labels
 from sma.semantic.rules import RULE_BYTES
 from sma.storage.codec import MAX_BITS, ExactCodec
+from sma.storage.labels import Label
 from sma.storage.mirror import Provenance
-from sma.storage.state import Array
+from sma.storage.state import Array, nest
 from sma.storage.vectors import VectorTable
 
-MOST_LABELS, MOST_CONCEPTS, MOST_EDGES = 3000, 10_000, 100_000
-MOST_EPISODE_BYTES = 8_000_000
+Record = dict[str, Any]
+
+MOST_LABELS, MOST_CONCEPTS, MOST_EDGES, MOST_EPISODE_BYTES = 3000, 10_000, 100_000, 8_000_000
 _LONGEST_NAME, _LONGEST_TEXT = 200, 1000
 _THUMBNAIL_SIDE, _AT_ONCE = 48, 64
+_THEME_NEIGHBOURS = 8
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # An array of the state belongs to the first part with whose key its name starts.
 _PARTS = {
@@ -52,7 +56,81 @@ _PARTS = {
     "": "Rules' state and counters",
 }
 
-Record = dict[str, Any]
+
+def summary(backend: Backend, file: Path) -> Record:
+    """What `sma inspect` shows."""
+    kinds, layout, wordings = backend.kinds, backend.intake.layout, strongest(backend.kinds)
+    each = [
+        {"kind": name, "encoder": intake.name, "used": engine.nbytes}
+        | {"episodes": len(engine.bank), "concepts": len(engine.graph.concept_rows)}
+        for name, intake, engine, _ in kinds
+    ]
+    return {
+        "encoder": backend.intake.name,
+        "columns": layout.columns if layout else [],
+        "budget": backend.budget,
+        "used": sum(kind.engine.nbytes for kind in kinds),
+        "file": file.stat().st_size,
+        **sizes(kinds),
+        **({"kinds": each} if len(each) > 1 else {}),
+        "labels": [counts | wordings[counts["label"]] for counts in label_counts(kinds)],
+    }
+
+
+def sizes(kinds: Sequence[Kind]) -> dict[str, int]:
+    total = Counter(episodes=0, nodes=0, edges=0, evictions=0, consolidations=0)
+    for _, _, engine, _ in kinds:
+        total.update({name: len(engine.tables[name]) for name in ("episodes", "nodes", "edges")})
+        total.update(evictions=engine.evictions, consolidations=engine.consolidations)
+        total.update(+Counter(term_edges=len(engine.graph.terms), rules=len(engine.graph.rules)))
+        if engine.bank.total("aside"):
+            total["set_aside"] += int(np.count_nonzero(engine.bank["aside"]))
+        for name, array in nest(**engine.states).items():
+            if array.size == 1 and array.dtype.kind in "iu":
+                total[name.removeprefix("rules.")] += array.item()
+    return dict(total)
+
+
+def label_counts(kinds: Sequence[Kind]) -> list[Record]:
+    """For each label: the examples in force, the episodes kept and set aside, and its concepts."""
+    totals: dict[Label, Counter[str]] = defaultdict(Counter)
+    for _, _, engine, _ in kinds:
+        bank, nodes, size = engine.bank, engine.graph.nodes, len(engine.vocabulary) + 1
+        labels, examples = (nodes[name][engine.graph.concept_rows] for name in ("label", "count"))
+        loose = np.bincount(bank["label"][bank.loose], minlength=size)
+        counts = {
+            "seen": loose + np.bincount(labels, examples, size),
+            "episodes": np.bincount(bank["label"], minlength=size),
+            "set_aside": np.bincount(bank["label"][bank["aside"] > 0], minlength=size),
+            "concepts": np.bincount(labels, minlength=size),
+        }
+        for number, label in enumerate(engine.vocabulary.labels, 1):
+            totals[label].update({name: int(column[number]) for name, column in counts.items()})
+    return [{"label": label, **counts} for label, counts in totals.items()]
+
+
+def themes(kinds: Sequence[Kind]) -> list[list[Label]]:
+    """Louvain communities of the graph that joins each label to its nearest, largest first.
+
+    A label has its theme from the first kind that has examples of it.
+    """
+    import networkx as nx
+
+    groups: list[list[Label]] = []
+    for engine in (kind.engine for kind in kinds if len(kind.engine.view.concepts)):
+        concepts, placed = engine.view.concepts, set().union(*groups)
+        numbers, pooled = concepts.by_label()
+        centres = concepts.metric.whiten(pooled.centres - concepts.vectors[0])
+        graph, count = nx.empty_graph(len(numbers)), min(_THEME_NEIGHBOURS, len(numbers) // 2)
+        for label, centre in enumerate(centres):
+            nearest = smallest(squared_distances(centre[None], centres), count + 1)[0]
+            for rank, other in enumerate(nearest[nearest != label][:count].tolist()):
+                before = graph.get_edge_data(label, other, {"weight": 0})["weight"]
+                graph.add_edge(label, other, weight=before + 1 / (2 + rank))
+        for community in nx.community.louvain_communities(graph, seed=0):
+            names = engine.vocabulary.decode(numbers[sorted(community)] - 1).tolist()
+            groups.append([name for name in names if name not in placed])
+    return sorted(filter(None, groups), key=len, reverse=True)
 
 
 def as_networkx(kinds: Sequence[Kind]) -> Any:
@@ -63,24 +141,25 @@ def as_networkx(kinds: Sequence[Kind]) -> Any:
     """
     import networkx as nx
 
-    graph, everyone = nx.MultiDiGraph(), kinds[0].engine.vocabulary.labels if kinds else []
-    names = {label: f"label {number}" for number, label in enumerate(everyone, 1)}
+    graph, labels = nx.MultiDiGraph(), kinds[0].engine.vocabulary.labels if kinds else []
+    names = {label: f"label {number}" for number, label in enumerate(labels, 1)}
     for label, name in names.items():
         graph.add_node(name, kind="label", label=_NOT_XML.sub("\ufffd", str(label)))
-    for theme, labels in enumerate(themes(kinds)):
+    for theme, members in enumerate(themes(kinds)):
         graph.add_node(f"theme {theme}", kind="theme")
-        for label in labels:
+        for label in members:
             graph.nodes[names[label]]["theme"] = theme
             graph.add_edge(names[label], f"theme {theme}", kind="member")
     for label, text in descriptions_of(kinds).items():
         graph.nodes[names[label]]["description"] = _NOT_XML.sub("\ufffd", text)
     for label, parent in parents_of(kinds).items():
         graph.add_edge(names[label], names[parent], key="parent", kind="parent")
-    for label, known in strongest(kinds).items():
-        for role, wordings in (("term", known["terms"]), ("rule", known["rules"])):
-            for rank, wording in enumerate(_NOT_XML.sub("\ufffd", own) for own in wordings):
-                graph.add_node(f"{role} {wording}", kind=role, text=wording)
-                graph.add_edge(f"{role} {wording}", names[label], kind=role, rank=rank + 1)
+    for label, wordings in strongest(kinds).items():
+        for role in ("term", "rule"):
+            for rank, wording in enumerate(wordings[f"{role}s"], 1):
+                text = _NOT_XML.sub("\ufffd", wording)
+                graph.add_node(f"{role} {text}", kind=role, text=text)
+                graph.add_edge(f"{role} {text}", names[label], kind=role, rank=rank)
     for concept in _concepts(kinds):
         name, role = f"concept {concept['id']}", "inferred" if concept["inferred"] else "concept"
         graph.add_node(name, kind=role, examples=concept["seen"])
@@ -91,51 +170,6 @@ def as_networkx(kinds: Sequence[Kind]) -> Any:
     for source, target, role, weight in _links(kinds):
         graph.add_edge(f"concept {source}", f"concept {target}", kind=role, weight=weight)
     return graph
-
-
-def contents(backend: Backend, sources: Mapping[int, Provenance]) -> tuple[Record, Any]:
-    """Of a bounded size, with the graph of its labels. Its `totals` count what it omits too."""
-    kinds, graph = backend.kinds, as_networkx(backend.kinds)
-    everyone, links = _labels(kinds, graph), list(_links(kinds))
-    concepts = sorted(_concepts(kinds), key=lambda concept: -concept["seen"])
-    totals = {"labels": len(everyone) - 1, "concepts": len(concepts), "edges": len(links)}
-    totals |= {key: sum(label[key] for label in everyone) for key in ("episodes", "gists")}
-    totals["inferred"] = sum(concept["inferred"] for concept in concepts)
-
-    by_size = sorted(range(1, len(everyone)), key=lambda number: -everyone[number]["seen"])
-    listed = sorted([0, *by_size[:MOST_LABELS]])
-    graph.remove_nodes_from(f"label {number}" for number in by_size[MOST_LABELS:])
-    owners = np.array([concept["label"] for concept in concepts], int)
-    turns = np.argsort(rank_in_group(owners), kind="stable")
-    concepts = [concepts[n] for n in turns[np.isin(owners[turns], listed)][:MOST_CONCEPTS]]
-    ids = {concept["id"] for concept in concepts}
-    links = [link for link in links if ids.issuperset(link[:2])][:MOST_EDGES]
-    return {
-        "budget": backend.budget,
-        "used": sum(kind.engine.nbytes for kind in kinds),
-        "kinds": list(map(_footprint, kinds)),
-        "totals": totals,
-        "labels": [everyone[number] for number in listed],
-        "concepts": concepts,
-        "edges": [[a, b, role, int(n) if role == "confused" else 0] for a, b, role, n in links],
-        "episodes": _episodes(kinds, listed, sources),
-    }, graph
-
-
-def shown(text: object, longest: int = _LONGEST_NAME) -> str:
-    """Cut short, and with what would be invisible or turn other text around spelled out."""
-    whole = str(text).replace("\r\n", "\n")
-    more = f"… ({len(whole) - longest:,} more characters)" * (len(whole) > longest)
-    return printable(whole[:longest]) + more
-
-
-def _numbers(kinds: Sequence[Kind], kind: Kind) -> Array:
-    """The memory's number for each of one kind's."""
-    return np.append(0, kinds[0].engine.vocabulary.numbers(kind.engine.vocabulary.labels) + 1)
-
-
-def _records(columns: Mapping[str, Array], rows: Iterable[int]) -> Iterator[Record]:
-    return ({key: column[row].item() for key, column in columns.items()} for row in rows)
 
 
 def _concepts(kinds: Sequence[Kind]) -> Iterator[Record]:
@@ -158,43 +192,93 @@ def _links(kinds: Sequence[Kind]) -> Iterator[tuple[int, int, str, float]]:
     """The source, target, kind and weight of each edge between concepts."""
     names = {SIMILAR: "similar", CONFUSED: "confused"}
     for _, _, engine, base in kinds:
-        columns = (
+        columns = [
             engine.graph.edges[key].tolist() for key in ("source", "target", "kind", "weight")
-        )
+        ]
         for source, target, kind, weight in zip(*columns, strict=True):
             if kind != PARENT:
                 yield base + source, base + target, names.get(kind, str(kind)), weight
 
 
-def _labels(kinds: Sequence[Kind], graph: Any) -> list[Record]:
-    labels = [{"label": "", "seen": 0}, *label_counts(kinds)]
+def _numbers(kinds: Sequence[Kind], kind: Kind) -> Array:
+    """The memory's number for each of one kind's labels."""
+    return np.append(0, kinds[0].engine.vocabulary.numbers(kind.engine.vocabulary.labels) + 1)
+
+
+def _records(columns: Mapping[str, Array], rows: Iterable[int]) -> Iterator[Record]:
+    for row in rows:
+        yield {key: column[row].item() for key, column in columns.items()}
+
+
+def contents(backend: Backend, sources: Mapping[int, Provenance]) -> tuple[Record, Any]:
+    """The page's data, of a bounded size, and the graph. Its `totals` count what it omits too."""
+    kinds, graph = backend.kinds, as_networkx(backend.kinds)
+    labels, links = list(_labels(kinds, graph)), list(_links(kinds))
+    concepts = sorted(_concepts(kinds), key=lambda concept: -concept["seen"])
+    totals = {"labels": len(labels) - 1, "concepts": len(concepts), "edges": len(links)}
+    totals |= {key: sum(label[key] for label in labels) for key in ("episodes", "gists")}
+    totals["inferred"] = sum(concept["inferred"] for concept in concepts)
+
+    by_size = sorted(range(1, len(labels)), key=lambda number: -labels[number]["seen"])
+    listed = sorted([0, *by_size[:MOST_LABELS]])
+    graph.remove_nodes_from(f"label {number}" for number in by_size[MOST_LABELS:])
+    owners = np.array([concept["label"] for concept in concepts], int)
+    turns = np.argsort(rank_in_group(owners), kind="stable")
+    concepts = [concepts[n] for n in turns[np.isin(owners[turns], listed)][:MOST_CONCEPTS]]
+    ids = {concept["id"] for concept in concepts}
+    links = [link for link in links if ids.issuperset(link[:2])][:MOST_EDGES]
+
+    episodes, room = [], MOST_EPISODE_BYTES
+    queues = [_episodes(kind, _numbers(kinds, kind), listed) for kind in kinds]
+    for _, episode in heapq.merge(*queues, key=lambda entry: entry[0]):
+        episode["source"] = shown(sources.get(episode["id"], [None])[0] or "")
+        episode = {key: value for key, value in episode.items() if value}
+        room -= len(json.dumps(episode, ensure_ascii=False).replace("<", r"\u003c").encode())
+        if room < 0:
+            break
+        episodes.append(episode)
+    return {
+        "budget": backend.budget,
+        "used": sum(kind.engine.nbytes for kind in kinds),
+        "kinds": list(map(_footprint, kinds)),
+        "totals": totals,
+        "labels": [labels[number] for number in listed],
+        "concepts": concepts,
+        "edges": [[a, b, role, int(n) if role == "confused" else 0] for a, b, role, n in links],
+        "episodes": sorted(episodes, key=lambda episode: episode["id"]),
+    }, graph
+
+
+def shown(text: object, longest: int = _LONGEST_NAME) -> str:
+    """Cut short, and with what would be invisible or turn other text around spelled out."""
+    whole = str(text).replace("\r\n", "\n")
+    more = f"… ({len(whole) - longest:,} more characters)" if len(whole) > longest else ""
+    return printable(whole[:longest]) + more
+
+
+def _labels(kinds: Sequence[Kind], graph: Any) -> Iterator[Record]:
+    labels: list[Record] = [{"label": "", "seen": 0}, *label_counts(kinds)]
     numbers = {label["label"]: number for number, label in enumerate(labels)}
     parents = {numbers[child]: numbers[parent] for child, parent in parents_of(kinds).items()}
     sums = np.zeros((len(labels), 5), np.int64)
     for kind in kinds:
         sums[_numbers(kinds, kind)] += _sums_by_label(kind.engine)
-    return [
-        {
+    for number, (episodes, gists, *nbytes) in enumerate(sums.tolist()):
+        node = graph.nodes.get(f"label {number}", {})
+        sources = [graph.nodes[name] for name in graph.pred.get(f"label {number}", ())]
+        yield {
             "id": number,
             "name": shown(labels[number]["label"]),
-            "theme": (node := graph.nodes.get(f"label {number}", {})).get("theme"),
+            "theme": node.get("theme"),
             "description": shown(node.get("description", ""), _LONGEST_TEXT),
-            "terms": _leading_to(graph, f"label {number}", "term"),
-            "rules": _leading_to(graph, f"label {number}", "rule"),
+            "terms": [shown(n["text"], _LONGEST_TEXT) for n in sources if n["kind"] == "term"],
+            "rules": [shown(n["text"], _LONGEST_TEXT) for n in sources if n["kind"] == "rule"],
             "parent": parents.get(number),
             "seen": labels[number]["seen"],
             "episodes": episodes,
             "gists": gists,
-            "bytes": taken,
+            "bytes": nbytes,
         }
-        for number, (episodes, gists, *taken) in enumerate(sums.tolist())
-    ]
-
-
-def _leading_to(graph: Any, label: str, role: str) -> list[str]:
-    sources = graph.predecessors(label) if label in graph else []
-    nodes = (graph.nodes[source] for source in sources)
-    return [shown(node["text"], _LONGEST_TEXT) for node in nodes if node["kind"] == role]
 
 
 def _sums_by_label(engine: Classifier) -> Array:
@@ -231,36 +315,19 @@ def _footprint(kind: Kind) -> Record:
     return {"name": kind.name, "encoder": shown(kind.intake.name), "parts": parts}
 
 
-def _episodes(
-    kinds: Sequence[Kind], listed: list[int], sources: Mapping[int, Provenance]
-) -> list[Record]:
-    """As many as fit, by id. Every label has its first turn before any has its second."""
-    turns, queues = [], []
-    for place, kind in enumerate(kinds):
-        # Within a label, its concepts, pinned episodes and gists take turns, newest first.
-        bank, numbers = kind.engine.bank, _numbers(kinds, kind)
-        rows = np.flatnonzero(np.isin(numbers[bank["label"]], listed))[::-1]
-        sorts = [bank[name][rows] for name in ("label", "concept", "inferred", "pinned")]
-        sort = np.unique([*sorts, bank["merged"][rows] > 0], axis=1, return_inverse=True)[1]
-        rows = rows[np.argsort(rank_in_group(sort), kind="stable")]
-        ranks = rank_in_group(bank["label"][rows])
-        turns += [(rank, place) for rank in ranks.tolist()]
-        queues.append(_episode_records(kind, numbers, rows[np.argsort(ranks, kind="stable")]))
-    episodes, room = [], MOST_EPISODE_BYTES
-    for _, place in sorted(turns):
-        episode = next(queues[place])
-        episode["source"] = shown(sources.get(episode["id"], [None])[0] or "")
-        episode = {key: value for key, value in episode.items() if value}
-        room -= len(json.dumps(episode, ensure_ascii=False).replace("<", r"\u003c").encode())
-        if room < 0:
-            break
-        episodes.append(episode)
-    return sorted(episodes, key=lambda episode: episode["id"])
+def _episodes(kind: Kind, numbers: Array, listed: list[int]) -> Iterator[tuple[int, Record]]:
+    """Those of the `listed` labels, in turns: every label has its first before any has its second.
 
-
-def _episode_records(kind: Kind, numbers: Array, rows: Array) -> Iterator[Record]:
-    bank, images = kind.engine.bank, _thumbnails(kind.engine, rows)
-    guesses = numbers[inferred_labels(kind.engine.graph, bank["inferred"])]
+    Within a label, its concepts, pinned episodes and gists take turns too, newest first.
+    """
+    bank = kind.engine.bank
+    rows = np.flatnonzero(np.isin(numbers[bank["label"]], listed))[::-1]
+    traits = [bank[name][rows] for name in ("label", "concept", "inferred", "pinned")]
+    sorts = np.unique([*traits, bank["merged"][rows] > 0], axis=1, return_inverse=True)[1]
+    rows = rows[np.argsort(rank_in_group(sorts), kind="stable")]
+    turns = rank_in_group(bank["label"][rows])
+    rows = rows[np.argsort(turns, kind="stable")]
+    guesses = numbers[kind.engine.graph.inferred_labels(bank["inferred"])]
     columns = {
         "id": kind.ids,
         "label": numbers[bank["label"]],
@@ -275,8 +342,9 @@ def _episode_records(kind: Kind, numbers: Array, rows: Array) -> Iterator[Record
         "aside": bank["aside"] > 0,
         "pending": bank["id"] > bank.consolidated_id,
     }
-    for row, record, image in zip(rows, _records(columns, rows), images, strict=True):
-        yield record | {"text": shown(bank.text(row) or "", _LONGEST_TEXT), "image": image}
+    records, images = _records(columns, rows), _thumbnails(kind.engine, rows)
+    for turn, row, record, image in zip(np.sort(turns), rows, records, images, strict=True):
+        yield turn, record | {"text": shown(bank.text(row) or "", _LONGEST_TEXT), "image": image}
 
 
 def _thumbnails(engine: Classifier, rows: Array) -> Iterator[str | None]:

@@ -9,16 +9,11 @@ import numpy as np
 
 from sma._utils.arrays import as_floats, seeded
 from sma._utils.errors import DoesNotFit, require
-from sma.consolidation.context import NO_IDS, Context
-from sma.consolidation.upkeep import fit_capacity
+from sma.consolidation.context import NO_IDS, Context, uniform
 from sma.episodic.bank import EpisodicBank
-from sma.forgetting.eviction import crowds, drop_aside, forget, thin
-from sma.forgetting.policies import EVICTIONS, PENDING_BITS
-from sma.forgetting.signals import Importance
-from sma.forgetting.worth import drop_edges, forget_edges
+from sma.forgetting.eviction import EVICTIONS, PENDING_BITS, Forgetting, crowds, drop_aside
+from sma.forgetting.settings import Importance
 from sma.memory.settings import CoreSettings
-from sma.prediction.model import Model
-from sma.prediction.view import View
 from sma.semantic.graph import LABEL, LARGEST_SHARE, SemanticGraph
 from sma.semantic.rules import NO_RULES
 from sma.semantic.terms import Terms
@@ -73,7 +68,6 @@ class Engine(Generic[M]):
         self.log: deque[tuple[int, str, float | None]] = deque(maxlen=MOST_WAITING)
         self.consolidations = self.evictions = 0
         self._importance = Importance(forgetting.signals, forgetting.signal_settings)
-        self._view: tuple[object, Any] = None, None
 
     def observe(
         self,
@@ -116,10 +110,13 @@ class Engine(Generic[M]):
 
     def consolidate(self, requested: bool = True, revisit: Array = NO_IDS) -> None:
         """The rules take the concepts in `revisit` to have changed, as those of new episodes."""
-        untrained = self._untrained_network()
+        # If only a user's rule may train the network, its first labelled episodes show if one does.
+        watched = not (self.bank.holds_embeddings or "represent" in self.rules)
+        watched = watched and not len(self.graph.labelled_rows) and self.bank["label"].any()
+        before = part(self.weights.state(), "network") if watched else {}
         self._run_rules(periodic=True, requested=requested, revisit=revisit)
-        after = part(self.weights.state(), "network") if untrained else {}
-        if untrained and all(np.array_equal(untrained[name], after[name]) for name in after):
+        after = part(self.weights.state(), "network") if watched else {}
+        if before and all(np.array_equal(before[name], after[name]) for name in before):
             warnings.warn(
                 f"No rule has trained the network {vars(self.settings)['network']}, since `rules` "
                 "leaves out represent. To keep the default rules, give your own as extra_rules.",
@@ -151,30 +148,12 @@ class Engine(Generic[M]):
                     self.bank.forget_index()
 
     def clear_caches(self) -> None:
-        self._view = None, None
         self.weights.clear_cache()
 
-    def _untrained_network(self) -> State:
-        """Its weights, at the first labelled episodes, if only a user's rule may train it."""
-        if self.bank.holds_embeddings or "represent" in self.rules or len(self.graph.labelled_rows):
-            return {}
-        return part(self.weights.state(), "network") if self.bank["label"].any() else {}
-
     def context(self, **fields: Any) -> Context[M]:
-        sampler = self.weights.parts.get("sampler", Context._sampler)  # noqa: SLF001
+        sampler = self.weights.parts.get("sampler", uniform)
         shared = {"_states": self.states, "_log": self.log.append, "_sampler": sampler}
         return Context(self.bank, self.graph, self.model, self.consolidations, **shared, **fields)
-
-    @property
-    def view(self: "Engine[Model]") -> View:
-        """The memory as a query meets it. It is kept until the memory changes."""
-        graph, model = self.graph, self.model
-        versions: list[object] = [table.version for table in self.tables.values()]
-        versions += graph.covariance, graph.terms, graph.rules
-        if self._view[0] != versions:
-            self._view = versions, View.of(self.bank, graph, model)
-        view: View = self._view[1]
-        return view
 
     @property
     def episode_bytes(self) -> int:
@@ -207,13 +186,13 @@ class Engine(Generic[M]):
         return min(max(wanted, self.budget // 100), self.budget // 8)
 
     def fit_budget(self) -> None:
-        bank, settings = self.bank, self.settings.forgetting
-        crowded = any(crowds(bank, *self.limits))
+        """Forget until the state is within the budget, and the bank within its `limits`."""
+        bank, crowded = self.bank, any(crowds(self.bank, *self.limits))
         if self.nbytes <= self.budget and not crowded:
             return
         size, allowed = len(bank), self.budget - self._headroom()
         if crowded and not len(bank.pending):
-            thin(bank, self.limits, *self._priorities(), settings)
+            self._forgetting().thin(self.limits)
         elif not crowded:
             drop_aside(bank, self.nbytes - self.budget + self.budget // 100)
             if self.nbytes > (allowed if len(bank) == size else self.budget):
@@ -225,20 +204,23 @@ class Engine(Generic[M]):
 
     def _forget(self, allowed: int) -> None:
         """Edges and episodes go, in the order of their worth for each byte. Rules go last."""
-        bank, graph, settings = self.bank, self.graph, self.settings.forgetting
-        priorities, importance = self._priorities() if len(bank) else (NO_IDS, NO_IDS)
-        forget_edges(graph, bank, self.nbytes - allowed, importance, settings)
+        bank, graph, forgetting = self.bank, self.graph, self._forgetting()
+        if len(graph.terms):
+            forgetting.free_edges(self.nbytes - allowed)
         if len(bank) and self.nbytes > allowed:
-            forget(bank, self.nbytes - allowed, priorities, importance, settings)
+            forgetting.free_episodes(self.nbytes - allowed)
         # The bank may have had too little to give, or the edges have freed less than expected.
         while self.nbytes > self.budget and len(graph.terms) and not len(bank.pending):
-            drop_edges(graph, len(graph.terms) // 8 + 1, settings, bank.last_id)
+            forgetting.drop_edges(len(graph.terms) // 8 + 1)
         if self.nbytes > self.budget and not len(bank.pending):
             graph.terms, graph.rules = Terms(), NO_RULES
 
-    def _priorities(self) -> tuple[Array, Array]:
-        """What the eviction policy gives, and the importance that it was given."""
-        size, importance = len(self.bank), self._importance(self.bank, self.graph)
+    def _forgetting(self) -> Forgetting:
+        """With the episodes' importance, and the priorities that the eviction policy gives them."""
+        size, stores = len(self.bank), (self.bank, self.graph, self.settings.forgetting)
+        if not size:
+            return Forgetting(*stores, NO_IDS, NO_IDS, NO_IDS)
+        importance = self._importance(self.bank, self.graph)
         seed = self.seed, self.consolidations, len(self.rules), self.bank.last_id
         policy = self.weights.parts["eviction"]
         with seeded(*seed):
@@ -249,11 +231,13 @@ class Engine(Generic[M]):
             f"The eviction policy {self.settings.eviction} must give a number for each episode, or "
             f"{MAX_BITS} for each.",
         )
-        return priorities, importance
+        return Forgetting(*stores, self.bank["id"].copy(), importance, priorities)
 
     def fit_graph(self) -> None:
+        """Bring the nodes and the residuals down to the precision that the graph can afford."""
         nodes, bits = self.graph.nodes, self.graph.bits
-        if len(rows := np.flatnonzero(nodes["bits"] > bits)):
+        rows = np.flatnonzero(nodes["bits"] > bits)
+        if len(rows):
             self.context().move_concepts(nodes["id"][rows], nodes.vectors(rows))
         for table in self.weights.tables.values():
             table.coarsen(bits)
@@ -264,7 +248,8 @@ class Engine(Generic[M]):
             longest_text <= _TEXT_SHARE * self.graph.allowance,
             f"A text of {longest_text:,} bytes would take over a quarter of the budget.",
         )
-        if (needed := self.least_bytes(labels, protected_bytes)) > self.budget:
+        needed = self.least_bytes(labels, protected_bytes)
+        if needed > self.budget:
             raise DoesNotFit(
                 f"A budget of {self.budget:,} bytes is too small: SMA needs {needed:,} for its "
                 f"model, {labels:,} labels and any descriptions or pinned episodes."
@@ -280,17 +265,10 @@ class Engine(Generic[M]):
         allowance = max(concepts, protected_bytes / _PROTECTED_SHARE, _SMALLEST_ALLOWANCE)
         return self.weights.reserved + int(allowance) + 1
 
-    def resize(self: "Engine[Model]", budget: int) -> None:
-        """Live within another budget, as an engine that shares one must."""
-        self.budget = budget
-        self.graph.allow(budget - self.weights.reserved)
-        fit_capacity(self.context())
-        self.fit_graph()
-        self.fit_budget()
-
     def count_uses(self, ids: Array) -> None:
-        """Of episodes, some of which may have gone."""
-        if len(bank := self.bank) and len(ids):
+        """Note that these episodes were recalled. Ids that the bank lacks are passed over."""
+        bank = self.bank
+        if len(bank) and len(ids):
             ids, times = np.unique(ids, return_counts=True)
             rows = bank.rows(ids).clip(max=len(bank) - 1)
             held = bank["id"][rows] == ids

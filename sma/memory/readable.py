@@ -16,6 +16,7 @@ from sma.data.own.categories import category_features, known_signs
 from sma.encoders.layout import Layout
 from sma.memory.backend import Backend, Kind
 from sma.prediction.reading import Reading
+from sma.prediction.view import View
 from sma.semantic.words import Words
 from sma.storage.labels import Label
 from sma.storage.state import Array
@@ -31,14 +32,14 @@ Bounds = dict[int, tuple[float, float]]  # By coordinate: above what, and up to 
 
 def strongest(kinds: Sequence[Kind]) -> dict[Label, dict[str, list[str]]]:
     """Each label's strongest `terms` and `rules`, the strongest first."""
-    found: dict[Label, dict[str, list[str]]] = defaultdict(lambda: {"terms": [], "rules": []})
+    wordings: dict[Label, dict[str, list[str]]] = defaultdict(lambda: {"terms": [], "rules": []})
     for kind in kinds:
-        names = kind.engine.vocabulary.labels
         for role, most, pairs in (("terms", _TERMS, _terms(kind)), ("rules", _RULES, _rules(kind))):
             for number, wording in pairs:
-                own = found[names[number - 1]][role]
-                own += [wording] * (wording not in own and len(own) < most)
-    return found
+                listed = wordings[kind.engine.vocabulary.labels[number - 1]][role]
+                if wording not in listed and len(listed) < most:
+                    listed.append(wording)
+    return wordings
 
 
 def _terms(kind: Kind) -> Iterator[tuple[int, str]]:
@@ -56,21 +57,21 @@ def _terms(kind: Kind) -> Iterator[tuple[int, str]]:
 def _rules(kind: Kind) -> Iterator[tuple[int, str]]:
     """Those that most of a label's episodes meet, and few of any other's."""
     bank, rules = kind.engine.bank, kind.engine.graph.rules
-    if not len(rules) or not len(rows := np.flatnonzero(bank.in_force)):
+    rows = np.flatnonzero(bank.in_force)
+    if not len(rules) or not len(rows):
         return
     rows = rows[:: len(rows) // _SAMPLE + 1]
     met, labels = rules.met(bank.embeddings(rows)), rules.labels[rules.trees].astype(int)
-    own = np.bincount(met[bank["label"][rows, None] == rules.labels], minlength=len(rules))
-    strengths = own**2 / np.bincount(met.ravel(), minlength=len(rules)).clip(1) * rules.weights
+    right = np.bincount(met[bank["label"][rows, None] == rules.labels], minlength=len(rules))
+    strengths = right**2 / np.bincount(met.ravel(), minlength=len(rules)).clip(1) * rules.weights
     order = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
     for rule in order[rank_in_group(labels[order]) < 4 * _RULES].tolist():
-        if wording := rule_wording(kind, rule):
+        if wording := _wording(kind, rule):
             yield labels[rule], wording
 
 
-def deciding_terms(kind: Kind, text: str | None, label: int, rival: int) -> dict[str, float]:
+def deciding_terms(view: View, text: str | None, label: int, rival: int) -> dict[str, float]:
     """The words of a text that most favour a label over its rival, with the logits they give."""
-    view = kind.engine.view
     if text is None or not view.has_terms:
         return {}
     reading = Reading(view, [text])
@@ -90,56 +91,54 @@ def deciding_rules(kind: Kind, query: Array, label: int, rival: int) -> dict[str
     met, signs = rules.met(query[None])[0], 1.0 * (rules.labels == label) - (rules.labels == rival)
     leads = rules.weights[met] * signs * kind.engine.model.mix["rules"]
     for tree in np.argsort(-leads, kind="stable")[: 3 * _RULES]:
-        if leads[tree] > 0 and (wording := rule_wording(kind, met[tree])):
+        wording = _wording(kind, met[tree]) if leads[tree] > 0 else ""
+        if wording:
             totals[wording] += leads[tree].item()
     return dict(totals.most_common(_RULES))
 
 
-def rule_wording(kind: Kind, rule: int) -> str:
+def _wording(kind: Kind, rule: int) -> str:
     """As in `age > 60.5 and smoker = yes`."""
     bounds: Bounds = {}
     for column, cut, above in kind.engine.graph.rules.conditions(rule):
         low, high = bounds.get(column, (-math.inf, math.inf))
         limit = _in_own_units(kind, column, cut)
         bounds[column] = (max(low, limit), high) if above else (low, min(high, limit))
-    if not (layout := kind.intake.layout):
-        return " and ".join(_range(f"column {place}", *own) for place, own in bounds.items())
-    start, said = kind.engine.model.width - layout.width, []
+    layout = kind.intake.layout
+    if not layout:
+        return " and ".join(_range(f"column {place}", *ends) for place, ends in bounds.items())
+    start, phrases = kind.engine.model.width - layout.width, []
     names = iter([*layout.categories, *layout.vectors, *layout.dates, *np.repeat(layout.codes, 2)])
     for role, places in layout.weighing.parts:
         name, first = "" if role == "numbers" else str(next(names)), start + places.start
-        own = {at - first: bounds[at] for at in bounds if first <= at < start + places.stop}
-        said += _conditions(layout, role, name, own) if own else []
-    return " and ".join(dict.fromkeys(said))
+        tested = {at - first: bounds[at] for at in bounds if first <= at < start + places.stop}
+        phrases += _conditions(layout, role, name, tested) if tested else []
+    return " and ".join(dict.fromkeys(phrases))
 
 
 def _conditions(layout: Layout, role: str, name: str, bounds: Bounds) -> list[str]:
     """Of one part of a row, with `bounds` by place in that part."""
     if role in ("numbers", "value"):
-        return [_range(name or layout.numbers[place], *own) for place, own in bounds.items()]
+        return [_range(name or layout.numbers[place], *ends) for place, ends in bounds.items()]
     if role == "date":
-        said = [f"{name} has a certain {_CYCLES[(at - 1) // 2]}" for at in bounds if at]
-        return said + ([_range(name, *map(_day, bounds[0]))] if 0 in bounds else [])
-    values = layout.values.get(name, [])
-    signs = category_features(np.array(values, object), layout.as_spelt)
-    meets = np.all(
-        [(low < signs[:, at]) & (signs[:, at] <= high) for at, (low, high) in bounds.items()], 0
-    )
-    inside, outside = (
-        [v for v, met in zip(values, meets, strict=True) if met == side] for side in (1, 0)
-    )
-    if not inside or not outside:
+        cycles = [f"{name} has a certain {_CYCLES[(at - 1) // 2]}" for at in bounds if at]
+        return cycles + ([_range(name, *map(_day, bounds[0]))] if 0 in bounds else [])
+    values = np.array(layout.values.get(name, []), object)
+    signs = category_features(values, layout.as_spelt)[:, list(bounds)]
+    lows, highs = np.array(list(bounds.values()), signs.dtype).T
+    meets = ((lows < signs) & (signs <= highs)).all(axis=1)
+    if meets.all() or not meets.any():
         return [f"{name} has certain values"]
-    if len(outside) < len(inside):
-        return [f"{name} is not {' or '.join(outside)}"]
-    return [f"{name} = {' or '.join(inside)}"]
+    if meets.mean() > 0.5:
+        return [f"{name} is not {' or '.join(values[~meets])}"]
+    return [f"{name} = {' or '.join(values[meets])}"]
 
 
 def _range(name: str, low: float | date, high: float | date) -> str:
-    ends = [f"{end:.12g}" if isinstance(end, float) else str(end) for end in (low, high)]
+    above, up_to = (f"{end:.12g}" if isinstance(end, float) else str(end) for end in (low, high))
     if high == math.inf:
-        return f"{name} > {ends[0]}"
-    return f"{ends[0]} < " * (low != -math.inf) + f"{name} ≤ {ends[1]}"
+        return f"{name} > {above}"
+    return f"{name} ≤ {up_to}" if low == -math.inf else f"{above} < {name} ≤ {up_to}"
 
 
 def _day(days: float) -> float | date:
@@ -157,8 +156,8 @@ def _in_own_units(kind: Kind, column: int, cut: float) -> float:
 
 def _as_given(kind: Kind, embeddings: Array) -> Array:
     """[n, d], with a table's columns in the units of its file."""
-    given = kind.engine.model.units.inverse(embeddings).astype(float)
-    if (layout := kind.intake.layout) and layout.width:
+    given, layout = kind.engine.model.units.inverse(embeddings).astype(float), kind.intake.layout
+    if layout and layout.width:
         given[:, -layout.width :] = layout.unscaled(given[:, -layout.width :])
     return np.asarray(given)
 
@@ -166,15 +165,14 @@ def _as_given(kind: Kind, embeddings: Array) -> Array:
 def drop_unheld_values(backend: Backend) -> None:
     """A category's value is the user's text, and is kept only while some episode has it."""
     for kind in backend.kinds:
-        if not (layout := kind.intake.layout) or not layout.values:
+        layout, bank = kind.intake.layout, kind.engine.bank
+        if not layout or not layout.values:
             continue
-        bank, held = kind.engine.bank, defaultdict[str, set[int]](set)
-        known = list(known_signs(layout))
+        known, held = list(known_signs(layout)), defaultdict[str, set[int]](set)
         for start in range(0, len(bank), CHUNK):
             rows = _as_given(kind, bank.embeddings(slice(start, start + CHUNK)))[:, -layout.width :]
             for name, places, signs in known:
                 agreement = np.sign(rows[:, places]) @ signs.T / signs.shape[1]
                 held[name].update(agreement.argmax(axis=1)[agreement.max(axis=1) > _ALIKE].tolist())
         kept = {name: [layout.values[name][n] for n in sorted(held[name])] for name in held}
-        intake = replace(kind.intake, layout=replace(layout, values=kept))
-        backend.put(Kind.of(kind.name if kind.base else None, intake, kind.engine))
+        backend.put(kind._replace(intake=replace(kind.intake, layout=replace(layout, values=kept))))

@@ -1,20 +1,20 @@
 """Teaching an input again with another label, which is either a correction or one more vote.
 
 A correction sets the input's earlier episodes aside. Each comes back if its label is taught again.
-
-A label whose every example was corrected leaves `labels`. To know an input again takes a checksum
-of 2 or 4 bytes an episode.
+To know an input again takes a *fingerprint*: a checksum of 2 or 4 bytes an episode.
 """
 
-from collections.abc import Sequence
+import zlib
 
 import numpy as np
 
 from sma.consolidation.upkeep import set_aside
-from sma.episodic.bank import REPLACED
-from sma.episodic.copies import SHORT, copies, fingerprints, shortened
+from sma.episodic.bank import REPLACED, EpisodicBank
 from sma.memory.classifier import Classifier
+from sma.prediction.view import Texts
 from sma.storage.state import Array
+
+SHORT = 2**16 - 1  # The greatest fingerprint of two bytes.
 
 _ORDINARY, _FEWEST = 0.05, 16  # Of all rows, and in number: the most repeats where they are rare.
 _MIXED, _TELLING = 0.2, 10  # Likewise, of the repeats that agree and of those that do not.
@@ -54,27 +54,22 @@ def _is_copy(earlier: Array) -> bool:
 
 
 def reteach(
-    engine: Classifier,
-    inputs: Array,
-    labels: Array,
-    texts: Sequence[str] | None,
-    pinned: bool,
-    first_id: int,
+    engine: Classifier, inputs: Array, labels: Array, texts: Texts, pinned: bool, first_id: int
 ) -> dict[str, Array]:
     """Set aside what a batch corrects, and give its rows' columns. It began with `first_id`."""
     bank, state = engine.bank, engine.states.setdefault("repeats", {})
-    prints = fingerprints(inputs, texts)
-    asked, rows = copies(bank, prints, lambda places: engine.model.embed(inputs[places]))
+    prints = _fingerprints(inputs, texts)
+    asked, rows = _copies(engine, inputs, prints)
     size = bank.last_id + 1 - first_id + len(labels)
     (usual,) = state.get("batch", [max(bank.last_id, size)])
     # Two bytes are enough where the budget holds few episodes, and there bytes are dear.
     few = engine.budget < 4 * SHORT * (bank.plane_bytes + 8)
-    columns = {"fingerprint": shortened(prints) if few else prints}
+    columns = {"fingerprint": _shortened(prints) if few else prints}
     if len(rows) or len(set(prints.tolist())) < len(prints):
         heard = bank["aside"][rows] <= REPLACED
-        # In a stream that comes a row at a time, a lone row is nothing special.
-        given = prints, labels, asked[heard], rows[heard]
-        columns |= _settle(engine, *given, pinned, first_id, unusual=2 * size < usual)
+        unusual = 2 * size < usual  # Where rows come one by one, a lone row is nothing special.
+        repeats = asked[heard], rows[heard]
+        columns |= _settle(engine, prints, labels, *repeats, pinned, first_id, unusual)
     if state:
         state["batch"] = np.array([usual + _PACE * (size - usual)])
     return columns
@@ -109,7 +104,8 @@ def _settle(
     np.maximum.at(latest, owners, rows)
     by_chance = is_ordinary(engine) or not _is_copy(latest[input_of])
     repeated, returns = inputs_with(agrees & by_chance), opposed & inputs_with(agrees)
-    if repeats := len(labels) - len(firsts) + repeated.sum() + returns[owners].sum():
+    repeats = len(labels) - len(firsts) + repeated.sum() + returns[owners].sum()
+    if repeats:
         state["rows"] = state.get("rows", 0) + np.array([repeats])
     ordinary = is_ordinary(engine, len(labels)) or is_mixed(opposed[inputs_with(in_force)])
 
@@ -123,3 +119,45 @@ def _settle(
     bank.set(rows[pins & yields[owners]], corrected=True)
     set_aside(engine.context(), rows[corrects[owners] & in_force & ~agrees], REPLACED)
     return {"corrected": corrects[input_of], "aside": REPLACED * yields[input_of]}
+
+
+def _fingerprints(inputs: Array, texts: Texts) -> Array:
+    """A checksum [n] above 0 of each text, or else of each row. Embedding a text is not exact."""
+    rows = np.ascontiguousarray(inputs, np.float32) + np.float32(0)  # So that -0 is 0.
+    encoded = [text.encode(errors="surrogatepass") for text in texts or [""] * len(rows)]
+    return np.array([zlib.crc32(text or row) or 1 for text, row in zip(encoded, rows, strict=True)])
+
+
+def _shortened(prints: Array) -> Array:
+    return np.asarray(1 + (prints - 1) % SHORT)
+
+
+def _copies(engine: Classifier, inputs: Array, prints: Array) -> tuple[Array, Array]:
+    """Pairs of an input's position and the row of a labelled episode of the same input.
+
+    A fingerprint finds the episode however far it has faded, and its code rules out chance. Of the
+    inputs that share a fingerprint, only the first is paired.
+    """
+    keys, stored = np.concatenate([prints, _shortened(prints)]), engine.bank["fingerprint"]
+    if len(prints) == 1:  # Both ways are far quicker than `np.isin`.
+        (rows,) = ((stored == keys[0]) | (stored == keys[1])).nonzero()
+    else:
+        wanted = np.zeros(SHORT + 1, dtype=bool)
+        wanted[keys & SHORT] = True
+        (rows,) = wanted.take(stored & SHORT).nonzero()
+    if not len(rows):
+        return rows, rows
+    keys, firsts = np.unique(keys, return_index=True)
+    places = keys.searchsorted(stored[rows]).clip(max=len(keys) - 1)
+    matches = (keys[places] == stored[rows]) & (engine.bank["merged"][rows] == 0)
+    rows, asked = rows[matches], firsts[places[matches]] % len(prints)
+    same = engine.bank.could_be(rows, engine.model.embed(inputs[asked]))
+    return asked[same], rows[same]
+
+
+def replaced_by(bank: EpisodicBank, rows: Array) -> Array:
+    """The rows of the episodes that have the input of one in `rows`, and were replaced."""
+    prints, replaced = bank["fingerprint"], np.flatnonzero(bank["aside"] == REPLACED)
+    rows = rows[np.isin(prints[rows], prints[replaced]) & (bank["aside"][rows] != REPLACED)]
+    inputs = {(prints[row], bank.text(row)) for row in rows.tolist()}
+    return replaced[[(prints[row], bank.text(row)) in inputs for row in replaced.tolist()]]

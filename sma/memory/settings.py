@@ -8,11 +8,10 @@ from sma._utils.names import short_name
 from sma._utils.plugins import Offered, Registry
 from sma._utils.settings import at_least, fill, refuse_removed, within
 from sma.consolidation import RULE_REGISTRY, RULES, Rule
-from sma.consolidation.sampling import SAMPLERS
+from sma.consolidation.context import SAMPLERS
 from sma.encoders.networks import NETWORKS, check_network
-from sma.forgetting.policies import EVICTIONS
-from sma.forgetting.settings import ForgettingSettings
-from sma.forgetting.signals import SIGNALS
+from sma.forgetting.eviction import EVICTIONS
+from sma.forgetting.settings import SIGNALS, ForgettingSettings
 from sma.prediction.mix import MIX
 from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
 from sma.prediction.settings import KINDS, ReadoutSettings
@@ -74,7 +73,8 @@ class CoreSettings:
                 settings[key] = offered(settings[key], parts[key])
         for key in filter(settings.get, lists):
             settings[key] = [offered(name, lists[key]) for name in settings[key]]
-        if readout := settings.get("readout"):
+        readout = settings.get("readout")
+        if readout:
             settings["readout"] = readout | {"name": offered(readout["name"], READOUTS)}
         signals = {offered(name, SIGNALS): weight for name, weight in forgetting["signals"].items()}
         return fill(cls, settings | {"forgetting": forgetting | {"signals": signals}})
@@ -142,21 +142,15 @@ class MemorySettings(CoreSettings):
         if self.own_gnn:
             refuse_removed(f"gnn={self.gnn}")
             self._complete("gnn", GNNS)
-        require(
-            self.own_gnn or not self.gnn_settings, "gnn_settings needs a GNN of your own as gnn."
-        )
-        self.extra_evidence = list(map(EVIDENCE.pin, self.extra_evidence))
-        self.evidence_settings = EVIDENCE.settings_by_name(
-            self.extra_evidence, self.evidence_settings
-        )
-        taken = {*MIX, *KINDS, "gnn", "frequency"}
-        for name in taken.intersection(map(short_name, self.extra_evidence)):
+        else:
+            require(not self.gnn_settings, "gnn_settings needs a GNN of your own as gnn.")
+        extra = self.extra_evidence = list(map(EVIDENCE.pin, self.extra_evidence))
+        self.evidence_settings = EVIDENCE.settings_by_name(extra, self.evidence_settings)
+        for name in {*MIX, *KINDS, "gnn", "frequency"}.intersection(map(short_name, extra)):
             raise SMAError(f"SMA has evidence called {name} already: give yours another name.")
         self._complete("sampler", SAMPLERS)
-        self.readout.name, self.readout_settings = READOUTS.complete(
-            self.readout.name, self.readout_settings
-        )
-        kinds = self.gnn_edges
+        readout, kinds = self.readout, self.gnn_edges
+        readout.name, self.readout_settings = READOUTS.complete(readout.name, self.readout_settings)
         distinct = len(set(kinds)) == len(kinds) and min(kinds, default=0) >= 0
         require(distinct, f"gnn_edges lists kinds of edge from 0 up, each once, not {kinds}.")
 

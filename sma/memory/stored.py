@@ -1,4 +1,4 @@
-"""`StoredMemory`: a memory that lives in a SQLite file."""
+"""`StoredMemory`: a memory in a SQLite file, which keeps what it erased out of later merges."""
 
 import time
 from collections import deque
@@ -16,19 +16,24 @@ from sma._utils.names import plugins_in
 from sma._utils.plugins import Offered, pinned
 from sma._utils.settings import fill, parse_budget
 from sma._utils.threads import synchronized
+from sma.consolidation.context import NO_IDS
 from sma.encoders.layout import Records
 from sma.memory.backend import Backend, Kind, shape_of
+from sma.memory.contents import summary
+from sma.memory.editing import erase, erase_from
 from sma.memory.engine import MOST_WAITING
-from sma.memory.erased import identities, input_identities, label_identity
-from sma.memory.inspection import summary
+from sma.memory.reteaching import SHORT
 from sma.memory.settings import MemorySettings
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.database import Database, format_of
-from sma.storage.erasures import Erasures
+from sma.storage.erasures import Erased, Erasures
 from sma.storage.labels import Label
+from sma.storage.mirror import Provenance
 from sma.storage.persistent import Contents, Persistent
 from sma.storage.state import Array, State
 from sma.storage.table import ALL_ROWS, Table
+
+Origins, Identities = Mapping[int, Provenance], dict[int, object]  # Both by an episode's id.
 
 _USUAL_BUDGET = "1GiB"
 
@@ -53,6 +58,15 @@ class StoredMemory(SyntheticMemory):
         plugins: The parts of your own that the file was made with, by name or as objects.
         **settings: The fields of `MemorySettings`. Here `network` is `none` unless given, since
             memories that train their own encoder cannot merge.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with StoredMemory(f"{folder}/memory.db", encoder="hashing") as memory:
+        ...         ids = memory.observe(["will it rain?"], ["weather"])
+        ...     with StoredMemory(f"{folder}/memory.db") as memory:
+        ...         memory.labels
+        ['weather']
     """
 
     _backend: "FileBackend"
@@ -109,15 +123,14 @@ class StoredMemory(SyntheticMemory):
         """
         backend = self._backend
         with backend.changing(), backend.transaction() as connection:
-            before = identities(backend.kinds, backend.mirror.sources(connection))
+            before, inputs = _identities(backend.kinds, backend.mirror.sources(connection))
             known = backend.kinds[0].engine.vocabulary.labels if backend.kinds else []
             count = super().erase(ids, labels=labels)
             left = {episode for kind in backend.kinds for episode in kind.ids.tolist()}
             gone: list[object] = [before[episode] for episode in before.keys() - left]
             # An input of which no episode is left stays out wherever the other file learned it.
-            inputs = input_identities(before)
             gone += set(inputs.values()) - {inputs.get(episode) for episode in left}
-            gone += [label_identity(label) for label in known if label in list(labels)]
+            gone += [_label_identity(label) for label in known if label in list(labels)]
             Erasures(backend.database).record("", ((each, None) for each in gone))
         backend.database.scrub()
         return count
@@ -169,7 +182,8 @@ class FileBackend(Persistent, Backend):
             with Backend.changing(self):
                 yield
             for _, _, engine, base in self.kinds:
-                if (bank := engine.bank).total("merged"):  # A gist comes from no one row.
+                bank = engine.bank
+                if bank.total("merged"):  # A gist comes from no one row.
                     gists = bank.written_since(versions.get(engine, 0)) & (bank["merged"] > 0)
                     self.sources |= dict.fromkeys((bank["id"][gists] + base).tolist(), (None, None))
 
@@ -223,17 +237,13 @@ class FileBackend(Persistent, Backend):
         stored = asdict(settings)
         try:
             asked = asdict(fill(MemorySettings, stored, self._settings)) if self._settings else {}
-        except (
-            SMAError
-        ):  # Another part was asked for, and the stored one's settings do not suit it.
+        except SMAError:  # Another part was asked for, which the stored one's settings do not suit.
             alone = asdict(self._blank.settings)
             asked = {name: alone[name] for name in alone if name in self._settings}
         asked |= self._asked
         for name, made_with in (description | stored).items():
-            require(
-                asked.get(name, made_with) == made_with,
-                f"{path} was made with {name}={made_with}, which cannot change: leave it out.",
-            )
+            refusal = f"{path} was made with {name}={made_with}, which cannot change: leave it out."
+            require(asked.get(name, made_with) == made_with, refusal)
         self.budget, self.seed = description["budget"], description["seed"]
         self.settings, self.intakes = settings, intakes
 
@@ -247,3 +257,59 @@ def summary_of(memory: StoredMemory) -> dict[str, Any]:
     backend = backend_of(memory)
     with backend.transaction() as connection:
         return {"format": format_of(connection)} | summary(backend, backend.database.file)
+
+
+def _identities(kinds: Sequence[Kind], origins: Origins) -> tuple[Identities, Identities]:
+    """What tells each episode in any file, and what tells its input, where there is such a thing.
+
+    The id itself would not: a merge changes ids, and keeps one of the rows that two files learned.
+    """
+    episodes, inputs = Identities(), Identities()
+    for _, _, engine, base in kinds:
+        bank, names = engine.bank, engine.names
+        columns = (bank[name].tolist() for name in ("id", "fingerprint", "merged", "label"))
+        for row, (episode, fingerprint, merged, label) in enumerate(zip(*columns, strict=True)):
+            source, learned = origins.get(base + episode, (None, None))
+            # A short fingerprint, or none, is shared by chance.
+            content = bank.text(row) or (
+                fingerprint if fingerprint > SHORT and not merged else None
+            )
+            name = str(names[label]) if merged else ""
+            weak = learned, fingerprint or source or episode, merged, name
+            episodes[base + episode] = source, content or weak
+            if content:
+                inputs[base + episode] = "input", content, None
+    return episodes, inputs
+
+
+def _label_identity(label: Label) -> object:
+    return ["label", str(label), None]
+
+
+def leave_out(kinds: Sequence[Kind], origins: Origins, erased: Erased) -> tuple[int, int]:
+    """Erase what was learned before it was `erased` elsewhere. Counts episodes and labels."""
+
+    def erased_at(identity: object) -> float:
+        return max((each.time for each in erased.of(identity)), default=-np.inf)
+
+    labels, count = kinds[0].engine.vocabulary.labels, 0
+    ends = {label: erased_at(_label_identity(label)) for label in labels}
+    episodes, inputs = _identities(kinds, origins)
+    times = {episode: erased_at(identity) for episode, identity in episodes.items()}
+    for episode, identity in inputs.items():
+        times[episode] = max(times[episode], erased_at(identity))
+    taught_again: set[Label] = set()
+    for kind in kinds:
+        engine, names = kind.engine, kind.engine.vocabulary.labels
+        bank, nodes = engine.bank, engine.graph.nodes
+        ids, until = kind.ids.tolist(), np.array([-np.inf, *map(ends.get, names)])
+        learned = np.array([origins.get(i, (None, None))[1] or 0 for i in ids])
+        old = learned <= np.fmax([times[i] for i in ids], until[bank["label"]])
+        taught_again |= {names[number - 1] for number in bank["label"][~old] if number}
+        # The concepts of an erased label stand for its forgotten episodes too.
+        stale = (until[nodes["label"]] > 0) & ~np.isin(nodes["id"], bank["concept"][~old])
+        kept = names if len(kinds) > 1 else []
+        count += erase(engine, np.flatnonzero(old), NO_IDS, kept, nodes["id"][stale])
+    gone = [label for label in labels if ends[label] > 0 and label not in taught_again]
+    erase_from(kinds, NO_IDS, gone)
+    return count, len(labels) - len(kinds[0].engine.vocabulary)

@@ -15,17 +15,13 @@ from sma._utils.names import plugins_in
 from sma._utils.plugins import Offered
 from sma._utils.settings import fill, parse_budget
 from sma._utils.threads import synchronized
-from sma.consolidation.familiarity import strangeness, strangers
 from sma.encoders.kinds import KINDS, Intakes
-from sma.memory import editing, inspection
-from sma.memory.association import nearest
+from sma.memory import contents, editing
 from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import Classifier
-from sma.memory.contents import as_networkx
-from sma.memory.descriptions import describe
-from sma.memory.discovery import Discovery, discoveries
-from sma.memory.inspection import Episode, Evidence
+from sma.memory.discovery import Discovery, discoveries, strangeness, strangers
 from sma.memory.readable import drop_unheld_values
+from sma.memory.recall import Episode, Evidence, episodes_at, explanations, nearest
 from sma.memory.settings import MemorySettings
 from sma.storage.labels import Label, Vocabulary
 from sma.storage.migrations import upgraded
@@ -51,6 +47,12 @@ class SyntheticMemory:
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         seed: Of all that is random.
         **settings: The fields of `MemorySettings`, such as `period=128` or `gnn=MyGNN`.
+
+    Example:
+        >>> memory = SyntheticMemory("1MiB", encoder="hashing")
+        >>> ids = memory.observe(["my card has not arrived", "will it rain?"], ["card", "weather"])
+        >>> memory.predict(["has my card arrived?"]).tolist()
+        ['card']
     """
 
     def __init__(
@@ -92,7 +94,7 @@ class SyntheticMemory:
             parents: For some labels, the label of which each is a kind, or None to take that back.
                 All must be described or have examples. A parent is predicted only if it has some.
         """
-        describe(self._backend, descriptions, {} if parents is None else parents)
+        editing.describe(self._backend, descriptions, {} if parents is None else parents)
 
     def predict(self, inputs: Any, *, abstain: float = 0.0) -> Array:
         """Classify a batch. This changes nothing in the memory.
@@ -111,9 +113,9 @@ class SyntheticMemory:
         vectors, texts, kind = self._backend.query(inputs)
         if kind is None or not len(kind.engine.view.concepts):
             return np.full(len(vectors), None)
-        engine = kind.engine
-        best = [chances.argmax(1) for chances in kind.probabilities(vectors, texts)]
-        labels = engine.vocabulary.decode(np.concatenate(best))
+        engine, names = kind.engine, kind.engine.vocabulary
+        best = [chances.argmax(1) for chances in kind.probabilities(vectors, texts, names)]
+        labels = names.decode(np.concatenate(best))
         if not abstain or not len(labels):
             return labels
         refused = strangers(engine.view, engine.model.embed(vectors), texts, abstain)
@@ -127,7 +129,7 @@ class SyntheticMemory:
         vectors, texts, kind = self._backend.query(inputs)
         if kind is None:
             return np.zeros((len(vectors), 0), dtype=np.float32)
-        names = inspection.known_labels(self._backend.kinds)
+        names = self._backend.known_labels()
         return np.concatenate(list(kind.probabilities(vectors, texts, names)))
 
     def strangeness(self, inputs: Any) -> Array:
@@ -156,11 +158,12 @@ class SyntheticMemory:
         if source is None or not len(vectors):
             return [[] for _ in vectors]
         named = {held.name: held for held in self._backend.kinds}
-        if (target := named.get(kind) if wanted else source) is None:
+        target = named.get(kind) if wanted else source
+        if target is None:
             raise SMAError(f"This memory has learned no {wanted} as a kind of their own to recall.")
-        found = nearest(source, target, vectors, texts, int(k))
-        recalled = [inspection.episodes_at(target, rows, distances) for rows, distances in found]
-        rows = np.concatenate([rows for rows, _ in found])
+        matches = list(nearest(source, target, vectors, texts, int(k)))
+        recalled = [episodes_at(target, rows, distances) for rows, distances in matches]
+        rows = np.concatenate([rows for rows, _ in matches])
         self._backend.count_uses(target.base + target.engine.bank["id"][rows])
         return recalled
 
@@ -175,7 +178,7 @@ class SyntheticMemory:
         vectors, texts, kind = self._backend.query(inputs)
         if kind is None or not len(kind.engine.view.concepts) or not len(vectors):
             return [[] for _ in vectors]
-        return inspection.explanations(self._backend.kinds, kind, vectors, texts, k)
+        return list(explanations(self._backend.kinds, kind, vectors, texts, k))
 
     def discover(self, k: int = 5, *, smallest: int = 5) -> list[Discovery]:
         """Find clusters of unlabelled episodes that fit no label, largest first, for you to name.
@@ -186,19 +189,18 @@ class SyntheticMemory:
         """
         _require_count("k", k, 1)
         _require_count("smallest", smallest, 1)
-        return discoveries(self._kinds, k, smallest)
+        return sorted(discoveries(self._kinds, k, smallest), key=lambda each: -len(each.ids))
 
     def themes(self) -> list[list[Label]]:
         """Group the labels that lie near each other. The largest group comes first."""
-        return inspection.themes(self._kinds)
+        return contents.themes(self._kinds)
 
     def graph(self) -> Any:
         """Copy the semantic graph, as a `networkx.MultiDiGraph` of themes, labels and concepts.
 
-        It also has each label's strongest terms and rules.
-        It suits `networkx.write_graphml` and `draw_graph`.
+        It has each label's strongest terms and rules too. It suits `write_graphml` and `draw_graph`.
         """
-        return as_networkx(self._kinds)
+        return contents.as_networkx(self._kinds)
 
     def consolidate(self) -> None:
         """Run the rules now, rather than when their period is up."""
@@ -243,7 +245,8 @@ class SyntheticMemory:
     @property
     def labels(self) -> list[Label]:
         """Every label known, in order of arrival."""
-        return list(inspection.known_labels(self._kinds).labels)
+        self._backend.current()
+        return list(self._backend.known_labels().labels)
 
     @property
     def network(self) -> Any:
@@ -264,7 +267,7 @@ class SyntheticMemory:
         So are the `term_edges`, the `rules` and the episodes `set_aside`, if there are any. Each
         single integer that a rule or another part keeps in its state is given too.
         """
-        return inspection.sizes(self._kinds)
+        return contents.sizes(self._kinds)
 
     def take_log(self) -> Log:
         """Take the latest 100,000 values that rules gave to `context.log` since the last call.
@@ -318,8 +321,8 @@ class SyntheticMemory:
     def __getstate__(self) -> dict[str, Any]:
         """What `save` writes, so that no cache, index or pretrained model is pickled."""
         with self._lock:
-            contents = self.state(), self._backend.description()
-        return vars(self) | {"_lock": None, "_backend": contents}
+            saved = self.state(), self._backend.description()
+        return vars(self) | {"_lock": None, "_backend": saved}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)

@@ -45,9 +45,6 @@ class Points(NamedTuple):
     def at(self, chosen: Array) -> "Points":
         return Points(*(column[chosen] for column in self))
 
-    def joined(self, others: "Points") -> "Points":
-        return Points(*map(np.concatenate, zip(self, others, strict=True)))
-
 
 class Subspace:
     """A group's episodes, as weighted rows E less its centre, show in which directions it varies.
@@ -141,9 +138,11 @@ class Episodes:
         lengths, explained, sizes, volumes = np.zeros((4, len(groups)), np.float32)
         bounds = [0, *(np.flatnonzero(groups[1:] != groups[:-1]) + 1).tolist(), len(groups)]
         for first, last in pairwise(bounds):
-            subspace = self._subspace(group := int(groups[first]))
+            group = int(groups[first])
+            subspace = self._subspace(group)
             sizes[first:last], volumes[first:last] = subspace.size, subspace.log_volume
-            for start in range(first, last, step := _CELLS // (subspace.size + 512) + 1):
+            step = _CELLS // (subspace.size + 512) + 1
+            for start in range(first, last, step):
                 span = slice(start, min(start + step, last))
                 asked = queries.take(askers[span], axis=0)
                 asked -= self.groups.offsets[group]
@@ -170,17 +169,17 @@ class Episodes:
         spread = 2 ** (round(2 * math.log2(self.groups.metric.spread)) / 2)
         prior = spread * _PRIOR * max(_PRIOR_WIDTH / model.width, 1)
 
-        def make(points: Points, more: Points) -> Subspace:
-            points = points.joined(more) if len(more.ids) else points
+        def make() -> Subspace:
+            points = Points(*map(np.concatenate, zip(settled, loose, strict=True)))
             points = points if self.kept is None else points.at(self.kept[points.ids])
             return Subspace(points, centre, prior)
 
         depends_on: tuple[object, ...] = edition, prior, centre.tobytes()
         if self.kept is not None:
-            made = make(settled, loose)
+            made = make()
         elif len(loose.ids) > SLIGHT * len(settled.ids):
             depends_on += (loose.errors.tobytes(),)
-            made = model.cached(("subspace", key), depends_on, make, settled, loose)
+            made = model.cached(("subspace", key), depends_on, make)
         else:
             made = model.cached(("subspace", key), depends_on, Subspace, settled, centre, prior)
             made = made.beside(loose, centre) if len(loose.ids) else made
@@ -188,6 +187,7 @@ class Episodes:
 
     @cached_property
     def _shelf(self) -> tuple[Array, ...]:
+        """What `_shelved` gives. New episodes with no concept yet leave it as it is."""
         bank, pending = self.bank, self.bank.pending
         settled = len(bank) - (0 if bank["concept"][pending].any() else len(pending))
         most = 2 ** round(math.log2(max(_MOST_NUMBERS / self.groups.centres.size, _FEWEST)))

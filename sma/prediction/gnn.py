@@ -30,10 +30,10 @@ from sma._utils.arrays import fixed_chance, group_sums, rank_in_group, spans, sq
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
 from sma._utils.tensors import descend
-from sma.prediction.contenders import Contenders
 from sma.prediction.groups import FLOOR
 from sma.prediction.mix import EPISODES, GRAPH, MIX, Questions, log_shares
-from sma.prediction.view import View
+from sma.prediction.reading import Reading
+from sma.prediction.view import Contenders, View
 from sma.semantic.graph import CONCEPT, PARENT, RULE, SIMILAR, TERM
 from sma.storage.modules import training
 from sma.storage.state import Array
@@ -65,8 +65,8 @@ class LayerGNN(nn.Module):
 
     def _messages(self, graph: Data) -> Tensor:
         offered = {"edge_type": graph.edge_type, "x_0": graph.x}
-        if edge_width := getattr(self.layer, "edge_dim", None):
-            offered["edge_attr"] = graph.edge_attr.expand(-1, edge_width)
+        if getattr(self.layer, "edge_dim", None):
+            offered["edge_attr"] = graph.edge_attr.expand(-1, self.layer.edge_dim)
         wanted = {name: offered[name] for name in self._takes & offered.keys()}
         messages: Tensor = self.layer(graph.x, edge_index=graph.edge_index, **wanted)
         return messages
@@ -93,19 +93,13 @@ def build_gnn(registry: Registry, name: str, settings: dict[str, Any]) -> Any:
 @torch.no_grad()
 def corrections(view: View, contenders: Contenders, evidence: Array) -> Array:
     """The GNN's scores [n] for n contenders."""
-    scores = np.zeros(len(evidence), np.float32)
-    for start in range(0, contenders.askers.max() + 1, _FULL_BATCH):
-        (own,) = (
-            (start <= contenders.askers) & (contenders.askers < start + _FULL_BATCH)
-        ).nonzero()
-        if len(
-            own := own[
-                np.lexsort((-evidence[own] @ view.model.mix.weights, contenders.askers[own]))
-            ]
-        ):
-            scores[own] = view.model.gnn(_rivalry(view, contenders.at(own), evidence[own]))[
-                : len(own)
-            ].cpu()
+    scores, batches = np.zeros(len(evidence), np.float32), contenders.askers // _FULL_BATCH
+    for batch in np.unique(batches):
+        pairs = np.flatnonzero(batches == batch)
+        linear = evidence[pairs] @ view.model.mix.weights
+        pairs = pairs[np.lexsort((-linear, contenders.askers[pairs]))]
+        graph = _graph(view, contenders.at(pairs), evidence[pairs])
+        scores[pairs] = view.model.gnn(graph)[: len(pairs)].cpu()
     return scores
 
 
@@ -115,7 +109,7 @@ def train_gnn(contests: list[tuple[View, Contenders, Questions]], steps: int, ra
     for view, contenders, questions in contests:
         linear = questions.evidence @ model.mix.weights
         order = np.lexsort((-linear, questions.askers))
-        graph = _rivalry(view, contenders.at(order), questions.evidence[order])
+        graph = _graph(view, contenders.at(order), questions.evidence[order])
         graph.base = torch.tensor((linear + questions.offsets)[order]).float()
         graph.y = torch.tensor(questions.right[order])
         graphs.append(graph.to(model.device))
@@ -124,7 +118,8 @@ def train_gnn(contests: list[tuple[View, Contenders, Questions]], steps: int, ra
         scores = graph.base + model.gnn(graph)[: len(graph.base)]
         return -(softmax(scores, graph.batch[: len(scores)])[graph.y] + 1e-12).log()  # type: ignore[no-any-return]
 
-    if weights := [weight for weight in model.gnn.parameters() if weight.requires_grad]:
+    weights = [weight for weight in model.gnn.parameters() if weight.requires_grad]
+    if weights:
         size = sum(int(graph.y.sum()) for graph in graphs)
         optimiser = torch.optim.SGD(weights, rate * min(size / _FULL_BATCH, 1))
         with training(model.gnn), torch.enable_grad():
@@ -132,31 +127,29 @@ def train_gnn(contests: list[tuple[View, Contenders, Questions]], steps: int, ra
                 descend(optimiser, torch.cat(list(map(losses, graphs))).mean(), longest=1)
 
 
-def _rivalry(view: View, contenders: Contenders, evidence: Array) -> Data:
-    """For contenders in order of their query, the best first."""
-    askers, groups = contenders.askers, contenders.groups
-    mix, queries = view.model.mix, np.unique(askers, return_inverse=True)[1]
-    logs, scaled = (
-        log_shares(evidence @ mix.weights, queries),
-        (evidence * mix.scales)[:, _RELATIVE],
-    )
+def _graph(view: View, contenders: Contenders, evidence: Array) -> Data:
+    """The GNN's input, for contenders in order of their query, the best first."""
+    model, queries = view.model, np.unique(contenders.askers, return_inverse=True)[1]
+    logs = log_shares(evidence @ model.mix.weights, queries)
+    scaled = (evidence * model.mix.scales)[:, _RELATIVE]
     expected = group_sums(np.exp(logs)[:, None] * scaled, queries)[queries]
     relative = np.column_stack([scaled - expected, logs])
     squashed = np.sign(relative) * np.log1p(np.abs(relative) / 2)
-    x = np.hstack([squashed, evidence[:, _ABSOLUTE].clip(-4, 4)])
+    inputs = np.hstack([squashed, evidence[:, _ABSOLUTE].clip(-4, 4)])
 
     ranks, sizes = rank_in_group(queries), np.bincount(queries)[queries]
     sources = np.repeat(np.arange(len(queries)), sizes)
     targets = sources - ranks[sources] + rank_in_group(sources)
-    present, places = np.unique(groups, return_inverse=True)
-    edges, settings = [np.zeros((4, 0))], view.model.settings
-    for number, kind in enumerate(view.model.edge_kinds if settings.edges != "none" else ()):
+    present, places = np.unique(contenders.groups, return_inverse=True)
+    kinds = [] if model.settings.edges == "none" else model.gnn_edges
+    edges = [np.zeros((4, 0))]  # Their sources, targets, types and values.
+    for number, kind in enumerate(kinds):
         values = _edge_values(view, present, kind)[places[sources], places[targets]]
         sent = (ranks[sources] < _SENDERS) | (kind not in (SIMILAR, PARENT))
         sent &= (sources != targets) & ~np.isnan(values)
         edges.append(np.stack([sources, targets, 0 * sources + number, values])[:, sent])
-    nodes, owners, types = [x], [queries], [0 * queries]
-    for number, kind in enumerate(view.model.edge_kinds if settings.edges != "none" else ()):
+    nodes, owners, types = [inputs], [queries], [0 * queries]
+    for number, kind in enumerate(kinds):
         reached, features = _sources(view, contenders, kind)
         numbers = sum(map(len, nodes)) + np.arange(len(reached))
         edges.append(np.stack([numbers, reached, 0 * reached + number, features[:, 0]]))
@@ -165,21 +158,18 @@ def _rivalry(view: View, contenders: Contenders, evidence: Array) -> Data:
         types.append(0 * reached + number + 1)
     table = torch.from_numpy(np.hstack(edges))
     ends, edge_type, lengths = table[:2].long(), table[2].long(), table[3, :, None].float()
-    inputs, batch, node_type = (
-        torch.from_numpy(np.concatenate(own)) for own in (nodes, owners, types)
-    )
-    if settings.edges == "shuffled":
+    x, batch, node_type = (torch.from_numpy(np.concatenate(of)) for of in (nodes, owners, types))
+    if model.settings.edges == "shuffled":
         ends[0] = torch.from_numpy(fixed_chance(np.arange(len(batch)), 0).argsort())[ends[0]]
-    graph = Data(
-        inputs.float(), ends, lengths, batch=batch, edge_type=edge_type, node_type=node_type
-    )
-    return graph.to(view.model.device)
+    graph = Data(x.float(), ends, lengths, batch=batch, edge_type=edge_type, node_type=node_type)
+    return graph.to(model.device)
 
 
 def _sources(view: View, contenders: Contenders, kind: int) -> tuple[Array, Array]:
     """For the edges from nodes that are no concepts: their contenders [e], and features [e, k]."""
     graph, nodes = view.graph, view.graph.nodes
-    if kind == TERM and (read := contenders.reading(view)):
+    read = Reading.of(view, contenders) if kind == TERM else None
+    if read:
         lit = read[0].lit(read[1], contenders.labels)
         return lit.targets, np.column_stack([lit.features, lit.scales[lit.targets]])
     if kind == RULE and len(view.rules):
@@ -188,10 +178,8 @@ def _sources(view: View, contenders: Contenders, kind: int) -> tuple[Array, Arra
         met = view.rules.met(contenders.embeddings[asked])[askers[reached], trees]
         return reached, view.rules.weights[met, None].astype(np.float32)
     links = graph.links(kind)
-    rows, ends = (
-        nodes.rows(graph.edges["source"][links]),
-        view.positions(graph.edges["target"][links]),
-    )
+    rows = nodes.rows(graph.edges["source"][links])
+    ends = view.positions(graph.edges["target"][links])
     chosen = np.flatnonzero((nodes["kind"][rows] != CONCEPT) & (ends >= 0))
     chosen = chosen[np.argsort(view.groups.of_concept[ends[chosen]], kind="stable")]
     groups = view.groups.of_concept[ends[chosen]]
@@ -211,7 +199,8 @@ def _edge_values(view: View, present: Array, kind: int) -> Array:
         return np.asarray(np.log(squared_distances(centres, centres) + FLOOR).clip(max=4))
     if kind == PARENT:  # Minus the number of ancestors that two labels share.
         lineage = view.knowledge.lineage[view.knowledge.positions(groups.labels[present])]
-        return np.where((shared := lineage @ lineage.T) > 0, -shared, np.nan)
+        shared = lineage @ lineage.T
+        return np.where(shared > 0, -shared, np.nan)
     rows, table = view.graph.links(kind), np.full((len(groups) + 1,) * 2, np.nan)
     owners = np.append(groups.of_concept, -1)
     ends = (owners[view.positions(edges[end][rows])] for end in ("source", "target"))

@@ -57,6 +57,11 @@ class Groups:
         queries, farthest = embeddings - self.origin, _FARTHEST * self.metric.spread**0.5
         return np.asarray(queries.clip(-farthest, farthest, out=queries))
 
+    def log_distances(self, embeddings: Array) -> Array:
+        """The logs [m, g] of the partly whitened squared distances to the centres, in spreads."""
+        whitened = self.metric.whiten(self.centred(embeddings)), self.metric.whiten(self.offsets)
+        return np.asarray(np.log(squared_distances(*whitened) + FLOOR))
+
     def damping(self, queries: Array) -> Array:
         """[m]: what brings `centred` queries that lie very far out back to a sensible length."""
         lengths = np.sqrt(np.vecdot(queries, queries)) / (_LONGEST * self.length)
@@ -84,9 +89,8 @@ class Groups:
         starts = self.of_concept[order].searchsorted(np.arange(len(self)))
         gaps = squared_distances(self.concepts.vectors[order] - self.origin, queries)
         least = np.minimum.reduceat(gaps, starts)
-        homes = np.maximum.reduceat(
-            order[:, None] * (gaps == least[self.of_concept[order]]), starts
-        )
+        is_nearest = gaps == least[self.of_concept[order]]
+        homes = np.maximum.reduceat(order[:, None] * is_nearest, starts)
         return logits + weights[0] * np.log(least / np.float32(self.metric.spread) + FLOOR), homes
 
     def _linear(self, queries: Array, matrix: Array, constants: Array) -> Array:
@@ -125,10 +129,10 @@ class Groups:
         minus the cosine to the centre. So in each, less speaks for the group.
         """
         (along, lengths), (residuals, biases, practice) = self._placed, self._residuals
-        squares, theirs = np.vecdot(queries, queries), queries @ self.metric.directions
+        squares, asked = np.vecdot(queries, queries), queries @ self.metric.directions
         products = _products(self.offsets, groups, queries, askers)
         plain = squares[askers] + self._squares[groups] - 2 * products
-        distances = self.metric.lengths(theirs[askers] - along[groups], plain)
+        distances = self.metric.lengths(asked[askers] - along[groups], plain)
         nearest = distances[:, PLAIN]
         if len(self.concepts) > len(self):
             gaps = queries[askers] + self.origin - self.concepts.vectors[homes]
@@ -146,7 +150,7 @@ class Groups:
         base = BASE_WEIGHT * self._model.sharpness * logs[:, 1 + PARTIAL]
         logits = filled(logits, practice[groups], np.exp(log_shares(logits - base, askers)), askers)
 
-        sides = lengths[groups, PARTIAL], self.metric.lengths(theirs, squares)[askers, PARTIAL]
+        sides = lengths[groups, PARTIAL], self.metric.lengths(asked, squares)[askers, PARTIAL]
         cosines = (sides[0] + sides[1] - distances[:, PARTIAL]) / 2
         cosines /= np.sqrt(sides[0] + FLOOR) * np.sqrt(sides[1] + FLOOR)
         return np.column_stack([logs - self.doubts[groups, None], likelihoods, -logits, -cosines])
@@ -168,6 +172,7 @@ class Groups:
 
     @cached_property
     def _placed(self) -> tuple[Array, Array]:
+        """The centres along the metric's directions [g, rank], and their squared lengths [g, 4]."""
         along = self.offsets @ self.metric.directions
         return along, self.metric.lengths(along, self._squares)
 

@@ -127,9 +127,8 @@ class Mix:
     def __init__(self, columns: Mapping[str, Column], sharpness: float, loose: bool) -> None:
         self._loose = loose
         self.columns, self.kinds = list(columns), [column.kind for column in columns.values()]
-        _, means, deviations, self._capped, distances = map(
-            np.array, zip(*columns.values(), strict=True)
-        )
+        fields = zip(*columns.values(), strict=True)
+        _, means, deviations, self._capped, distances = map(np.array, fields)
         self.scales = np.where(distances, sharpness, 1)  # The logits that a unit is roughly worth.
         self._means, self._deviations = means * self.scales, deviations * self.scales
         self.reset()
@@ -145,8 +144,8 @@ class Mix:
 
     def learn(self, asked: Sequence[Questions]) -> None:
         """Fit the weights anew, unless that does worse on held-out questions of all the labels."""
-        most = max(own.askers.max() for own in asked) + 1
-        apart = (own._replace(askers=own.askers + n * most) for n, own in enumerate(asked))
+        most = max(fold.askers.max() for fold in asked) + 1
+        apart = (fold._replace(askers=fold.askers + n * most) for n, fold in enumerate(asked))
         questions = Questions(*map(np.concatenate, zip(*apart, strict=True)))
         answers = questions.at(questions.right)
         checks = answers.askers[answers.labels.argsort(kind="stable")][_CHECKED - 1 :: _CHECKED]
@@ -159,9 +158,8 @@ class Mix:
     def fitted(self, questions: Questions, weights: Array) -> Array:
         """The likeliest weights, by Newton's method from these."""
         evidence, _, askers, right, _ = questions
-        own_scale = (evidence.var(axis=0, dtype=float) + 1e-12) / 9
-        prior = np.where(np.isinf(self._deviations), own_scale, self._deviations**-2.0)
-
+        by_scale = (evidence.var(axis=0, dtype=float) + 1e-12) / 9
+        prior = np.where(np.isinf(self._deviations), by_scale, self._deviations**-2.0)  # Precision.
         means = self._means + self._loose * _RETENTION * (self.weights - self._means)
         log_odd = -np.log(max(right.sum(), 1)) if self._loose else -np.inf
 
@@ -195,6 +193,7 @@ def _newton(curvature: Array, slope: Array, at_cap: Array) -> Array:
     while True:
         step = np.zeros_like(slope)
         step[free] = np.linalg.solve(curvature[free][:, free], slope[free])
-        if not (rising := at_cap & (step > 0)).any():
+        rising = at_cap & (step > 0)
+        if not rising.any():
             return step
         free &= ~rising

@@ -1,6 +1,7 @@
 """Everything that is fitted to the stream: the units, the network, the residuals, the readout."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,6 +42,7 @@ class Residuals(VectorTable):
         self.remove(np.isin(self["concept"], concept_ids))
 
 
+@dataclass(eq=False, repr=False)
 class Model(Weights):
     """With the bank and the graph, all that a prediction depends on.
 
@@ -55,29 +57,35 @@ class Model(Weights):
         gnn: Your GNN, or None.
     """
 
+    shape: tuple[int, ...]  # Of one input.
+    width: int  # Of an embedding.
+    settings: ReadoutSettings
+    extra_evidence: list[str]
+    novelty: float  # That of the rule `abstract`, whose next step a prediction anticipates.
+    keeps_episodes: bool
+    learns_messages: bool  # Whether the built-in GNN is trained.
+    gnn_edges: list[int]  # The kinds of edge that a user's GNN is given.
+    gnn_training: tuple[int, float]  # Its steps and its learning rate, in each quiz.
+
     gnn = property(lambda self: self.parts.get("gnn"), lambda self, new: self.swap("gnn", new))
     readout = property(lambda self: self.parts["readout"])
     evidence = property(lambda self: part(self.parts, "evidence"))
     trains_encoder = property(lambda self: "network" in self.parts)
 
-    def __init__(
-        self, shape: tuple[int, ...], width: int, settings: ReadoutSettings, own_evidence: list[str]
-    ) -> None:
+    def __post_init__(self) -> None:
         super().__init__()
-        self.shape, self.width, self.settings = shape, width, settings
-        self.pools_concepts, self.units = width <= _WIDEST_POOLED, Units.blank(0)
+        self.pools_concepts = self.width <= _WIDEST_POOLED
         # The logits for a factor of e in a squared distance, which tells less in few dimensions.
-        self.sharpness = min(max(width / 2, 4), 20)
-        self.residuals = Residuals(RotatedCodec(width), concept=int, bias=np.float16)
-        self.tables["residuals"] = self.residuals
-        columns = (MIX if self.pools_concepts else WIDE_MIX) | {k: Column(k) for k in own_evidence}
+        self.sharpness = min(max(self.width / 2, 4), 20)
+        self.units, self.device = Units.blank(0), "cpu"
+        self.residuals = Residuals(RotatedCodec(self.width), concept=int, bias=np.float16)
+        self.tables["residuals"], self.message_weights = self.residuals, np.zeros(0, np.float16)
+        self.kinds = {*self.settings.evidence, *self.extra_evidence}  # The evidence that is heard.
+        extra = {name: Column(name) for name in self.extra_evidence}
         loose = self.pools_concepts  # The best weights vary from one table to the next.
-        self.gate, self.mix = (Mix(each, self.sharpness, loose) for each in (GATE, columns))
-        self.kinds, self.edge_kinds = {*settings.evidence, *own_evidence}, list[int]()
-        self.novelty, self.keeps_episodes, self.device = 0.0, True, "cpu"
-        self.message_weights, self.learns_messages = np.zeros(0, np.float16), False
-        self.gnn_training = 0, 0.0  # The steps and the rate for a user's GNN, in each quiz.
-        self.features, self.is_array = np.zeros(0, np.int64), False
+        self.gate = Mix(GATE, self.sharpness, loose)
+        self.mix = Mix((MIX if loose else WIDE_MIX) | extra, self.sharpness, loose)
+        self.columns: Array | None = np.zeros(0, np.int64)  # A table's, or None for a bare array.
         self.categories: list[tuple[slice, Array]] = []  # Each one's places, and values' signs.
         self._cache: dict[Hashable, tuple[object, Any]] = {}
 
@@ -93,14 +101,13 @@ class Model(Weights):
 
     @property
     def table_columns(self) -> Array:
-        """The coordinates that rules may test: a file's `features`, or an array's if it is a table.
+        """The coordinates that rules may test: the `columns`, or all of an array that is a table.
 
         A wide array is taken for an embedding if its columns are all continuous and of one scale.
         """
-        if not self.is_array:
-            return self.features
-        is_table = self.pools_concepts or self.units.are_uneven
-        return np.arange(self.width * is_table)
+        if self.columns is not None:
+            return self.columns
+        return np.arange(self.width if self.pools_concepts or self.units.are_uneven else 0)
 
     def embed(self, inputs: Array) -> Array:
         """Inputs [n, ...], flattened or not, to embeddings [n, width]."""
@@ -137,9 +144,8 @@ class Model(Weights):
         return int(super().reserved + self.units.nbytes + mixes)
 
     def state(self, rows: slice = ALL_ROWS) -> State:
-        state = super().state() | nest(
-            units=self.units.state(), residuals=self.residuals.state(rows)
-        )
+        state = super().state() | nest(units=self.units.state())
+        state |= nest(residuals=self.residuals.state(rows))
         if len(self.message_weights):
             state["messages"] = self.message_weights.copy()
         return state | {"gate": self.gate.weights.copy(), "mix": self.mix.weights.copy()}

@@ -1,4 +1,4 @@
-"""The edges that some texts light: those from their terms into the labels that contend for them."""
+"""The edges that some texts light, from their terms into contending labels, and their messages."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from sma._utils.arrays import fixed_chance, spans
-from sma.prediction.view import View
+from sma.prediction.view import Contenders, View
 from sma.semantic.terms import padded, summed, worth
 from sma.semantic.words import PAIR, PIECE, Words, kinds
 from sma.storage.state import Array
@@ -16,6 +16,7 @@ EDGE_FEATURES, LABEL_FEATURES = 9, 2
 
 _SMOOTHING = 2.0
 _WEIGHTS = 1, 1, 0.7  # By kind of term. The pieces of a word say much the same.
+_PLENTY = 0.4  # What a term sends on average, for a factor of e in its label's texts.
 _CELLS = 2**18  # Pairs of a term and a contender at once.
 
 
@@ -49,11 +50,11 @@ class Reading:
     texts, sends log(1 + n / (2 k s)). That is the odds of the label given the term against its odds
     beforehand, with Witten and Bell's smoothing: a term that many labels have says little.
 
-    If the texts are those of episodes with `own` labels, each is taken out of the counts it meets.
+    If the texts are of `held` out episodes with these labels, each is taken out of the counts.
     `lengths` are the texts' numbers of terms, and `sizes` the labels' numbers of texts.
     """
 
-    def __init__(self, view: View, texts: Sequence[str], own: Array | None = None) -> None:
+    def __init__(self, view: View, texts: Sequence[str], held: Array | None = None) -> None:
         self.words = words = Words(texts)
         wanted, which = np.unique(words.terms, return_inverse=True)
         stored, size = view.graph.terms, view.label_count
@@ -62,15 +63,14 @@ class Reading:
         if view.model.settings.edges == "shuffled":
             labels = 1 + (labels + (fixed_chance(edges.terms, 0) * size).astype(int)) % (size - 1)
         starts = np.append(edges.terms.searchsorted(wanted), len(edges))
-        self._counts = sparse.csr_array(
-            (edges.counts.astype(np.float32), labels, starts), (len(wanted), size)
-        )
+        counts = edges.counts.astype(np.float32)
+        self._counts = sparse.csr_array((counts, labels, starts), (len(wanted), size))
         self._counts.sort_indices()
         self._totals = self._counts.sum(axis=1)[which]
         self._degrees = np.diff(starts).astype(np.float32)[which]
 
-        if own is not None and len(which):
-            before = self._counts[which, own[words.owners]]
+        if held is not None and len(which):
+            before = self._counts[which, held[words.owners]]
             # An edge that would be too weak without this text would have been forgotten.
             stays = (before > 1) & (worth(words.terms, before - 1) > stored.level)
             self._left = (before - 1) * stays
@@ -79,7 +79,7 @@ class Reading:
         known = self._totals > 0
         self._places = np.flatnonzero(known)  # Among the `words.terms`.
         self._starts = words.owners[self._places].searchsorted(np.arange(len(texts) + 1))
-        self._which, self._own = which, own
+        self._which, self._held = which, held
         self._weights = np.array(_WEIGHTS, np.float32)[kinds(words.terms)]
         masses = np.bincount(words.owners, self._weights * known, len(texts))
         self.lengths = np.bincount(words.owners, self._weights, len(texts))
@@ -87,9 +87,17 @@ class Reading:
 
         self.sizes = padded(edges.sizes, size).astype(np.float32)
         masses = padded(summed(stored.masses, view.new_terms.masses), size)
-        self._label_features = np.column_stack(
-            [_log_ratio(self.sizes), _log_ratio(masses / self.sizes.clip(1))]
-        ).astype(np.float32)
+        ratios = _log_ratio(self.sizes), _log_ratio(masses / self.sizes.clip(1))
+        self._label_features = np.column_stack(ratios).astype(np.float32)
+
+    @classmethod
+    def of(cls, view: View, contenders: Contenders) -> "tuple[Reading, Array] | None":
+        """Of the texts that are in a close call, and the number [n] of each pair's among them."""
+        if contenders.texts is None or not view.has_terms:
+            return None
+        asked, askers = np.unique(contenders.askers, return_inverse=True)
+        held = None if view.held_labels is None else view.held_labels[asked]
+        return cls(view, [contenders.texts[number] for number in asked.tolist()], held), askers
 
     def lit(self, askers: Array, labels: Array) -> Lit:
         """For contenders [n], which are pairs of a text's number and a label."""
@@ -99,19 +107,15 @@ class Reading:
         counts, sizes = np.zeros(0, np.float32), self.sizes[labels]
         if len(places):
             counts = self._counts[self._which[places], labels[targets]]
-            if self._own is not None:
-                is_own = labels == self._own[askers]
-                counts = np.where(is_own[targets], self._left[places], counts)
+            if self._held is not None:
+                is_answer = labels == self._held[askers]
+                counts = np.where(is_answer[targets], self._left[places], counts)
         present = np.flatnonzero(counts > 0)
         targets, places, counts = targets[present], places[present], counts[present]
         terms, rates = self.words.terms[places], counts / sizes.clip(1)[targets]
-        totals, degrees, weights = (
-            self._totals[places],
-            self._degrees[places],
-            self._weights[places],
-        )
+        totals, degrees = self._totals[places], self._degrees[places]
         features = [
-            np.log1p(rates / degrees * (self.sizes.sum() / _SMOOTHING)) * weights,
+            np.log1p(rates / degrees * (self.sizes.sum() / _SMOOTHING)) * self._weights[places],
             np.log(counts),
             counts / (totals + 2),
             np.log(totals),
@@ -121,15 +125,20 @@ class Reading:
             kinds(terms) == PAIR,
             kinds(terms) == PIECE,
         ]
-        scales = self._scales[askers]
-        return Lit(
-            targets, terms, np.array(features, np.float32).T, scales, self._label_features[labels]
-        )
+        by_edge = np.array(features, np.float32).T
+        return Lit(targets, terms, by_edge, self._scales[askers], self._label_features[labels])
 
     def in_parts(self, askers: Array, labels: Array) -> Iterator[Lit]:
         """The same, for some contenders at a time."""
         count = int(np.diff(self._starts)[askers].sum()) // _CELLS + 1
         return map(self.lit, np.array_split(askers, count), np.array_split(labels, count))
+
+    def evened(self, askers: Array, labels: Array) -> Array:
+        """The fixed messages [n], less what a label gains just by having had many texts."""
+        fixed = np.concatenate([lit.fixed for lit in self.in_parts(askers, labels)])
+        scales = self._scales[askers]
+        plenty = np.log(self.sizes[labels].clip(1)) * (scales > 0) / scales.clip(1e-3)
+        return np.asarray(fixed - _PLENTY * plenty)
 
 
 def _log_ratio(values: Array) -> Array:

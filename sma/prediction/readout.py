@@ -7,12 +7,10 @@ import numpy as np
 from sma._utils.arrays import as_floats, group_order, smallest, softmax
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
-from sma.prediction.contenders import Contenders
-from sma.prediction.messages import evened_messages, rule_logits, term_messages
 from sma.prediction.mix import EPISODES, MESSAGES, filled, log_shares
-from sma.prediction.reading import Reading
+from sma.prediction.reading import Lit, Reading
 from sma.prediction.settings import EPISODE_KINDS
-from sma.prediction.view import Texts, View
+from sma.prediction.view import Contenders, Texts, View
 from sma.storage.state import Array
 
 # Odds against the best group. With the first, a rival makes a call close, and with the second it
@@ -43,9 +41,14 @@ class Learned:
             scores = settled(view, contenders, weighed(view, contenders))
             shares = np.exp(log_shares(scores + view.log_priors[contenders.groups], askers))
             chances[places] = shares * np.bincount(askers, chances[places])[askers]
-        if groups.practice.min() < 1 and len(asked := view.centres.concerned(embeddings, chances)):
-            own = by_centres(view, embeddings[asked], texts and [texts[n] for n in asked.tolist()])
-            chances[:, asked] = view.centres.blended(own, chances[:, asked])
+        if groups.practice.min() == 1:
+            return chances.T
+        asked = view.centres.concerned(embeddings, chances)
+        if len(asked):
+            scarce = by_centres(
+                view, embeddings[asked], texts and [texts[n] for n in asked.tolist()]
+            )
+            chances[:, asked] = view.centres.blended(scarce, chances[:, asked])
         return chances.T
 
 
@@ -60,7 +63,7 @@ def by_centres(view: View, embeddings: Array, texts: Texts) -> Array:
     askers, concepts = np.arange(len(asked)).repeat(nearest.shape[1]), nearest.ravel()
     reading = Reading(view, [texts[n] for n in asked.tolist()])
     labels, shares = view.concepts.labels[concepts], softmax(logits[nearest, asked[:, None]], 1)
-    messages = evened_messages(reading, askers, labels)
+    messages = reading.evened(askers, labels)
     messages = filled(messages, reading.sizes[labels] > 0, shares.ravel(), askers)
     # Centred, so that the other concepts' logits can stay as they are.
     messages -= np.bincount(askers, shares.ravel() * messages)[askers]
@@ -70,21 +73,21 @@ def by_centres(view: View, embeddings: Array, texts: Texts) -> Array:
 
 def shortlist(view: View, embeddings: Array, texts: Texts = None) -> tuple[Array, Contenders]:
     """The gate's probabilities [concepts, m], and the close calls that it leaves."""
-    groups, most, found = view.groups, view.model.settings.shortlist, []
+    groups, most, calls = view.groups, view.model.settings.shortlist, []
     chances = np.zeros((len(view.concepts), len(embeddings)), np.float32)
     readiness, prior = np.log(np.maximum(groups.practice, 1e-20))[:, None], view.log_priors[:, None]
     step = max(_CELLS // len(view.concepts), 16)
-    ruled = rule_logits(view, embeddings) if len(view.rules) else None
+    ruled = _rule_logits(view, embeddings) if len(view.rules) else None
     odds = _MESSAGE_ODDS if ruled is not None or (texts and view.has_terms) else _WIDE_ODDS
     odds = _NARROW_ODDS if view.model.pools_concepts else odds
     for start in range(0, len(embeddings), step):
         queries = groups.centred(embeddings[start : start + step])
         logits, homes = groups.gate(queries, view.model.gate.weights)
-        shares, own = softmax(logits + prior, axis=0), chances[:, start : start + step]
+        shares = softmax(logits + prior, axis=0)
         if view.model.pools_concepts:
-            own[homes, np.arange(len(queries))] = shares
+            chances[homes, start + np.arange(len(queries))] = shares
         else:
-            own[:] = shares
+            chances[:, start : start + step] = shares
 
         if ruled is not None:  # The gate is linear, and may overlook what the rules know.
             backed = np.where(view.rule_practice > 0, ruled[start : start + step], -np.inf)
@@ -93,28 +96,35 @@ def shortlist(view: View, embeddings: Array, texts: Texts = None) -> tuple[Array
         best = logits.max(axis=0)
         unsure = np.flatnonzero(np.count_nonzero(logits >= best + math.log(odds[0]), axis=0) > 1)
         logits, least = logits[:, unsure], best[unsure] + math.log(odds[1])
-        if len(crowded := np.flatnonzero(np.count_nonzero(logits >= least, axis=0) > most)):
+        crowded = np.flatnonzero(np.count_nonzero(logits >= least, axis=0) > most)
+        if len(crowded):
             least[crowded] = np.partition(logits.T[crowded], -most)[:, -most]
         close, askers = ((logits >= least) & (most > 1)).nonzero()
         homes = homes[close, unsure[askers]]
         evidence = groups.evidence(queries[unsure], askers, close, homes)
-        found.append((start + unsure[askers], homes, close, evidence))
-    askers, homes, close, evidence = map(np.concatenate, zip(*found, strict=True))
-    order = group_order(close)
-    pairs = askers[order], groups.labels[close[order]], homes[order], close[order], evidence[order]
-    messages = np.zeros(len(close)) if ruled is None else ruled[pairs[0], pairs[1]]
-    return chances, Contenders(embeddings, *pairs, texts, messages)
+        calls.append((start + unsure[askers], homes, close, evidence))
+    askers, homes, close, evidence = map(np.concatenate, zip(*calls, strict=True))
+    labels = groups.labels[close]
+    by_rules = np.zeros(len(close)) if ruled is None else ruled[askers, labels]
+    contenders = Contenders(embeddings, askers, labels, homes, close, evidence, texts, by_rules)
+    return chances, contenders.at(group_order(close))
+
+
+def _rule_logits(view: View, embeddings: Array) -> Array:
+    """[m, labels + 1], by a label's number. Each query's best is 0, as is a label with no rules."""
+    logits, mined = view.rules.logits(embeddings), view.rules.counts > 0
+    if view.model.settings.edges == "shuffled":
+        logits[:, mined] = np.roll(logits[:, mined], 1, axis=1)
+    logits = (logits - logits[:, mined].max(axis=1, keepdims=True)) * mined
+    return np.pad(logits, ((0, 0), (0, max(view.label_count - len(mined), 0))))
 
 
 def weighed(view: View, contenders: Contenders) -> Array:
     """All the evidence [n, k], in the mix's columns. A kind that is not in use is zero."""
-    model, size = view.model, len(contenders.askers)
+    model, askers, size = view.model, contenders.askers, len(contenders.askers)
+    episodes = np.zeros((size, len(EPISODES)), np.float32)
     if model.kinds.intersection(EPISODE_KINDS):
-        episodes = view.episodes.evidence(
-            contenders.embeddings, contenders.askers, contenders.groups
-        )
-    else:
-        episodes = np.zeros((size, len(EPISODES)), np.float32)
+        episodes = view.episodes.evidence(contenders.embeddings, askers, contenders.groups)
     vectors = np.hstack([contenders.graph_evidence, episodes])
     columns = list(_with_messages(view, contenders, vectors))
     for name, measure in model.evidence.items():
@@ -130,9 +140,11 @@ def _with_messages(view: View, contenders: Contenders, vectors: Array) -> tuple[
     """The evidence of the `vectors`, tempered where a query sends messages; and those [n, 3]."""
     askers, labels = contenders.askers, contenders.labels
     messages, practice = np.zeros((2, len(MESSAGES), len(askers)), np.float32)
-    if read := contenders.reading(view):
-        messages[:2] = term_messages(view, *read, labels).T
-        practice[:2] = 1 - 1 / (1 + read[0].sizes[labels]) ** 2
+    read = Reading.of(view, contenders)
+    if read:
+        reading, texts = read
+        messages[:2] = np.hstack([_sent(view, lit) for lit in reading.in_parts(texts, labels)])
+        practice[:2] = 1 - 1 / (1 + reading.sizes[labels]) ** 2
     if len(view.rules):
         messages[2], practice[2] = contenders.rule_logits, view.rule_practice[labels]
     if not messages.any():
@@ -142,6 +154,16 @@ def _with_messages(view: View, contenders: Contenders, vectors: Array) -> tuple[
     shares = np.exp(log_shares(vectors @ view.model.mix.weights[: vectors.shape[1]], askers))
     pairs = zip(messages, practice, strict=True)
     return vectors, np.column_stack([filled(*pair, shares, askers) for pair in pairs])
+
+
+def _sent(view: View, lit: Lit) -> Array:
+    """[2, n]: each contender's fixed messages from terms, and what the built-in GNN adds."""
+    weights, learned = view.model.message_weights, np.zeros(len(lit.scales))
+    if len(weights):
+        from sma.prediction.term_gnn import TermGNN
+
+        learned = view.model.cached("gnn", weights.tobytes(), TermGNN, weights).scores(lit)
+    return np.stack([lit.fixed, learned])
 
 
 def settled(view: View, contenders: Contenders, evidence: Array) -> Array:
@@ -159,17 +181,14 @@ def reasons(view: View, query: Array, texts: Texts) -> tuple[dict[str, Array], A
     model, groups = view.model, view.groups
     contenders, heard = shortlist(view, query, texts)[1], np.arange(len(groups))
     mix, evidence = model.gate, groups.gate_evidence(groups.centred(query))[:, :, 0].T
-    logits = {
-        kind: np.zeros(len(groups)) for kind in model.mix.kinds + ["gnn"] * (model.gnn is not None)
-    }
+    logits = {kind: np.zeros(len(groups)) for kind in [*model.mix.kinds, "gnn"]}
     if len(contenders.groups):
         mix, evidence, heard = model.mix, weighed(view, contenders), contenders.groups
-        if model.gnn is not None:
-            logits["gnn"][heard] = settled(view, contenders, evidence) - evidence @ mix.weights
+        logits["gnn"][heard] = settled(view, contenders, evidence) - evidence @ mix.weights
     for kind, column in zip(mix.kinds, (evidence * mix.weights).T, strict=True):
         logits[kind][heard] += column
-    silent = {"terms": texts is None or not view.has_terms, "rules": not len(view.rules)}
-    logits = {kind: own for kind, own in logits.items() if not silent.get(kind)}
+    sends = {"terms": texts and view.has_terms, "rules": view.rules, "gnn": model.gnn is not None}
+    logits = {kind: logits[kind] for kind in logits if sends.get(kind, True)}
     return logits | {"frequency": np.log(np.bincount(groups.of_concept, view.frequencies))}, heard
 
 

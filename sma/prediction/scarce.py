@@ -11,10 +11,9 @@ from sma.episodic.bank import EpisodicBank
 from sma.prediction.groups import FLOOR, Groups
 from sma.prediction.model import Model
 from sma.prediction.settings import ReadoutSettings
-from sma.semantic.concepts import Concepts
+from sma.semantic.concepts import Concepts, Knowledge
 from sma.semantic.covariance import Covariance
 from sma.semantic.graph import INFERRED, SemanticGraph
-from sma.semantic.knowledge import Knowledge
 from sma.storage.state import Array
 
 _MOST_TEACHERS = 512  # The cost is cubic in this.
@@ -36,8 +35,7 @@ class Prior:
     """
 
     def __init__(self, concepts: Concepts, knowledge: Knowledge, plenty: int) -> None:
-        taught, groups = np.unique(concepts.labels, return_inverse=True)
-        pooled = concepts.pooled(groups)
+        taught, pooled = concepts.by_label()
         taught, (centres, counts, _) = taught[pooled.counts > 0], pooled.at(pooled.counts > 0)
         self._knowledge, places = knowledge, knowledge.positions(taught)
         described, texts = knowledge.described, knowledge.vectors
@@ -68,8 +66,8 @@ class Prior:
         # With one example each, the labels' spread cannot be told from their errors: call it half.
         self.spread = covariance.spread or float(sizes.sum()) / max(2 * len(sizes), 1) or length
         kinds = described[places] * 1
-        found = np.bincount(kinds, sizes / self.spread - 1 / counts, 2).clip(0)
-        self._errors = (found + _IMAGINED * _ERRORS) / (np.bincount(kinds, None, 2) + _IMAGINED)
+        excess = np.bincount(kinds, sizes / self.spread - 1 / counts, 2).clip(0)
+        self._errors = (excess + _IMAGINED * _ERRORS) / (np.bincount(kinds, None, 2) + _IMAGINED)
         self._directions, self._ratios = _directions(errors[teachers], covariance)
 
     def updated(self, labels: Array, centres: Array, counts: Array) -> tuple[Array, Array]:
@@ -135,11 +133,8 @@ class Centres:
         vectors = concepts.vectors.copy()
         vectors[scarce], worth = prior.updated(labels, sums / seen.clip(1e-9)[:, None], seen)
         self.worth = np.zeros((len(concepts), 3))
-        self.worth[:, 0], self.worth[scarce, 1], self.worth[scarce, 2] = (
-            concepts.counts,
-            worth,
-            inferred,
-        )
+        self.worth[:, 0] = concepts.counts
+        self.worth[scarce, 1], self.worth[scarce, 2] = worth, inferred
         self._whitened = groups.metric.whiten(groups.centred(vectors))
         self._floor = FLOOR * prior.spread / groups.metric.spread
         self._doubts = model.settings.doubt * np.log1p(1 / self.worth.sum(axis=1, keepdims=True))
@@ -173,9 +168,8 @@ class Centres:
 
     def blended(self, chances: Array, learned: Array) -> Array:
         """Each concept hands over the part `practice` of its chance, for the readout to share."""
-        return np.asarray(
-            chances * (1 - self.practice)[:, None] + self.practice @ chances * learned
-        )
+        kept, handed = chances * (1 - self.practice)[:, None], self.practice @ chances
+        return np.asarray(kept + handed * learned)
 
 
 def label_weights(bank: EpisodicBank, concepts: Concepts, settings: ReadoutSettings) -> Array:

@@ -10,18 +10,15 @@ import numpy as np
 from sma._utils.arrays import as_floats, group_sums, is_tensor
 from sma._utils.errors import require
 from sma.episodic.bank import EpisodicBank
-from sma.episodic.copies import corrected
 from sma.prediction.episodes import SLIGHT, Episodes, Points
 from sma.prediction.groups import Groups
 from sma.prediction.model import Model
 from sma.prediction.scarce import Centres, Prior, label_weights
-from sma.semantic.concepts import Clusters, Concepts
+from sma.semantic.concepts import Clusters, Concepts, Knowledge
 from sma.semantic.covariance import Metric
 from sma.semantic.graph import SemanticGraph
-from sma.semantic.knowledge import Knowledge
 from sma.semantic.rules import NO_RULES, Rules
 from sma.semantic.terms import Terms, padded
-from sma.semantic.words import Words
 from sma.storage.state import Array
 
 Texts = Sequence[str] | None
@@ -62,7 +59,8 @@ class View:
         knowledge = model.cached("knowledge", (version, graph.edges.version), Knowledge.of, graph)
         loose = Points.of(bank, rows, bank["bits"][rows])
         concepts, owners = _preview(known, loose.vectors, bank["label"][rows], graph, model)
-        if len(lone := knowledge.without_examples(concepts.labels)):
+        lone = knowledge.without_examples(concepts.labels)
+        if len(lone):
             described = Clusters(knowledge.vectors[lone], 0 * lone, 0.0 * lone)
             first_id = concepts.ids.max(initial=graph.nodes.last_id) + 1
             concepts = concepts.extended(first_id, knowledge.labels[lone], described)
@@ -96,16 +94,9 @@ class View:
     @cached_property
     def new_terms(self) -> Terms:
         """Those that the graph does not store: of descriptions, and of episodes with no concept."""
-        bank, nodes, known = self.bank, self.graph.nodes, self.knowledge
-
-        def described() -> Terms:
-            told = nodes["text_bytes"][known.rows] > 0
-            return Terms.of(Words(nodes.texts(known.rows[told])), known.labels[told])
-
-        rows = bank.rows(self._loose.ids)
-        rows = rows[bank["text_bytes"][rows] > 0]
-        loose = Terms.of(Words(bank.texts(rows)), bank["label"][rows])
-        return self.model.cached("described", known, described).joined(loose)
+        nodes, known = self.graph.nodes, self.knowledge
+        described = self.model.cached("described", known, Terms.of_rows, nodes, known.rows)
+        return described.joined(Terms.of_rows(self.bank, self.bank.rows(self._loose.ids)))
 
     @cached_property
     def rule_practice(self) -> Array:
@@ -116,10 +107,8 @@ class View:
 
     @cached_property
     def has_terms(self) -> bool:
-        has_texts = len(self.graph.terms) or self.bank.total("text_bytes")
-        return "terms" in self.model.kinds and bool(
-            has_texts or self.graph.nodes.total("text_bytes")
-        )
+        texts = self.bank.total("text_bytes") + self.graph.nodes.total("text_bytes")
+        return "terms" in self.model.kinds and bool(texts or len(self.graph.terms))
 
     @cached_property
     def owners(self) -> Array:
@@ -149,8 +138,7 @@ class View:
 
     @cached_property
     def episodes(self) -> Episodes:
-        loose_groups = self.groups.of_concept[self._loose_owners]
-        kept = None
+        loose_groups, kept = self.groups.of_concept[self._loose_owners], None
         if len(self._held):
             kept = np.ones(self.bank.last_id + 1, dtype=bool)
             kept[self.bank["id"][self._held]] = False
@@ -178,7 +166,8 @@ class View:
     def concept_probabilities(self, embeddings: Array, texts: Texts = None) -> Array:
         """[m, c], by the memory's readout."""
         readout = self.model.readout
-        given = readout(self, embeddings, *[texts] * getattr(readout, "reads_texts", False))
+        reads_texts = getattr(readout, "reads_texts", False)
+        given = readout(self, embeddings, texts) if reads_texts else readout(self, embeddings)
         chances = np.asarray(as_floats(given) if is_tensor(given) else given, dtype=np.float32)
         valid = chances.shape == (len(embeddings), len(self.concepts))
         require(
@@ -187,7 +176,7 @@ class View:
             "with each row summing to 1.",
         )
         # The readout cannot heed a correction: it is trained to give a stray episode little weight.
-        asked, rows = corrected(self.bank, embeddings)
+        asked, rows = self.bank.corrections(embeddings)
         if len(asked):
             chances = chances.copy()
             chances[asked] *= 0.01  # So that no label is impossible.
@@ -200,6 +189,32 @@ class View:
             return np.zeros((len(embeddings), labels), np.float32)
         chances = self.concept_probabilities(embeddings, texts)
         return group_sums(chances.T, self.concepts.labels - 1, labels).T
+
+
+@dataclass(frozen=True)
+class Contenders:
+    """The n pairs of a query and a label that are in a close call.
+
+    Attributes:
+        embeddings: All the queries [m, d].
+        askers: The number [n] of each pair's query.
+        labels: Its label [n], as the bank stores it.
+        concepts: The position [n] in `view.concepts` of that label's concept nearest the query.
+        texts: Those of all the queries, or None.
+    """
+
+    embeddings: Array
+    askers: Array
+    labels: Array
+    concepts: Array
+    groups: Array  # Ascending.
+    graph_evidence: Array
+    texts: Texts
+    rule_logits: Array  # [n]
+
+    def at(self, chosen: Array) -> "Contenders":
+        names = "askers", "labels", "concepts", "groups", "graph_evidence", "rule_logits"
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
 
 def _preview(
@@ -226,7 +241,7 @@ def _preview(
         return concepts
 
     changes = (names[novel | moving], homes[novel | moving], *clusters.at(novel | moving))
-    concepts = model.cached("preview", (known, [own.tobytes() for own in changes]), previewed)
+    concepts = model.cached("preview", (known, [each.tobytes() for each in changes]), previewed)
     # LDA would let a column that had never varied outweigh all others.
     covariance, deviations = known.covariance, points - concepts.vectors[homes[groups]]
     variances = np.einsum("ij,ij->j", deviations, deviations) / len(points)

@@ -1,4 +1,4 @@
-"""Clusters of examples, and the graph's concepts as such, each known by its position."""
+"""The graph's nodes as arrays: concepts, which are clusters, and labels' descriptions and parents."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sma._utils.arrays import group_sums, squared_distances
+from sma._utils.arrays import group_sums, rank_in_group, squared_distances
 from sma.semantic.covariance import Covariance, Metric
-from sma.semantic.graph import SemanticGraph
+from sma.semantic.graph import LABEL, PARENT, SemanticGraph
 from sma.storage.state import Array
 
 
@@ -108,6 +108,11 @@ class Concepts:
         homes[known[clusters.at(known).apart(self.clusters.at(homes[known]), novelty)]] = -1
         return homes
 
+    def by_label(self) -> tuple[Array, Clusters]:
+        """The labels, ascending, and the union of each one's concepts."""
+        labels, groups = np.unique(self.labels, return_inverse=True)
+        return labels, self.pooled(groups)
+
     def pooled(self, groups: Array) -> Clusters:
         """The union of the concepts in each of the `groups` [n], which are numbered from 0."""
         if np.array_equal(groups, np.arange(len(self))):
@@ -120,8 +125,8 @@ class Concepts:
     @cached_property
     def label_covariance(self) -> Covariance:
         """Of examples about their label's centre, rather than their concept's."""
-        names, groups = np.unique(self.labels, return_inverse=True)
-        between = self.vectors - self.pooled(groups).centres[groups]
+        names, pooled = self.by_label()
+        between = self.vectors - pooled.centres[names.searchsorted(self.labels)]
         between *= np.sqrt(self.counts, dtype=np.float32)[:, None]
         return self.covariance.updated(between, len(self) - len(names))
 
@@ -139,3 +144,83 @@ class Concepts:
     def centres(self) -> Any:
         """The `vectors` in that space."""
         return self.project(self.vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    """The `labels` [n] that have a node of their own, ascending, and those nodes' `rows`.
+
+    `vectors` [n + 1, d] are their descriptions, where they are `described` [n + 1]. `parents` are
+    positions among the labels. The last position, -1, stands for any label that has no node.
+    """
+
+    labels: Array
+    rows: Array
+    described: Array
+    vectors: Array
+    parents: Array
+
+    @classmethod
+    def of(cls, graph: SemanticGraph) -> "Knowledge":
+        nodes, rows = graph.nodes, np.flatnonzero(graph.nodes["kind"] == LABEL)
+        rows = rows[np.argsort(nodes["label"][rows])]
+        labels, parents = nodes["label"][rows], np.full(len(rows) + 1, -1)
+        parent, child = labels.searchsorted(_ends(graph, graph.links(PARENT)))
+        parents[child] = parent
+        vectors = np.vstack([nodes.vectors(rows), np.zeros(graph.width, np.float32)])
+        return cls(labels, rows, np.append(nodes["bits"][rows] > 0, False), vectors, parents)
+
+    def positions(self, labels: Array) -> Array:
+        places = self.labels.searchsorted(labels)
+        return np.where(np.append(self.labels, 0)[places] == labels, places, -1)
+
+    def without_examples(self, taught: Array) -> Array:
+        """The positions of the labels to predict by description alone. A parent only groups."""
+        lone = self.described.copy()
+        lone[self.parents] = lone[self.positions(taught)] = False
+        return np.flatnonzero(lone)
+
+    @cached_property
+    def lineage(self) -> Array:
+        """[n + 1, parents]: 1 where a parent is the label itself or one of its ancestors."""
+        parents = np.unique(self.parents[self.parents >= 0])
+        lineage, reached = np.arange(len(self.parents))[:, None] == parents, self.parents
+        while ((reached[:, None] == parents) & ~lineage).any():
+            lineage, reached = lineage | (reached[:, None] == parents), self.parents[reached]
+        return np.asarray(lineage, np.float32)
+
+
+def tidy(graph: SemanticGraph, preferred: Array | None = None) -> None:
+    """Leave each label at most one node and one parent, and leave no cycle.
+
+    The latest edge wins, and so does the latest description, unless a node has a `preferred` id.
+    """
+    nodes, edges = graph.nodes, graph.edges
+    rows = np.flatnonzero(nodes["kind"] == LABEL)[::-1]
+    if not len(rows):
+        return
+    others = ~np.isin(nodes["id"][rows], [] if preferred is None else preferred)
+    rows = rows[np.lexsort((others, nodes["bits"][rows] == 0))]
+    kept = rank_in_group(nodes["label"][rows]) == 0
+    heirs = np.zeros(nodes["label"].max() + 1, int)
+    heirs[nodes["label"][rows[kept]]] = nodes["id"][rows[kept]]
+    links = graph.links(PARENT)[::-1]
+    parents, children = heirs[_ends(graph, links)]
+    edges.set(links, source=parents, target=children)
+    above: dict[int, int] = {}
+    sound = np.zeros(len(links), dtype=bool)
+    for place, (parent, child) in enumerate(zip(parents.tolist(), children.tolist(), strict=True)):
+        root = parent
+        while root in above:
+            root = above[root]
+        if child not in above and root != child:
+            above[child], sound[place] = parent, True
+    edges.remove(links[~sound])
+    idle = (nodes["bits"][rows] == 0) & ~np.isin(nodes["id"][rows], [*above, *above.values()])
+    graph.remove(nodes["id"][rows[~kept | idle]])
+
+
+def _ends(graph: SemanticGraph, links: Array) -> Array:
+    """The labels [2, e] of these edges' sources and targets."""
+    ids = np.stack([graph.edges["source"][links], graph.edges["target"][links]])
+    return np.asarray(graph.nodes["label"][graph.nodes.rows(ids)])

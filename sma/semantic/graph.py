@@ -156,6 +156,12 @@ class SemanticGraph:
         rows = np.concatenate([self.links(kind, ids) for kind in kinds])
         return np.unique(self.edges["source"][rows])
 
+    def inferred_labels(self, marks: Array) -> Array:
+        """The labels, or 0, that the `inferred` marks of some episodes stand for."""
+        nodes, labels = self.nodes, np.zeros(self.nodes.last_id + 1, int)
+        labels[nodes["id"]] = nodes["label"] * (nodes["kind"] == INFERRED)
+        return np.asarray(labels[marks])
+
     def extend(self, other: "SemanticGraph", /, **values: ArrayLike) -> None:
         """Add its nodes, but for these `values`, and its edges. Ids rise by this one's last."""
         ends = {end: other.edges[end] + self.nodes.last_id for end in ("source", "target")}
@@ -183,7 +189,5 @@ class SemanticGraph:
         self.nodes.restore(part(state, "nodes"))
         self.edges.restore(part(state, "edges"))
         self.covariance = Covariance.restored(part(state, "covariance"))
-        self.terms, self.rules = (
-            Terms.restored(part(state, "terms")),
-            Rules.restored(part(state, "rules")),
-        )
+        self.terms = Terms.restored(part(state, "terms"))
+        self.rules = Rules.restored(part(state, "rules"))

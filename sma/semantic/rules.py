@@ -5,7 +5,7 @@ evidence is the sum of the weights of the edges that lead to it from those.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -62,23 +62,22 @@ class Rules:
         line = np.union1d(floors, cuts)
         failing = (2 << numbers[splits]) - (1 << self.firsts[splits].astype(np.int64))
         left = np.full((len(line), len(self.sizes)), 2**MOST_LEAVES - 1, np.uint32)
-        np.bitwise_and.at(
-            left, (line.searchsorted(cuts), self.trees[splits]), ~failing.astype("u4")
-        )
+        cells = line.searchsorted(cuts), self.trees[splits]
+        np.bitwise_and.at(left, cells, ~failing.astype(np.uint32))
         for column in np.split(left, line.searchsorted(floors[1:])):
             np.bitwise_and.accumulate(column, out=column)
         return used, line, left
 
     def met(self, rows: Array) -> Array:
         """The rules [n, t] that the `rows` [n, d] meet."""
-        (used, line, left), found = self._sieve, []
+        (used, line, left), rules = self._sieve, []
         step = _CELLS // max(len(used) * len(self.sizes), 1) + 1
         for start in range(0, max(len(rows), 1), step):
             values = rows[start : start + step, used].clip(-_SPAN / 4, _SPAN / 4)
             places = line.searchsorted(values + _SPAN * np.arange(len(used))) - 1
             bits = np.bitwise_and.reduce(left[places.T])
-            found.append(self._starts + np.bitwise_count(~bits & (bits - 1)))
-        return np.concatenate(found)
+            rules.append(self._starts + np.bitwise_count(~bits & (bits - 1)))  # The lowest bit set.
+        return np.concatenate(rules)
 
     @cached_property
     def _sums(self) -> tuple[Array, Array]:
@@ -106,7 +105,7 @@ class Rules:
         return RULE_BYTES * len(self) + 5 * len(self.sizes) + self.counts.nbytes
 
     def state(self) -> State:
-        return {own.name: getattr(self, own.name).copy() for own in fields(self) if len(self)}
+        return asdict(self) if len(self) else {}
 
     @classmethod
     def restored(cls, state: State) -> "Rules":

@@ -10,7 +10,7 @@ from sma._utils.arrays import rank_in_group, spans
 from sma.semantic.words import PIECE, Words, kinds
 from sma.storage import rice
 from sma.storage.state import Array, State
-from sma.storage.texts import text_bytes
+from sma.storage.texts import TextTable, text_bytes
 
 LABELS = 2**24
 MOST_EDGES = 2**19  # Every consolidation passes over them all, and rewrites them in a file.
@@ -44,6 +44,12 @@ class Terms:
         """Of some texts, which have these `labels`."""
         keys, counts = np.unique(words.terms * LABELS + labels[words.owners], return_counts=True)
         return cls(keys, counts, np.bincount(labels))
+
+    @classmethod
+    def of_rows(cls, table: TextTable, rows: Array) -> "Terms":
+        """Of those of these episodes, or nodes, that have a text."""
+        rows = rows[table["text_bytes"][rows] > 0]
+        return cls.of(Words(table.texts(rows)), table["label"][rows])
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -97,10 +103,8 @@ class Terms:
     def kept(self, chosen: Array) -> "Terms":
         """Only these edges, and the spellings of their terms."""
         left, spelt = self.at(chosen), np.array([*self.spellings], np.int64)
-        stay = np.append(left.terms, -1)[left.terms.searchsorted(spelt)] == spelt
-        return replace(
-            left, spellings={term: self.spellings[term] for term in spelt[stay].tolist()}
-        )
+        spelt = spelt[np.append(left.terms, -1)[left.terms.searchsorted(spelt)] == spelt]
+        return replace(left, spellings={term: self.spellings[term] for term in spelt.tolist()})
 
     def thinned(self, worths: Array, count: int) -> "Terms":
         """Without the `count` edges of least `worths` [e], or a few more where those are equal."""
@@ -143,7 +147,8 @@ class Terms:
         known = words.spellings(wanted.keys() - self.spellings.keys()) | dict(self.spellings)
         spellings = {}
         for term in filter(known.__contains__, wanted):
-            if (nbytes := nbytes - text_bytes(known[term]) - 5) < 0:
+            nbytes -= text_bytes(known[term]) + 5
+            if nbytes < 0:
                 break
             spellings[term] = known[term]
         return replace(self, spellings=spellings)
@@ -189,9 +194,8 @@ class Terms:
     def restored(cls, state: State) -> "Terms":
         if not state:
             return cls()
-        terms, degrees, steps, counts, sizes = (
-            rice.unpacked(state[name]) for name in ("terms", "degrees", "labels", "counts", "sizes")
-        )
+        names = "terms", "degrees", "labels", "counts", "sizes"
+        terms, degrees, steps, counts, sizes = (rice.unpacked(state[name]) for name in names)
         degrees, labels = degrees + 1, np.cumsum(steps + 1)
         labels -= np.append(0, labels)[np.cumsum(degrees) - degrees].repeat(degrees)
         words = state["spellings"].tobytes().decode().split("\n")[:-1]

@@ -48,16 +48,13 @@ class Words:
         firsts, lasts = starts[long] + _FIRST_PIECE, ends[long] - _PIECE_LENGTH + 1
         pieces, self._cut = spans(firsts, lasts + 1), long.repeat(lasts + 1 - firsts)
         before = np.roll(stems, 1) * ~self._first
-        self._found = np.concatenate(
-            [
-                _terms(stems, STEM),
-                _terms(_mixed(before) + stems, PAIR),
-                _terms(_mixed(stems[self._last]), PAIR),
-                _terms(_hashed(codes, pieces, ends[self._cut], _PIECE_LENGTH), PIECE),
-            ]
+        pairs = np.append(_mixed(before) + stems, _mixed(stems[self._last]))
+        pieces = _hashed(codes, pieces, ends[self._cut], _PIECE_LENGTH)
+        self._all = np.concatenate(
+            [_terms(stems, STEM), _terms(pairs, PAIR), _terms(pieces, PIECE)]
         )
         owners = np.concatenate([owners, owners, owners[self._last], owners[self._cut]])
-        keys = np.sort(owners * TERMS + self._found)
+        keys = np.sort(owners * TERMS + self._all)
         keys = keys[np.diff(keys, prepend=-1) > 0]
         self.owners, self.terms = keys // TERMS, keys % TERMS
 
@@ -66,15 +63,11 @@ class Words:
         words = np.arange(len(self._starts))
         lasts = np.concatenate([words, words, self._last, self._cut])
         firsts = np.concatenate([words, words - ~self._first, self._last, self._cut])
-        places = np.flatnonzero(np.isin(self._found, list(terms)))[::-1]
-        bounds = zip(
-            self._starts[firsts[places]].tolist(), self._ends[lasts[places]].tolist(), strict=True
-        )
-        found = dict(zip(self._found[places].tolist(), bounds, strict=True))
-        return {
-            term: " ".join(self._text[slice(*own)].split())[:_LONGEST_SPELLING]
-            for term, own in found.items()
-        }
+        places = np.flatnonzero(np.isin(self._all, list(terms)))
+        present, earliest = np.unique(self._all[places], return_index=True)
+        starts, ends = self._starts[firsts[places[earliest]]], self._ends[lasts[places[earliest]]]
+        spelt = zip(present.tolist(), starts.tolist(), ends.tolist(), strict=True)
+        return {term: " ".join(self._text[a:b].split())[:_LONGEST_SPELLING] for term, a, b in spelt}
 
 
 def kinds(terms: Array) -> Array:
@@ -95,7 +88,8 @@ def _bounds(codes: Array) -> tuple[Array, Array]:
 @cache
 def _role(code: int) -> int:
     character = chr(code)
-    if (category := unicodedata.category(character)[0]) in "ZC":
+    category = unicodedata.category(character)[0]
+    if category in "ZC":
         return _SPACE
     wide = unicodedata.east_asian_width(character) == "W"
     unspaced = wide or unicodedata.name(character, "").startswith(_UNSPACED)

@@ -8,7 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from sma import StoredMemory, SyntheticMemory, merge
 from sma.benchmarks import StreamSettings, build_stream
-from sma.consolidation.boosting import boosted, snapped
+from sma.consolidation.induce import boosted, snapped
 from sma.storage.state import state_bytes
 from tests.helpers import assert_same_state
 
