@@ -9,7 +9,7 @@ from sma._utils.arrays import rank_in_group, smallest, squared_distances
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
 from sma.consolidation.upkeep import count_terms, fit_capacity, write_concepts
-from sma.prediction.groups import FLOOR
+from sma.prediction.evidence import FLOOR
 from sma.semantic.concepts import Clusters, Concepts
 from sma.semantic.graph import CONFUSED, CONFUSIONS, SIMILAR, SemanticGraph
 from sma.storage.state import Array

@@ -144,7 +144,7 @@ def checked_weights(given: Any, rows: Array) -> Array:
 
 
 def logged_number(name: str, value: Any) -> float | None:
-    """None stands for one that is not finite, which JSON cannot hold."""
+    """A value as a float, or None if it is not finite, which JSON cannot hold."""
     try:
         number = float(as_floats(value).item())
     except (TypeError, ValueError) as error:

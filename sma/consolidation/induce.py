@@ -18,7 +18,7 @@ _FEWEST, _FEWEST_EACH, _FEWEST_USUAL = 200, 8, 32  # Episodes: in all, of a labe
 _MOST_ROWS, _MOST_CELLS = 2**15, 2**20  # Episodes that are mined, and those times their labels.
 _MOST_PAIRS = 2**13  # Of a column and a label.
 _SHARE = 0.25  # Of the budget.
-_TRIAL_ROWS, _TRIAL_ROUNDS = 3000, 8
+_TRIAL_ROWS, _TRIAL_ROUNDS = 3000, 8  # Of a short trial of whether rules help.
 _PROMISING, _IDLE = 0.3, 0.2  # The least weight in the mix: of trial rules, and of those that stay.
 # The mean label's staleness at which that weight is learned again: if they are kept, and if not.
 _UNQUIZZED, _RETRY = 0.17, 0.3
@@ -164,7 +164,7 @@ def _have_misled(context: Context, counts: Array) -> bool:
 
 
 def _examples(context: Context) -> Array:
-    """By a label's number, its examples in force, or 0 if it has too few episodes."""
+    """Each label's examples in force, by its number, or 0 if it has too few episodes."""
     bank, nodes, rows = context.bank, context.graph.nodes, context.graph.labelled_rows
     loose = np.bincount(bank["label"][bank.loose], 1.0 + bank["merged"][bank.loose])
     counts = summed(np.bincount(nodes["label"][rows], nodes["count"][rows]), loose)
@@ -173,7 +173,7 @@ def _examples(context: Context) -> Array:
 
 
 def _staleness(then: Array, now: Array, power: float) -> float:
-    """From 0 to 1: how far labels' examples have changed. Each weighs as theirs to this `power`."""
+    """The mean of (1 - fewer / more)^1.5 over labels' counts, each weighted by more^`power`."""
     gaps = np.abs(summed(now, -then.astype(float)))
     most = (summed(now, then) + gaps) / 2
     return float(np.average((gaps / most.clip(1)) ** 1.5, weights=most**power * (most > 0)))
@@ -211,7 +211,7 @@ def decoded(block: Array, signs: Array) -> Array:
 def boosted(
     table: Array, labels: Array, weights: Array, rounds: int, most: int, seed: int
 ) -> Rules:
-    """At `most` so many rules, from rows [n, k] with their `labels` and `weights` [n]."""
+    """Mine at `most` so many rules from rows [n, k], with their `labels` and `weights` [n]."""
     names, answers = np.unique(labels, return_inverse=True)
     room = most // max(len(names), 1)
     leaves = min(MOST_LEAVES, math.isqrt(room))
@@ -244,7 +244,7 @@ def boosted(
 
 
 def _leaves(tree: str) -> list[Leaf]:
-    """Those of a tree in LightGBM's text, from the left. There, the child ~k is the k-th leaf."""
+    """The leaves of a tree in LightGBM's text, from the left. Its child ~k is the k-th leaf."""
     lines = dict(re.findall(r"^(\w+)=(.*)$", tree, re.MULTILINE))
     values, cuts = (list(map(float, lines[key].split())) for key in ("leaf_value", "threshold"))
     keys = "split_feature", "left_child", "right_child"

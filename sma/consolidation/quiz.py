@@ -35,7 +35,7 @@ class Fold(NamedTuple):
 
 
 def is_fine(bank: EpisodicBank, rows: Array) -> Array:
-    """A coarse code or a gist is a poor question: it lies nearer its centre than a query does."""
+    """Which `rows` make fair questions. A coarse code or a gist lies too near its centre."""
     bits = bank["bits"][rows]
     return np.asarray((bits >= min(bits.max(initial=0), _FINE)) & (bank["merged"][rows] == 0))
 
@@ -111,7 +111,7 @@ def _gate_questions(fold: Fold, random: np.random.Generator) -> Questions:
 
 
 def _close_calls(fold: Fold) -> Contest | None:
-    """Those between the right group and another label's."""
+    """The close calls between the right group and another label's, if the gate leaves any."""
     view, groups = fold.view, fold.view.groups
     contenders = shortlist(view, fold.questions, fold.texts)[1]
     askers, chosen = contenders.askers, contenders.groups

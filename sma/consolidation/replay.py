@@ -1,4 +1,4 @@
-"""Replay trains the residuals on episodes, and the readout on the stream's own errors."""
+"""Replay trains the residuals and the built-in GNN on episodes, and then quizzes the readout."""
 
 import math
 from dataclasses import dataclass
@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sma._utils.arrays import softmax, squared_distances
+from sma._utils.arrays import smallest, softmax, squared_distances
 from sma._utils.settings import at_least, within
 from sma.consolidation.context import Context
-from sma.consolidation.messages import train_messages
 from sma.consolidation.quiz import is_fine, quiz
 from sma.episodic.bank import KEPT_BACK
-from sma.prediction.groups import BASE_WEIGHT, FLOOR
+from sma.prediction.evidence import BASE_WEIGHT, FLOOR
+from sma.prediction.mix import Column, Mix, Questions
+from sma.prediction.reading import Reading
 from sma.prediction.readout import Learned
 from sma.prediction.view import View
 from sma.semantic.graph import CONFUSED, SIMILAR
@@ -21,7 +22,7 @@ from sma.storage.state import Array
 _BATCH, _PASSES, _LEARNING_RATE = 256, 3, 11.0  # Of the residuals.
 _TRAINED, _CHANGED = 2.0, 6.0  # How much more often such a group is drawn than a bystander.
 _MOST_CHANGED = 32  # Concepts whose surroundings are trained in one consolidation.
-_MOST_BYSTANDERS, _USUAL_GROUPS = 128, 96
+_MOST_BYSTANDERS, _USUAL_GROUPS = 128, 96  # With more groups, there are fewer steps.
 _MOST_ROWS = 2**15  # Old episodes that are drawn from.
 _GROWTH = 0.4  # There is a quiz whenever the stream has grown by this part of its length.
 _MANY = 400  # Each group adds to a quiz's cost, so with more it waits until the stream has doubled.
@@ -123,7 +124,7 @@ class _Examples(NamedTuple):
 
 
 def _examples(view: View, embeddings: Array, involved: Array, answers: Array) -> _Examples:
-    """The offsets are the logits that the centres give."""
+    """Examples for the `involved` groups, whose offsets are the logits that the centres give."""
     groups, labels = view.groups, view.groups.labels[involved]
     inputs = groups.residual_inputs(np.vstack([embeddings, groups.centres[involved]]))
     inputs, centres = np.split(inputs, [len(embeddings)])
@@ -168,3 +169,63 @@ def _dreamt(context: Context, rows: Array) -> Array:
     lost = 1 - bank.shrinkage(rows) / np.sqrt(1 + bank["merged"][rows], dtype=np.float32)
     noise = context.graph.covariance.sample(len(rows), context.random)
     return np.asarray(bank.embeddings(rows) + noise * np.sqrt(lost)[:, None])
+
+
+_QUESTIONS, _FEWEST = 2048, 256  # The most and the fewest episodes that train the GNN.
+_RIVALS = 7  # Wrong labels in each question.
+_EASY = 4.0  # An episode that its centre wins by so many logits teaches little.
+_CALLS, _FULL = 256, 1024  # Close calls in one step; and fewer in all move the GNN by less.
+_PACE = 0.6  # Adam's rate, as a part of that of plain descent.
+# What the GNN must add to: the distance to a centre, how common a label is, and fixed messages.
+_BASE = {
+    "centre": Column("centre", -0.6, 0.6, distance=True),
+    "frequency": Column("frequency", 1, 1),
+    "terms": Column("terms", 0.5, 1),
+}
+
+
+def train_messages(context: Context, view: View, passes: int, rate: float) -> None:
+    """Train the GNN: each text, taken out of the counts, must win over its nearest labels.
+
+    Unlike a quiz, this takes coarsely coded episodes too, which are many times as many. So it
+    learns what the edges should send, and leaves it to the quiz how far that counts.
+    """
+    bank, model = context.bank, context.model
+    rows = np.flatnonzero((view.owners >= 0) & (bank["text_bytes"] > 0))
+    if len(rows) < _FEWEST or not passes:
+        return
+    rows, choices, distances = _close_calls(view, context.random.permutation(rows)[:_QUESTIONS])
+    if len(rows) < _FEWEST // 4:
+        return
+    from sma.prediction.term_gnn import trained
+
+    reading = Reading(view, bank.texts(rows), bank["label"][rows])
+    labels = view.groups.labels[choices]
+    parts, width = np.array_split(np.arange(len(rows)), len(rows) // _CALLS + 1), choices.shape[1]
+    lits = [reading.lit(part.repeat(width), labels[part].ravel()) for part in parts]
+    common, fixed = np.log(view.groups.counts)[choices], np.concatenate([lit.fixed for lit in lits])
+    evidence = np.column_stack([distances.ravel(), common.ravel(), fixed])
+    askers, places = np.divmod(np.arange(len(evidence)), width)
+    base = Mix(_BASE, model.sharpness, loose=False)
+    weights = base.fitted(Questions(evidence, 0 * fixed, askers, places == 0, askers), base.weights)
+    others = (evidence @ weights).astype(np.float32).reshape(choices.shape)
+
+    batches = [(lit, others[part]) for lit, part in zip(lits, parts, strict=True)]
+    steps, rate = passes * (len(batches) + 1) // 2, _PACE * rate * min(len(rows) / _FULL, 1)
+    model.message_weights = trained(model.message_weights, batches, steps, rate)
+
+
+def _close_calls(view: View, rows: Array) -> tuple[Array, Array, Array]:
+    """The close `rows` [q], their groups [q, c] with the right one first, and the log distances."""
+    groups, answers = view.groups, view.groups.of_concept[view.owners[rows]]
+    centres, counts = groups.centres[answers], groups.counts[answers, None]
+    # As far from its centre as it would be if it had never been learned.
+    points = centres + (view.bank.unbiased(rows)[0] - centres) * counts / np.maximum(counts - 1, 1)
+    distances = groups.log_distances(points)
+    losses = -_BASE["centre"].mean * view.model.sharpness * distances - np.log(groups.counts)
+    rivals = np.where(groups.labels == groups.labels[answers, None], np.inf, losses)
+    count = min(_RIVALS, len(groups) - np.bincount(groups.labels).max())
+    choices = np.column_stack([answers, smallest(rivals, count)])
+    right, rival = np.take_along_axis(losses, choices[:, :2], axis=1).T
+    close = rival - right < _EASY
+    return rows[close], choices[close], np.take_along_axis(distances, choices, axis=1)[close]

@@ -19,7 +19,7 @@ from sma.storage.state import Array
 _GROWTH = 0.4  # Labels flow whenever the stream has grown by this part of its length.
 _MOST, _CELLS = 2**15, 2**24  # The latest episodes in the graph, and those times the labels.
 _SEEDS, _SUMMED = 32, 96  # Of a label's own episodes in the graph, and inferred ones in a mean.
-_NEIGHBOURS = 10
+_NEIGHBOURS = 10  # To which each episode is joined.
 _CELL, _NEAR_CELLS = 96, 12  # Points in a cell, and the cells in which their neighbours are sought.
 _HINT = 0.1  # What the centres tell an episode over a whole flow, against a given label's 1.
 _BALANCE = 0.75  # What a label spreads in all goes as the episodes that it attracts, to this power.

@@ -97,7 +97,7 @@ def set_aside(context: Context, rows: Array, mark: int) -> None:
 
 
 def leave_concepts(context: Context, rows: Array) -> None:
-    """Each concept becomes the mean of its other examples, and goes if it has none."""
+    """Take episodes out of their concepts and terms. A concept with no other example goes."""
     bank, graph = context.bank, context.graph
     rows = rows[bank["concept"][rows] > 0]
     if not len(rows):

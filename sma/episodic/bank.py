@@ -170,7 +170,7 @@ class EpisodicBank(TextTable):
 
     @property
     def index(self) -> Index:
-        """It is built at the first search, and again whenever it no longer suits the bank."""
+        """The search index. It is built at the first search, and again once it no longer suits."""
         index, self._index = self._index, None  # None if this is interrupted.
         if index is not None:
             rows, gone = self._indexed.changes_in(self)

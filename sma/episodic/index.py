@@ -17,10 +17,10 @@ from sma.storage.table import Table
 
 # On macOS, FAISS's OpenMP runtime can crash beside torch's.
 EXACT_UP_TO = math.inf if sys.platform == "darwin" else 50_000
-_PROBES, _SAMPLE_PER_LIST = 24, 40
+_PROBES, _SAMPLE_PER_LIST = 24, 40  # Lists that a query searches; vectors that train each.
 _MARGIN = 0.1  # Of a coordinate's range in the sample, added on either side.
 _TURNOVER, _STRAYS = 0.4, 0.02  # Of the vectors at training: more of either calls for another.
-_MOST_ON_GPU, _TRIM_EVERY = 2048, 8192
+_MOST_ON_GPU, _TRIM_EVERY = 2048, 8192  # FAISS's limit on k; vectors added between trims.
 _GPU_LOCK = threading.Lock()  # FAISS lets only one thread at a time use a GPU's resources.
 
 
@@ -129,7 +129,7 @@ def new_index(size: int, vectors_at: Callable[[Array], Array], device: str) -> I
 
 @cache
 def _resources(gpu: int) -> Any:
-    """Each reserves scratch memory, over a gigabyte on a large GPU, so indexes share one."""
+    """A GPU's resources, which indexes share, since they reserve up to a gigabyte or more."""
     import faiss
 
     return faiss.StandardGpuResources()

@@ -74,7 +74,7 @@ def drop_aside(bank: EpisodicBank, nbytes: int) -> None:
 
 
 def crowds(bank: EpisodicBank, total: int | None, each: int | None) -> Iterator[tuple[Array, int]]:
-    """Under a budget of rows: those of each label with over `each`, then all, with the excess."""
+    """Yield the rows of each label with over `each`, then all if over `total`, with the excess."""
     if each:
         for label in np.flatnonzero(np.bincount(bank["label"]) > each):
             rows = np.flatnonzero(bank["label"] == label)
@@ -85,7 +85,7 @@ def crowds(bank: EpisodicBank, total: int | None, each: int | None) -> Iterator[
 
 @dataclass
 class Forgetting:
-    """One round of it, by the `importance` [n] and the `priorities` of the episodes with `ids` [n].
+    """A round of forgetting, by the `importance` and `priorities` of the episodes with `ids` [n].
 
     The lowest priority goes first. With priorities [n], episodes go whole. With [n, 8], one for
     each bit from the first, they fade, and the labelled merge rather than lose their last bit.
@@ -136,7 +136,7 @@ class Forgetting:
         self.drop_edges(int(freed.searchsorted(nbytes)))
 
     def drop_edges(self, count: int) -> None:
-        """Those of least worth, or any if there are no signals of importance."""
+        """Drop the edges of least worth, or any if there are no signals of importance."""
         terms = self.graph.terms
         if count and any(self.settings.signals.values()):
             self.graph.terms = terms.thinned(worth(terms.terms, terms.counts), count)
@@ -165,7 +165,7 @@ class Forgetting:
         bank.remove(evicted)
 
     def _bits_left(self, nbytes: int) -> Array:
-        """Whatever the priorities, pinned episodes lose nothing, and pending ones never go."""
+        """The bits [n] left once `nbytes` are freed. Pinned episodes keep all, pending ones 4."""
         bank, priorities = self.bank, self._left(self.priorities)
         protected = np.zeros(len(bank), np.int32)
         protected[bank.pending] = max(PENDING_BITS, self.settings.fewest_bits)

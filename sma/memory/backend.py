@@ -29,12 +29,12 @@ from sma.storage.state import Array, State, nest, part
 from sma.storage.table import ALL_ROWS, ID_SPAN
 from sma.storage.texts import text_bytes
 
-_QUERY_CHUNK = 16384
+_QUERY_CHUNK = 16384  # Queries that are answered at once.
 _BASES = {name: place * ID_SPAN for place, name in enumerate([None, *KINDS])}
 
 
 class Kind(NamedTuple):
-    """Users see its engine's ids raised by `base`. It has no `name` if it takes any input."""
+    """One kind of input: its encoder and its engine, whose ids users see raised by `base`."""
 
     name: str | None
     intake: Intake
@@ -51,7 +51,7 @@ class Kind(NamedTuple):
         return self.base + self.engine.bank["id"]
 
     def probabilities(self, vectors: Array, texts: Texts, names: Vocabulary) -> Iterator[Array]:
-        """[m, len(names)], for some of the queries at a time."""
+        """Yield probabilities [m, len(names)], for some of the queries at a time."""
         engine, known = self.engine, self.engine.vocabulary
         for start in range(0, max(len(vectors), 1), _QUERY_CHUNK):
             chunk = slice(start, start + _QUERY_CHUNK)
@@ -75,7 +75,7 @@ class Batch(NamedTuple):
 
 @dataclass(eq=False)
 class Backend:
-    """It has no `kinds` until a batch shows an input's shape. They are in order of their ids."""
+    """Checks and encodes inputs for its `kinds`, of which there are none until a batch comes."""
 
     budget: int | None
     seed: int
@@ -92,7 +92,7 @@ class Backend:
         return self.kinds
 
     def known_labels(self) -> Vocabulary:
-        """All but those whose every example was corrected, as a misspelt label's is."""
+        """The labels, less those whose every example was corrected, as a misspelt one's is."""
         engines = [kind.engine for kind in self.kinds]
         labels = engines[0].vocabulary if engines else Vocabulary()
         if not any("aside" in engine.bank.stored for engine in engines):
@@ -140,7 +140,7 @@ class Backend:
 
     @contextmanager
     def teaching(self, inputs: Any, labels: Any) -> Iterator[Batch]:
-        """A change, unless the batch is empty. Bad input is refused before it begins."""
+        """Encode a batch, and enclose the change that learns it. Bad input is refused first."""
         self.current()
         before, batch = self.intakes, self.encode(inputs, True, labels)
         if not len(batch.vectors):
@@ -170,7 +170,7 @@ class Backend:
         return name if first and _is_taught(first.engine) else None, other
 
     def encode(self, inputs: Any, learning: bool, labels: Any = None) -> Batch:
-        """It changes nothing. For `learning`, the intake is what it would then become."""
+        """Encode a batch, changing nothing. For `learning`, its intake has adapted to it."""
         if isinstance(inputs, Embedded):
             batch, given_texts = self.encode(inputs.vectors, learning, labels), list(inputs.texts)
             valid = not isinstance(inputs.texts, str) and len(given_texts) == len(batch.vectors)
@@ -255,7 +255,7 @@ class Backend:
             self._divide(kinds, [kind.engine.vocabulary for kind in kinds], [0] * len(kinds))
 
     def _divide(self, kinds: list[Kind], names: list[Vocabulary], protected: list[int]) -> None:
-        """Each may hold its floor and an equal part of the rest, or else all that the others leave.
+        """Let each kind hold its floor and an equal part of the rest, or all that others leave.
 
         So one that is over its part makes way as another grows, and no byte is set aside unused.
         """
@@ -342,7 +342,7 @@ class Backend:
         return self.new_kind(later, intake, tuple(state["shape"].tolist()), trained, state)
 
     def description(self) -> dict[str, Any]:
-        """With the state, all that it takes to make this memory again."""
+        """The settings and encoders, from which and the state this memory can be made again."""
         described = {"budget": self.budget, "seed": self.seed, "settings": asdict(self.settings)}
         return described | self.intakes.describe() | {"format": FORMAT}
 

@@ -27,14 +27,14 @@ from sma.storage.state import Array, State
 from sma.storage.table import ALL_ROWS
 
 _AMPLE = 2**16  # A budget with room for this many episodes at 8 bits is not tight.
-_COVARIANCE_RANK = 128
-_ROW_BITS, _NARROWEST_BITS = 96, 6
+_COVARIANCE_RANK = 128  # The most directions that the shared covariance keeps.
+_ROW_BITS, _NARROWEST_BITS = 96, 6  # A row's other columns; the highest floor of precision.
 _MINED, _MINED_BITS = 2**14, 5  # With room for so many rows so finely, rules gain by no more.
 _UNITS_SHARE = 0.05  # Of the budget: the most that standardising the columns may take.
 
 
 class Classifier(Engine[Model]):
-    """For inputs of one `shape`: a blank engine, or the one that had this `state`."""
+    """The engine for inputs of one `shape`. It is blank, or the one that had this `state`."""
 
     def __init__(
         self,
@@ -61,9 +61,8 @@ class Classifier(Engine[Model]):
         elif model.trains_encoder:
             coded = settings.entropy_coded and len(shape) > 1 and graph.allowance < _AMPLE * size
             coded = "bank.entropy_coded" in state if state else coded
-            self.bank = (ImageBank if coded else EpisodicBank)(
-                codec_for(shape), None, embed, device
-            )
+            kind = ImageBank if coded else EpisodicBank
+            self.bank = kind(codec_for(shape), None, embed, device)
         else:
             # An anchor that moves has its episodes coded again, which only a tight budget repays.
             # Standardised vectors are already centred, and so gain less from one.
@@ -97,7 +96,7 @@ class Classifier(Engine[Model]):
         return [None, *self.vocabulary.labels]
 
     def used_labels(self, rows: Array | slice = ALL_ROWS) -> set[Label]:
-        """Those of any node, or of an episode in `rows`."""
+        """The labels of all nodes, and of the episodes in `rows`."""
         uses = np.bincount(np.append(self.bank["label"][rows], self.graph.nodes["label"]))
         return {self.vocabulary.labels[number] for number in np.flatnonzero(uses[1:])}
 

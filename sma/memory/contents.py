@@ -173,7 +173,7 @@ def as_networkx(kinds: Sequence[Kind]) -> Any:
 
 
 def _concepts(kinds: Sequence[Kind]) -> Iterator[Record]:
-    """One that is `inferred` is the mean of unlabelled episodes."""
+    """Yield a record for each concept. An `inferred` one is the mean of unlabelled episodes."""
     for kind in kinds:
         bank, nodes = kind.engine.bank, kind.engine.graph.nodes
         held = np.bincount(np.append(bank["concept"], bank["inferred"]), None, nodes.last_id + 1)
@@ -192,9 +192,8 @@ def _links(kinds: Sequence[Kind]) -> Iterator[tuple[int, int, str, float]]:
     """The source, target, kind and weight of each edge between concepts."""
     names = {SIMILAR: "similar", CONFUSED: "confused"}
     for _, _, engine, base in kinds:
-        columns = [
-            engine.graph.edges[key].tolist() for key in ("source", "target", "kind", "weight")
-        ]
+        edges = engine.graph.edges
+        columns = (edges[key].tolist() for key in ("source", "target", "kind", "weight"))
         for source, target, kind, weight in zip(*columns, strict=True):
             if kind != PARENT:
                 yield base + source, base + target, names.get(kind, str(kind)), weight
@@ -308,7 +307,7 @@ def _row_bytes(table: VectorTable) -> Array:
 
 
 def _footprint(kind: Kind) -> Record:
-    """Its `parts` sum to its engine's `nbytes`."""
+    """The bytes of each of a kind's `parts`, which sum to its engine's `nbytes`."""
     parts = dict.fromkeys(_PARTS.values(), 0)
     for name, array in kind.engine.state().items():
         parts[next(part for key, part in _PARTS.items() if name.startswith(key))] += array.nbytes
@@ -316,7 +315,7 @@ def _footprint(kind: Kind) -> Record:
 
 
 def _episodes(kind: Kind, numbers: Array, listed: list[int]) -> Iterator[tuple[int, Record]]:
-    """Those of the `listed` labels, in turns: every label has its first before any has its second.
+    """Yield the `listed` labels' episodes with their turns. Each label has one in every turn.
 
     Within a label, its concepts, pinned episodes and gists take turns too, newest first.
     """

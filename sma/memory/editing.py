@@ -23,13 +23,14 @@ from sma.storage.labels import Label, Vocabulary
 from sma.storage.state import Array
 from sma.storage.texts import text_bytes
 
+Labels = list[Label]
 Parents = Mapping[Label, Label | None]
 
 _HANDFUL = 32  # The units of fewer rows than this may be some of their own values.
 
 
 def describe(backend: Backend, descriptions: Any, parents: Any) -> None:
-    """The descriptions go to their kind of input, and the parents to every kind."""
+    """Give the descriptions to their kind of input, and the parents to every kind."""
     labels, parents = _checked(descriptions, parents, backend.current())
     inputs: Any = list(descriptions.values())
     if inputs and all(isinstance(each, Embedded) for each in inputs):
@@ -71,15 +72,12 @@ def _checked(descriptions: Any, parents: Any, kinds: list[Kind]) -> tuple[list[L
     try:
         TopologicalSorter({child: [parent] for child, parent in parents.items()}).prepare()
     except CycleError as error:
-        raise SMAError(
-            f"The parents form a cycle: {', '.join(map(repr, error.args[1]))}."
-        ) from None
+        cycle = ", ".join(map(repr, error.args[1]))
+        raise SMAError(f"The parents form a cycle: {cycle}.") from None
     return labels, parents
 
 
-def _added_bytes(
-    engine: Classifier, labels: list[Label], texts: list[str], parents: Parents
-) -> int:
+def _added_bytes(engine: Classifier, labels: Labels, texts: list[str], parents: Parents) -> int:
     """What `_write` would add at the lowest precision."""
     held = _node_texts(engine)
     added = {*labels, *_linked(parents)} - held.keys()
@@ -131,14 +129,14 @@ def descriptions_of(kinds: Sequence[Kind]) -> dict[Label, str]:
 
 
 def _node_texts(engine: Classifier) -> dict[Label, str]:
-    """For each label that has a node of its own."""
+    """The description, or "", of each label that has a node of its own."""
     known = Knowledge.of(engine.graph)
     names = engine.vocabulary.decode(known.labels - 1).tolist()
     return dict(zip(names, engine.graph.nodes.texts(known.rows), strict=True))
 
 
 def rename(engines: list[Classifier], changes: Mapping[Label, Label]) -> None:
-    """All at once, so two can swap names. One that others join keeps its own description."""
+    """Rename labels all at once. A label that others join keeps its own description."""
     require(isinstance(changes, Mapping), "Give rename a dictionary from old labels to new ones.")
     old, new = (checked_labels([*side], len(changes)) for side in (changes, changes.values()))
     known = engines[0].vocabulary.labels if engines else []
@@ -177,7 +175,7 @@ def _relabel(engine: Classifier, names: Sequence[Label | None]) -> None:
 
 
 def erase_from(kinds: Sequence[Kind], ids: Sequence[int] | Array, labels: Sequence[Label]) -> int:
-    """What an episode has replaced goes with it, and a label's name with its last use."""
+    """Erase episodes, with those that they corrected, and labels. Count the episodes."""
     ids = np.asarray(ids)
     require(ids.dtype.kind in "iu" or not ids.size, "Episodes are erased by integer id.")
     ids, labels = ids.astype(np.int64).ravel(), checked_labels(labels, len(labels))

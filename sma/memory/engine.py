@@ -111,8 +111,8 @@ class Engine(Generic[M]):
     def consolidate(self, requested: bool = True, revisit: Array = NO_IDS) -> None:
         """The rules take the concepts in `revisit` to have changed, as those of new episodes."""
         # If only a user's rule may train the network, its first labelled episodes show if one does.
-        watched = not (self.bank.holds_embeddings or "represent" in self.rules)
-        watched = watched and not len(self.graph.labelled_rows) and self.bank["label"].any()
+        untrained = not self.bank.holds_embeddings and "represent" not in self.rules
+        watched = untrained and not len(self.graph.labelled_rows) and self.bank["label"].any()
         before = part(self.weights.state(), "network") if watched else {}
         self._run_rules(periodic=True, requested=requested, revisit=revisit)
         after = part(self.weights.state(), "network") if watched else {}
@@ -171,7 +171,7 @@ class Engine(Generic[M]):
         return self.settings.period - len(pending), room - taken
 
     def _arrival_bits(self) -> int:
-        """Once the bank has faded, finer codes would only have to fade at once."""
+        """The precision of a new episode. In a faded bank, a finer one would fade at once."""
         faded = max(PENDING_BITS, self.settings.forgetting.fewest_bits)
         is_faded = 0 < self.bank.total("bits") <= faded * len(self.bank)
         return min(faded, self.settings.bits) if is_faded else self.settings.bits
@@ -216,7 +216,7 @@ class Engine(Generic[M]):
             graph.terms, graph.rules = Terms(), NO_RULES
 
     def _forgetting(self) -> Forgetting:
-        """With the episodes' importance, and the priorities that the eviction policy gives them."""
+        """Score the episodes' importance, and have the eviction policy rank them."""
         size, stores = len(self.bank), (self.bank, self.graph, self.settings.forgetting)
         if not size:
             return Forgetting(*stores, NO_IDS, NO_IDS, NO_IDS)
@@ -226,11 +226,9 @@ class Engine(Generic[M]):
         with seeded(*seed):
             priorities = as_floats(policy(self.context(seed=seed, _owner="eviction"), importance))
         self.weights.put("eviction", policy)  # It may have trained itself.
-        require(
-            priorities.shape in ((size,), (size, MAX_BITS)) and not np.isnan(priorities).any(),
-            f"The eviction policy {self.settings.eviction} must give a number for each episode, or "
-            f"{MAX_BITS} for each.",
-        )
+        valid = priorities.shape in ((size,), (size, MAX_BITS)) and not np.isnan(priorities).any()
+        wanted = f"a number for each episode, or {MAX_BITS} for each"
+        require(valid, f"The eviction policy {self.settings.eviction} must give {wanted}.")
         return Forgetting(*stores, self.bank["id"].copy(), importance, priorities)
 
     def fit_graph(self) -> None:
@@ -244,10 +242,8 @@ class Engine(Generic[M]):
 
     def require_room(self, labels: int, protected_bytes: int = 0, longest_text: int = 0) -> None:
         """Refuse what no amount of forgetting could make room for."""
-        require(
-            longest_text <= _TEXT_SHARE * self.graph.allowance,
-            f"A text of {longest_text:,} bytes would take over a quarter of the budget.",
-        )
+        too_long = f"A text of {longest_text:,} bytes would take over a quarter of the budget."
+        require(longest_text <= _TEXT_SHARE * self.graph.allowance, too_long)
         needed = self.least_bytes(labels, protected_bytes)
         if needed > self.budget:
             raise DoesNotFit(

@@ -37,7 +37,7 @@ def strongest(kinds: Sequence[Kind]) -> dict[Label, dict[str, list[str]]]:
         for role, most, pairs in (("terms", _TERMS, _terms(kind)), ("rules", _RULES, _rules(kind))):
             for number, wording in pairs:
                 listed = wordings[kind.engine.vocabulary.labels[number - 1]][role]
-                if wording not in listed and len(listed) < most:
+                if wording and wording not in listed and len(listed) < most:
                     listed.append(wording)
     return wordings
 
@@ -55,7 +55,7 @@ def _terms(kind: Kind) -> Iterator[tuple[int, str]]:
 
 
 def _rules(kind: Kind) -> Iterator[tuple[int, str]]:
-    """Those that most of a label's episodes meet, and few of any other's."""
+    """Labels and their rules, first those that most of its episodes meet and few others."""
     bank, rules = kind.engine.bank, kind.engine.graph.rules
     rows = np.flatnonzero(bank.in_force)
     if not len(rules) or not len(rows):
@@ -66,8 +66,7 @@ def _rules(kind: Kind) -> Iterator[tuple[int, str]]:
     strengths = right**2 / np.bincount(met.ravel(), minlength=len(rules)).clip(1) * rules.weights
     order = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
     for rule in order[rank_in_group(labels[order]) < 4 * _RULES].tolist():
-        if wording := _wording(kind, rule):
-            yield labels[rule], wording
+        yield labels[rule], _wording(kind, rule)
 
 
 def deciding_terms(view: View, text: str | None, label: int, rival: int) -> dict[str, float]:
@@ -84,7 +83,7 @@ def deciding_terms(view: View, text: str | None, label: int, rival: int) -> dict
 
 
 def deciding_rules(kind: Kind, query: Array, label: int, rival: int) -> dict[str, float]:
-    """Likewise the rules that a query [d] meets. Each is for the label or against the rival."""
+    """The rules of a query [d] that most favour a label over its rival, with their logits."""
     rules, totals = kind.engine.graph.rules, Counter[str]()
     if not len(rules):
         return {}
@@ -98,7 +97,7 @@ def deciding_rules(kind: Kind, query: Array, label: int, rival: int) -> dict[str
 
 
 def _wording(kind: Kind, rule: int) -> str:
-    """As in `age > 60.5 and smoker = yes`."""
+    """A rule in words, as in `age > 60.5 and smoker = yes`."""
     bounds: Bounds = {}
     for column, cut, above in kind.engine.graph.rules.conditions(rule):
         low, high = bounds.get(column, (-math.inf, math.inf))
@@ -117,7 +116,7 @@ def _wording(kind: Kind, rule: int) -> str:
 
 
 def _conditions(layout: Layout, role: str, name: str, bounds: Bounds) -> list[str]:
-    """Of one part of a row, with `bounds` by place in that part."""
+    """The phrases for one part of a row, given `bounds` by place in that part."""
     if role in ("numbers", "value"):
         return [_range(name or layout.numbers[place], *ends) for place, ends in bounds.items()]
     if role == "date":
@@ -146,7 +145,7 @@ def _day(days: float) -> float | date:
 
 
 def _in_own_units(kind: Kind, column: int, cut: float) -> float:
-    """With only as many digits as its column's spread gives a meaning."""
+    """A cut in the user's units, with only the digits that its column's spread gives a meaning."""
     covariance, probes = kind.engine.graph.covariance, np.zeros((2, kind.engine.model.width))
     step = math.sqrt(covariance.spread * covariance.diagonal[column]) / 50 or 1e-3
     probes[:, column] = cut, cut + step
@@ -155,7 +154,7 @@ def _in_own_units(kind: Kind, column: int, cut: float) -> float:
 
 
 def _as_given(kind: Kind, embeddings: Array) -> Array:
-    """[n, d], with a table's columns in the units of its file."""
+    """The `embeddings` [n, d], with a table's columns back in the units of its file."""
     given, layout = kind.engine.model.units.inverse(embeddings).astype(float), kind.intake.layout
     if layout and layout.width:
         given[:, -layout.width :] = layout.unscaled(given[:, -layout.width :])
@@ -163,7 +162,7 @@ def _as_given(kind: Kind, embeddings: Array) -> Array:
 
 
 def drop_unheld_values(backend: Backend) -> None:
-    """A category's value is the user's text, and is kept only while some episode has it."""
+    """Forget each category's values that no episode has, since they are the user's text."""
     for kind in backend.kinds:
         layout, bank = kind.intake.layout, kind.engine.bank
         if not layout or not layout.values:

@@ -99,7 +99,7 @@ def episodes_at(kind: Kind, rows: Array, distances: Array) -> list[Episode]:
 
 
 def nearest(source: Kind, target: Kind, vectors: Array, texts: Texts, k: int) -> Nearest:
-    """For queries of the `source`, `k` episodes of the `target`.
+    """Find `k` episodes of the `target` kind for each query of the `source` kind.
 
     Between two spaces, the distance is the probability that the two labels differ.
     """
@@ -122,7 +122,7 @@ def nearest(source: Kind, target: Kind, vectors: Array, texts: Texts, k: int) ->
 
 
 def _search(bank: EpisodicBank, queries: Array, k: int, depth: int = 1) -> Nearest:
-    """An episode that was replaced is passed over, since its correction stands for its input."""
+    """Search the bank, passing over the episodes that a correction has replaced."""
     for query, rows, distances in zip(queries, *bank.search(queries, depth * k), strict=True):
         shown = np.flatnonzero(bank["aside"][rows] != REPLACED)[:k]
         if len(shown) < k and depth * k < len(bank):

@@ -22,7 +22,7 @@ _PACE = 0.1  # At which the usual size of a batch follows the latest.
 
 
 def is_correction(novel: Array, deliberate: Array | bool, ordinary: bool) -> Array:
-    """It takes two of three signs.
+    """Whether each new label [n] is a correction, which takes two of three signs.
 
     The label is not yet in force for the input (`novel` [n]); it came on purpose, and not in the
     run of the stream (`deliberate`); and inputs do not often come again by chance (`ordinary`).

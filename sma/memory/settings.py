@@ -64,7 +64,7 @@ class CoreSettings:
 
     @classmethod
     def stored(cls, settings: dict[str, Any], offered: Offered) -> Self:
-        """From a file, with each plug-in that it names as the caller has `offered` it."""
+        """Read a file's settings, taking each plug-in that they name from those `offered`."""
         settings, forgetting = dict(settings), settings["forgetting"]
         parts = {"network": NETWORKS, "gnn": GNNS, "sampler": SAMPLERS, "eviction": EVICTIONS}
         lists = {"rules": cls.RULES, "extra_rules": cls.RULES, "extra_evidence": EVIDENCE}

@@ -33,7 +33,8 @@ from sma.storage.persistent import Contents, Persistent
 from sma.storage.state import Array, State
 from sma.storage.table import ALL_ROWS, Table
 
-Origins, Identities = Mapping[int, Provenance], dict[int, object]  # Both by an episode's id.
+Origins = Mapping[int, Provenance]  # By an episode's id.
+Identities = dict[int, object]
 
 _USUAL_BUDGET = "1GiB"
 
@@ -91,7 +92,7 @@ class StoredMemory(SyntheticMemory):
         asked: dict[str, Any] = {} if budget == "auto" else {"budget": parse_budget(budget)}
         asked |= {} if seed is None else {"seed": seed}
         database = Database(Path(path).expanduser(), read_only=read_only, wait=wait, key=key)
-        self._backend = FileBackend(database, self._backend, asked, settings, plugins)
+        self._backend = FileBackend(database, self._backend, asked | settings, plugins)
         try:
             self._backend.catch_up()
         except BaseException:
@@ -150,20 +151,15 @@ class StoredMemory(SyntheticMemory):
 class FileBackend(Persistent, Backend):
     """The memory in `database`, or else one like `blank`.
 
-    A file is refused unless it was made with the `asked` budget, seed and `settings`.
+    A file is refused unless it was made with any budget, seed and settings that are `asked`.
     """
 
     def __init__(
-        self,
-        database: Database,
-        blank: Backend,
-        asked: Mapping[str, Any],
-        settings: Mapping[str, Any],
-        plugins: Sequence[Any],
+        self, database: Database, blank: Backend, asked: dict[str, Any], plugins: Sequence[Any]
     ) -> None:
         Backend.__init__(self, blank.budget, blank.seed, blank.settings, blank.intakes)
         Persistent.__init__(self, database)
-        self._blank, self._asked, self._settings = blank, asked, settings
+        self._blank, self._asked = blank, asked
         require(isinstance(plugins, list | tuple), "Give plugins as a list.")
         self._plugins = [*map(pinned, plugins), *plugins_in(asdict(self.settings))]
         self._recalled: deque[int] = deque(maxlen=MOST_WAITING)
@@ -235,12 +231,12 @@ class FileBackend(Persistent, Backend):
         intakes = self._blank.intakes.restored(description, shape, offered)
         settings = MemorySettings.stored(description["settings"], offered)
         stored = asdict(settings)
+        given = {name: value for name, value in self._asked.items() if name in stored}
         try:
-            asked = asdict(fill(MemorySettings, stored, self._settings)) if self._settings else {}
+            asked = self._asked | (asdict(fill(MemorySettings, stored, given)) if given else {})
         except SMAError:  # Another part was asked for, which the stored one's settings do not suit.
             alone = asdict(self._blank.settings)
-            asked = {name: alone[name] for name in alone if name in self._settings}
-        asked |= self._asked
+            asked = self._asked | {name: alone[name] for name in given}
         for name, made_with in (description | stored).items():
             refusal = f"{path} was made with {name}={made_with}, which cannot change: leave it out."
             require(asked.get(name, made_with) == made_with, refusal)
@@ -249,7 +245,7 @@ class FileBackend(Persistent, Backend):
 
 
 def backend_of(memory: StoredMemory) -> FileBackend:
-    """For SMA's own commands and for merging, which need more than users do."""
+    """The backend, for SMA's commands and for merging, which need more than users do."""
     return memory._backend  # noqa: SLF001
 
 
@@ -271,10 +267,8 @@ def _identities(kinds: Sequence[Kind], origins: Origins) -> tuple[Identities, Id
         for row, (episode, fingerprint, merged, label) in enumerate(zip(*columns, strict=True)):
             source, learned = origins.get(base + episode, (None, None))
             # A short fingerprint, or none, is shared by chance.
-            content = bank.text(row) or (
-                fingerprint if fingerprint > SHORT and not merged else None
-            )
-            name = str(names[label]) if merged else ""
+            telling = fingerprint if fingerprint > SHORT and not merged else None
+            content, name = bank.text(row) or telling, str(names[label]) if merged else ""
             weak = learned, fingerprint or source or episode, merged, name
             episodes[base + episode] = source, content or weak
             if content:

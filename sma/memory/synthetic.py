@@ -198,7 +198,7 @@ class SyntheticMemory:
     def graph(self) -> Any:
         """Copy the semantic graph, as a `networkx.MultiDiGraph` of themes, labels and concepts.
 
-        It has each label's strongest terms and rules too. It suits `write_graphml` and `draw_graph`.
+        It also has each label's strongest terms and rules. `networkx.write_graphml` can write it.
         """
         return contents.as_networkx(self._kinds)
 

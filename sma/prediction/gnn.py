@@ -30,7 +30,7 @@ from sma._utils.arrays import fixed_chance, group_sums, rank_in_group, spans, sq
 from sma._utils.errors import require
 from sma._utils.plugins import Registry
 from sma._utils.tensors import descend
-from sma.prediction.groups import FLOOR
+from sma.prediction.evidence import FLOOR
 from sma.prediction.mix import EPISODES, GRAPH, MIX, Questions, log_shares
 from sma.prediction.reading import Reading
 from sma.prediction.view import Contenders, View
@@ -74,7 +74,7 @@ class LayerGNN(nn.Module):
 
 @torch.no_grad()
 def build_gnn(registry: Registry, name: str, settings: dict[str, Any]) -> Any:
-    """It is tried on a small graph, which also gives lazy layers their sizes."""
+    """Build a user's GNN and try it on a small graph, which also gives lazy layers their sizes."""
     gnn = registry.build(name, settings, **dict.fromkeys(registry.supplied, _NODE_WIDTH))
     require(isinstance(gnn, nn.Module), f"The gnn {name} must be a torch module.")
     nodes, x = torch.arange(3), torch.linspace(-1, 1, 3 * _NODE_WIDTH).view(3, -1)
@@ -104,7 +104,7 @@ def corrections(view: View, contenders: Contenders, evidence: Array) -> Array:
 
 
 def train_gnn(contests: list[tuple[View, Contenders, Questions]], steps: int, rate: float) -> None:
-    """On each view's questions, whose choices are the contenders beside them."""
+    """Train a user's GNN on each view's questions, whose choices are the contenders."""
     model, graphs = contests[0][0].model, []
     for view, contenders, questions in contests:
         linear = questions.evidence @ model.mix.weights
@@ -192,7 +192,7 @@ def _sources(view: View, contenders: Contenders, kind: int) -> tuple[Array, Arra
 
 
 def _edge_values(view: View, present: Array, kind: int) -> Array:
-    """[p, p] between the groups that are `present`, with NaN where there is no edge."""
+    """The edges' values [p, p] between the groups that are `present`, with NaN for no edge."""
     groups, edges = view.groups, view.graph.edges
     if kind == SIMILAR:
         centres = groups.metric.whiten(groups.offsets[present])

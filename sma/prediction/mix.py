@@ -9,7 +9,7 @@ from scipy.special import expit
 from sma._utils.arrays import group_sums
 from sma.storage.state import Array
 
-_STEPS = 10
+_STEPS = 10  # Of Newton's method, at most.
 _SETTLED = 0.01  # Nats that a step must be expected to gain.
 _CHANCE = 1.5  # Standard errors by which new weights may seem worse than the old.
 _RETENTION = 0.9  # The part by which a loose prior's mean follows the weights.
@@ -17,7 +17,7 @@ _CHECKED = 4  # One question in this many checks the new weights, and does not t
 
 
 class Column(NamedTuple):
-    """Of a `kind` of evidence. Before any training, its weight is `mean`, give or take `deviation`.
+    """One measure of a `kind` of evidence. Its weight starts at `mean`, give or take `deviation`.
 
     Those of a log squared `distance` are in units of the sharpness. A `capped` weight may not rise
     above 0, since nearer is never worse. With no `deviation`, the column's own scale decides.

@@ -127,7 +127,7 @@ class Model(Weights):
         return self._cache[key][1]  # type: ignore[no-any-return]
 
     def limit_cache(self, most: int) -> None:
-        """Or what was kept for concepts that have gone would pile up."""
+        """Clear a cache of over `most` entries, where those of concepts that have gone pile up."""
         if len(self._cache) > most + 16:
             self.clear_cache()
 

@@ -14,7 +14,7 @@ from sma.storage.state import Array
 
 EDGE_FEATURES, LABEL_FEATURES = 9, 2
 
-_SMOOTHING = 2.0
+_SMOOTHING = 2.0  # The 2 in the fixed message.
 _WEIGHTS = 1, 1, 0.7  # By kind of term. The pieces of a word say much the same.
 _PLENTY = 0.4  # What a term sends on average, for a factor of e in its label's texts.
 _CELLS = 2**18  # Pairs of a term and a contender at once.
@@ -92,7 +92,7 @@ class Reading:
 
     @classmethod
     def of(cls, view: View, contenders: Contenders) -> "tuple[Reading, Array] | None":
-        """Of the texts that are in a close call, and the number [n] of each pair's among them."""
+        """Read the texts that are in a close call. Also give each pair's number [n] among them."""
         if contenders.texts is None or not view.has_terms:
             return None
         asked, askers = np.unique(contenders.askers, return_inverse=True)
@@ -100,7 +100,7 @@ class Reading:
         return cls(view, [contenders.texts[number] for number in asked.tolist()], held), askers
 
     def lit(self, askers: Array, labels: Array) -> Lit:
-        """For contenders [n], which are pairs of a text's number and a label."""
+        """The edges into contenders [n], which are pairs of a text's number and a label."""
         starts, ends = self._starts[askers], self._starts[askers + 1]
         targets = np.arange(len(askers)).repeat(ends - starts)
         places = self._places[spans(starts, ends)]
@@ -129,7 +129,7 @@ class Reading:
         return Lit(targets, terms, by_edge, self._scales[askers], self._label_features[labels])
 
     def in_parts(self, askers: Array, labels: Array) -> Iterator[Lit]:
-        """The same, for some contenders at a time."""
+        """What `lit` gives, for some of the contenders at a time."""
         count = int(np.diff(self._starts)[askers].sum()) // _CELLS + 1
         return map(self.lit, np.array_split(askers, count), np.array_split(labels, count))
 
@@ -142,5 +142,5 @@ class Reading:
 
 
 def _log_ratio(values: Array) -> Array:
-    """Of each value to the usual one."""
+    """The log of each value's ratio to the mean of those that are not 0."""
     return np.asarray(np.log((values + 1) / (values.sum() / max(np.count_nonzero(values), 1) + 1)))

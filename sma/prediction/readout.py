@@ -45,9 +45,7 @@ class Learned:
             return chances.T
         asked = view.centres.concerned(embeddings, chances)
         if len(asked):
-            scarce = by_centres(
-                view, embeddings[asked], texts and [texts[n] for n in asked.tolist()]
-            )
+            scarce = by_centres(view, embeddings[asked], texts and [texts[n] for n in asked])
             chances[:, asked] = view.centres.blended(scarce, chances[:, asked])
         return chances.T
 
@@ -111,7 +109,7 @@ def shortlist(view: View, embeddings: Array, texts: Texts = None) -> tuple[Array
 
 
 def _rule_logits(view: View, embeddings: Array) -> Array:
-    """[m, labels + 1], by a label's number. Each query's best is 0, as is a label with no rules."""
+    """Logits [m, labels + 1] by the rules. Each query's best is 0, as is a label with no rules."""
     logits, mined = view.rules.logits(embeddings), view.rules.counts > 0
     if view.model.settings.edges == "shuffled":
         logits[:, mined] = np.roll(logits[:, mined], 1, axis=1)

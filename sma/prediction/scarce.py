@@ -8,7 +8,7 @@ import numpy as np
 
 from sma._utils.arrays import group_sums, softmax, squared_distances
 from sma.episodic.bank import EpisodicBank
-from sma.prediction.groups import FLOOR, Groups
+from sma.prediction.evidence import FLOOR, Groups
 from sma.prediction.model import Model
 from sma.prediction.settings import ReadoutSettings
 from sma.semantic.concepts import Concepts, Knowledge
@@ -18,7 +18,7 @@ from sma.storage.state import Array
 
 _MOST_TEACHERS = 512  # The cost is cubic in this.
 _IMAGINED = 2  # Labels that bear out the first guesses below.
-_SLOPE = 0.5
+_SLOPE = 0.5  # Of a centre against its description.
 _ERRORS = np.array([1.0, 0.5])  # In spreads, without a description and with one.
 _LIKENESS, _KINSHIP = 0.5, 0.2  # How far similar descriptions, and an ancestor, make labels alike.
 _REACH = 1.8  # A stray few have no chance beyond so many times the winner's squared distance.
@@ -147,7 +147,7 @@ class Centres:
         return np.asarray(distances - self._doubts.astype(np.float32))
 
     def logits(self, embeddings: Array) -> Array:
-        """[concepts, m], from the centres alone."""
+        """The logits [concepts, m] from the centres alone."""
         return np.asarray(self.common - self._sharpness * self.distances(embeddings))
 
     def chances(self, embeddings: Array) -> Array:

@@ -10,8 +10,7 @@ import numpy as np
 from sma._utils.arrays import as_floats, group_sums, is_tensor
 from sma._utils.errors import require
 from sma.episodic.bank import EpisodicBank
-from sma.prediction.episodes import SLIGHT, Episodes, Points
-from sma.prediction.groups import Groups
+from sma.prediction.evidence import SLIGHT, Episodes, Groups, Points
 from sma.prediction.model import Model
 from sma.prediction.scarce import Centres, Prior, label_weights
 from sma.semantic.concepts import Clusters, Concepts, Knowledge
@@ -70,7 +69,7 @@ class View:
         return cls(*given, known if settled else concepts, loose, owners)
 
     def without(self, rows: Array, embeddings: Array) -> "View":
-        """As if the episodes in these `rows` (ascending) had never been learned.
+        """A view as if the episodes in these `rows` (ascending) had never been learned.
 
         The counts stay, or a readout could learn that the answer is the concept that has shrunk.
         """
@@ -93,7 +92,7 @@ class View:
 
     @cached_property
     def new_terms(self) -> Terms:
-        """Those that the graph does not store: of descriptions, and of episodes with no concept."""
+        """The terms that the graph does not store: of descriptions, and of loose episodes."""
         nodes, known = self.graph.nodes, self.knowledge
         described = self.model.cached("described", known, Terms.of_rows, nodes, known.rows)
         return described.joined(Terms.of_rows(self.bank, self.bank.rows(self._loose.ids)))
@@ -119,7 +118,7 @@ class View:
         return owners
 
     def positions(self, ids: Array) -> Array:
-        """Of the concepts with these ids, or -1 for an id that is of none with a label."""
+        """The positions of the concepts with these ids, or -1 for one that is not in the view."""
         positions = np.full(self.concepts.ids.max(initial=self.graph.nodes.last_id) + 1, -1)
         positions[self.concepts.ids] = np.arange(len(self.concepts))
         return np.asarray(positions[ids])
@@ -159,22 +158,20 @@ class View:
 
     @cached_property
     def log_priors(self) -> Array:
-        """[g]: the log of how common each group is, and of how far it is judged by the readout."""
+        """The log [g] of how common each group is, times how far the readout judges it."""
         common = np.bincount(self.groups.of_concept, self.frequencies)
         return np.asarray(np.log(common * np.maximum(self.groups.practice, 1e-20)), np.float32)
 
     def concept_probabilities(self, embeddings: Array, texts: Texts = None) -> Array:
-        """[m, c], by the memory's readout."""
+        """Probabilities [m, c] of the concepts, by the memory's readout."""
         readout = self.model.readout
         reads_texts = getattr(readout, "reads_texts", False)
         given = readout(self, embeddings, texts) if reads_texts else readout(self, embeddings)
         chances = np.asarray(as_floats(given) if is_tensor(given) else given, dtype=np.float32)
         valid = chances.shape == (len(embeddings), len(self.concepts))
-        require(
-            valid and chances.min() >= 0 and np.abs(chances.sum(axis=1) - 1).max() < 0.01,
-            f"The readout {self.model.settings.name} must give probabilities [queries, concepts], "
-            "with each row summing to 1.",
-        )
+        valid = valid and chances.min() >= 0 and np.abs(chances.sum(axis=1) - 1).max() < 0.01
+        wanted = "probabilities [queries, concepts], with each row summing to 1"
+        require(valid, f"The readout {self.model.settings.name} must give {wanted}.")
         # The readout cannot heed a correction: it is trained to give a stray episode little weight.
         asked, rows = self.bank.corrections(embeddings)
         if len(asked):
@@ -184,7 +181,7 @@ class View:
         return chances
 
     def label_probabilities(self, embeddings: Array, labels: int, texts: Texts = None) -> Array:
-        """[m, labels]; column j is the label stored as j + 1."""
+        """Probabilities [m, labels]. Column j is the label that is stored as j + 1."""
         if not len(self.concepts) or not len(embeddings):
             return np.zeros((len(embeddings), labels), np.float32)
         chances = self.concept_probabilities(embeddings, texts)

@@ -1,4 +1,4 @@
-"""The graph's nodes as arrays: concepts, which are clusters, and labels' descriptions and parents."""
+"""The graph's nodes as arrays: clusters, concepts, and labels' descriptions and parents."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ class Clusters(NamedTuple):
 
     @classmethod
     def of(cls, points: Array, groups: Array, weights: Array | None = None) -> "Clusters":
-        """Of `points` [m, d] in `groups` [m], which are numbered from 0 and are not empty."""
+        """Sum up `points` [m, d] in `groups` [m], which are numbered from 0 and are not empty."""
         weights = np.ones(len(points), np.int64) if weights is None else weights
         counts = np.bincount(groups, weights)
         shares = (weights / counts[groups]).astype(np.float32)
@@ -67,7 +67,7 @@ class Concepts:
 
     @classmethod
     def of(cls, graph: SemanticGraph, rows: Array | None = None) -> "Concepts":
-        """Those in these `rows` of the nodes, or else all that have a label."""
+        """The concepts in these `rows` of the nodes, or else all that have a label."""
         nodes, rows = graph.nodes, graph.labelled_rows if rows is None else rows
         ids, labels, counts, spreads = (nodes[k][rows] for k in ("id", "label", "count", "spread"))
         shared = graph.covariance, graph.settings.whitening
@@ -81,7 +81,7 @@ class Concepts:
         return Clusters(self.vectors, self.counts, self.spreads)
 
     def extended(self, first_id: int, labels: Array, clusters: Clusters) -> "Concepts":
-        """With more concepts, which are not in the graph."""
+        """A copy with more concepts, which are not in the graph."""
         return replace(
             self,
             ids=np.append(self.ids, first_id + np.arange(len(labels))),
@@ -102,7 +102,7 @@ class Concepts:
         return np.where(alike.any(axis=1), candidates[distances.argmin(axis=1)], -1)
 
     def homes(self, clusters: Clusters, labels: Array, novelty: float) -> Array:
-        """Likewise for clusters, with -1 also for one that lies `novelty` spreads apart from it."""
+        """The `nearest` concept of each cluster, or -1 if they lie `novelty` spreads apart."""
         homes = self.nearest(clusters.centres, labels)
         known = np.flatnonzero(homes >= 0)
         homes[known[clusters.at(known).apart(self.clusters.at(homes[known]), novelty)]] = -1
@@ -124,7 +124,7 @@ class Concepts:
 
     @cached_property
     def label_covariance(self) -> Covariance:
-        """Of examples about their label's centre, rather than their concept's."""
+        """The covariance of examples about their label's centre, rather than their concept's."""
         names, pooled = self.by_label()
         between = self.vectors - pooled.centres[names.searchsorted(self.labels)]
         between *= np.sqrt(self.counts, dtype=np.float32)[:, None]

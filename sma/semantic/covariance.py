@@ -48,7 +48,7 @@ class Covariance:
         return replace(self, factor=self.factor[spare:]) if spare > 0 else self
 
     def updated(self, deviations: Array, freedom: float) -> "Covariance":
-        """With deviations [n, d] added that have this many degrees of freedom."""
+        """The covariance after more `deviations` [n, d], with so many degrees of `freedom`."""
         scatter = np.vecdot(deviations, deviations).sum(dtype=float)
         return self._with(deviations, float(scatter), freedom)
 
@@ -128,14 +128,14 @@ class Metric:
         self.spread = covariance.spread or 1.0
 
     def whiten(self, vectors: Array) -> Array:
-        """Into the space [n, d] whose Euclidean distance is the `PARTIAL` one."""
+        """Map `vectors` [n, d] into the space whose Euclidean distance is the `PARTIAL` one."""
         whitened: Array = vectors @ self.directions @ self._shrink
         whitened += vectors
         whitened *= np.sqrt(self._scales[PARTIAL])
         return whitened
 
     def lengths(self, along: Array, plain: Array) -> Array:
-        """[n, 4] for vectors with coordinates `along` [n, rank], and `plain` squared lengths."""
+        """Squared lengths [n, 4], from coordinates `along` [n, rank] and the `plain` ones [n]."""
         lengths = np.square(along) @ self._gains.T + self._isotropic * plain[:, None]
         return np.asarray(np.maximum(lengths, 0) * self._scales)
 

@@ -136,7 +136,7 @@ class SemanticGraph:
 
     @property
     def concept_bytes(self) -> int:
-        """The same, with a residual and all the edges of a concept."""
+        """What a concept takes at the lowest precision, with a residual and all its edges."""
         edges = self.settings.neighbours + CONFUSIONS
         return self.node_bytes + _FEWEST_BITS * self.nodes.plane_bytes + _EDGE_BYTES * edges
 

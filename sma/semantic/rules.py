@@ -13,11 +13,11 @@ import numpy as np
 from sma._utils.arrays import rank_in_group
 from sma.storage.state import Array, State
 
-MOST_LEAVES = 32
+MOST_LEAVES = 32  # Of a tree, so that one 32-bit word has a bit for each.
 RULE_BYTES = 7
 
 _SPAN = 1e5  # Beyond any cut, so that all columns' cuts lie in order on one line.
-_CELLS = 2**21
+_CELLS = 2**21  # Rows times trees times columns at once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Rules:
         return self.weights.astype(np.float32), owners.astype(np.float32)
 
     def logits(self, rows: Array) -> Array:
-        """[n, len(counts)]. They leave out how common each label is."""
+        """The labels' logits [n, len(counts)], which leave out how common each label is."""
         weights, owners = self._sums
         parts = np.array_split(rows, len(rows) * len(self.sizes) // _CELLS + 1)
         return np.concatenate([weights.take(self.met(part)) @ owners for part in parts])

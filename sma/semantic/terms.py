@@ -41,13 +41,13 @@ class Terms:
 
     @classmethod
     def of(cls, words: Words, labels: Array) -> "Terms":
-        """Of some texts, which have these `labels`."""
+        """Count the terms of some texts, which have these `labels`."""
         keys, counts = np.unique(words.terms * LABELS + labels[words.owners], return_counts=True)
         return cls(keys, counts, np.bincount(labels))
 
     @classmethod
     def of_rows(cls, table: TextTable, rows: Array) -> "Terms":
-        """Of those of these episodes, or nodes, that have a text."""
+        """Count the terms of the texts in these `rows` of the bank, or of the nodes."""
         rows = rows[table["text_bytes"][rows] > 0]
         return cls.of(Words(table.texts(rows)), table["label"][rows])
 
@@ -94,7 +94,7 @@ class Terms:
         )
 
     def without(self, other: "Terms") -> "Terms":
-        """The spellings of its terms go too, since they may be of the very words that leave."""
+        """Subtract the `other`'s counts, and drop its terms' spellings, which may be its words."""
         left = self.joined(Terms(other.keys, -other.counts, -other.sizes))
         gone = set(other.terms.tolist())
         spellings = {term: word for term, word in self.spellings.items() if term not in gone}
@@ -140,7 +140,7 @@ class Terms:
         return np.asarray(edges[rank_in_group(self.labels[edges]) < most])
 
     def spelt(self, words: Words, most: int, nbytes: int) -> "Terms":
-        """With the spellings of the `strongest` edges that it or the `words` have, in `nbytes`."""
+        """Spell the `strongest` edges' terms within `nbytes`, from its spellings or the `words`."""
         edges = self.strongest(most)
         turns = np.argsort(rank_in_group(self.labels[edges]), kind="stable")
         wanted = dict.fromkeys(self.terms[edges[turns]].tolist())
@@ -155,7 +155,7 @@ class Terms:
 
     @cached_property
     def _columns(self) -> dict[str, Array]:
-        """As small numbers: the steps between terms, and between the labels of one term."""
+        """The edges as small numbers: the steps between terms, and between one term's labels."""
         firsts = self.starts[:-1]
         steps = np.diff(self.labels, prepend=0)
         steps[firsts] = self.labels[firsts]
@@ -219,5 +219,5 @@ def padded(values: Array, size: int) -> Array:
 
 
 def summed(first: Array, second: Array) -> Array:
-    """Of two such arrays, either of which may end early."""
+    """The sum of two arrays by a label's number, either of which may end early."""
     return np.asarray(padded(first, len(second)) + padded(second, len(first)))

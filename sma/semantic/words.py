@@ -50,9 +50,8 @@ class Words:
         before = np.roll(stems, 1) * ~self._first
         pairs = np.append(_mixed(before) + stems, _mixed(stems[self._last]))
         pieces = _hashed(codes, pieces, ends[self._cut], _PIECE_LENGTH)
-        self._all = np.concatenate(
-            [_terms(stems, STEM), _terms(pairs, PAIR), _terms(pieces, PIECE)]
-        )
+        by_kind = _terms(stems, STEM), _terms(pairs, PAIR), _terms(pieces, PIECE)
+        self._all = np.concatenate(by_kind)
         owners = np.concatenate([owners, owners, owners[self._last], owners[self._cut]])
         keys = np.sort(owners * TERMS + self._all)
         keys = keys[np.diff(keys, prepend=-1) > 0]
@@ -97,7 +96,7 @@ def _role(code: int) -> int:
 
 
 def _hashed(codes: Array, starts: Array, ends: Array, length: int) -> Array:
-    """Of at most `length` characters from each start."""
+    """Hash at most `length` characters from each start."""
     hashes = np.zeros(len(starts), np.uint64)
     for step in range(length):
         hashes += codes.take(starts + step) * (starts + step < ends)

@@ -6,10 +6,8 @@ from hypothesis import strategies as st
 from sma._utils.plugins import pinned
 from sma.consolidation import Context
 from sma.episodic.bank import EpisodicBank
-from sma.forgetting import eviction
-from sma.forgetting.policies import ByImportance
-from sma.forgetting.settings import ForgettingSettings
-from sma.forgetting.signals import SIGNALS, Importance
+from sma.forgetting.eviction import ByImportance, Forgetting
+from sma.forgetting.settings import SIGNALS, ForgettingSettings, Importance
 from sma.storage.codec import RotatedCodec
 
 
@@ -24,7 +22,8 @@ def forget(bank, nbytes, settings, seed):
     """Gives how many episodes went."""
     size, importance = len(bank), Importance(settings.signals, {})(bank, None)
     priorities = ByImportance(settings, seed)(Context(bank, None, None), importance)
-    eviction.forget(bank, nbytes, priorities, importance, settings)
+    ids = bank["id"].copy()
+    Forgetting(bank, None, settings, ids, importance, priorities).free_episodes(nbytes)
     return size - len(bank)
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
-from sma.prediction.episodes import Points, Subspace
+from sma.prediction.evidence import Points, Subspace
 from sma.prediction.mix import Column, Mix, Questions
 
 
