@@ -1,2 +1,3 @@
 # MOVED
-from sma.consolidation.context import SAMPLERS as SAMPLERS, checked_weights as checked_weights
+from sma.consolidation.context import SAMPLERS as SAMPLERS
+from sma.consolidation.context import checked_weights as checked_weights

@@ -163,8 +163,8 @@ def test_the_gnn_is_trained_and_a_loaded_memory_goes_on_alike(tmp_path):
 
 
 def test_the_edges_that_tell_outlast_the_rest_unless_forgetting_is_blind():
-    wise, blind = (taught(4000, "12kB", forgetting={"signals": s}) for s in ({"use": 1}, {}))
-    assert wise.sizes()["term_edges"] < taught(4000).sizes()["term_edges"] / 2
+    wise, blind = (taught(2000, "10kB", forgetting={"signals": s}) for s in ({"use": 1}, {}))
+    assert wise.sizes()["term_edges"] < taught(2000).sizes()["term_edges"] / 2
     assert accuracy(wise) > 0.95
     counts = [each._engine.graph.terms.counts.sum() for each in (wise, blind)]
     assert counts[0] > 1.3 * counts[1]
