@@ -11,10 +11,8 @@ from sma._utils.errors import SMAError, look_up, require
 from sma._utils.names import code_digests, short_name
 from sma._utils.plugins import Registry
 from sma._utils.settings import at_least, within
+from sma.benchmarks import scenarios
 from sma.benchmarks.catalogue import BENCHMARKS, Benchmark
-from sma.benchmarks.drifting import DRIFTS, drifting
-from sma.benchmarks.harder import blurred, long_tailed, mislabelled, thinned, with_few_shots
-from sma.benchmarks.order import dealt_again
 from sma.benchmarks.stream import Stream
 from sma.data.dataset import Dataset, Examples
 from sma.encoders.frozen import ENCODERS, Encoder, Track, build_encoder, encode_cached
@@ -24,6 +22,12 @@ BENCHMARK_REGISTRY = Registry("benchmark", BENCHMARKS)
 
 @dataclass
 class StreamSettings:
+    """The options of `sma run` that decide a stream.
+
+    >>> len(build_stream(StreamSettings("table-wine", stop_after=2), seed=0, device="cpu").tasks)
+    2
+    """
+
     benchmark: str = "icd10"
     benchmark_settings: dict[str, Any] = field(default_factory=dict)  # For one of your own.
     encoder: str | None = None  # The benchmark's own, unless given.
@@ -50,36 +54,30 @@ class StreamSettings:
     frequencies: str | None = None  # Of labels, for every method: as `observed`, or `equal`.
 
     def __post_init__(self) -> None:
-        self._check_protocol()
-        look_up("split", self.split, dict.fromkeys(("test", "validation")))
-        if self.drift is not None:
-            look_up("drift", self.drift, DRIFTS)
         self.benchmark, self.benchmark_settings = BENCHMARK_REGISTRY.complete(
             self.benchmark, self.benchmark_settings
         )
         self.encoder = ENCODERS.pin(self.encoder or self.source.encoder)
         self.tasks = self.source.tasks if self.tasks is None else self.tasks
-        within(self, tasks=at_least(1), stop_after=at_least(1), shots=at_least(0))
-        require(self.shots != 0 or self.names, "shots must be at least 1, or 0 with names=true.")
-        within(self, labelled=at_least(1), abstain=(0, 0.99))
-        within(self, blur=(0, 1), imbalance=at_least(1), label_noise=(0, 1))
         if self.frequencies is None:
             # These thin a label's training examples, and leave its tests as they were.
             thinned = self.imbalance > 1 or self.shots is not None
             usual = "observed" if self.drift else self.source.frequencies
             self.frequencies = "equal" if thinned else usual
         look_up("frequencies", self.frequencies, dict.fromkeys(("equal", "observed")))
-
-    def _check_protocol(self) -> None:
+        look_up("split", self.split, dict.fromkeys(("test", "validation")))
         look_up("scoring", self.scoring, dict.fromkeys(("class", "task")))
-        within(self, first_task=at_least(1), online=at_least(1), eval_inside=at_least(0))
-        within(self, exemplars=at_least(1), label_exemplars=at_least(1))
+        look_up("drift", self.drift or "own", scenarios.DRIFTS)
+        counts = "tasks stop_after labelled first_task online exemplars label_exemplars"
+        within(self, **dict.fromkeys(counts.split(), at_least(1)), imbalance=at_least(1))
+        within(self, shots=at_least(0), eval_inside=at_least(0))
+        within(self, abstain=(0, 0.99), blur=(0, 1), label_noise=(0, 1))
+        require(self.shots != 0 or self.names, "shots must be at least 1, or 0 with names=true.")
         require(self.online or not self.eval_inside, "eval_inside= needs online=BATCH_SIZE.")
         order = self.label_order
+        is_seed = type(order) is int and 0 <= order < 2**32
         require(
-            order in (None, "sorted")
-            or isinstance(order, list)
-            or (type(order) is int and 0 <= order < 2**32),
+            is_seed or order in (None, "sorted") or isinstance(order, list),
             f"label_order is sorted, a seed such as 1993, or a list of the labels, not {order!r}.",
         )
         by_task = self.first_task or order is not None or self.eval_inside or self.scoring == "task"
@@ -98,8 +96,8 @@ class StreamSettings:
 
     @cached_property
     def source(self) -> Benchmark:
-        found = BENCHMARK_REGISTRY.build(self.benchmark, self.benchmark_settings)
-        benchmark = found() if callable(found) else found
+        built = BENCHMARK_REGISTRY.build(self.benchmark, self.benchmark_settings)
+        benchmark = built() if callable(built) else built
         if not isinstance(benchmark, Benchmark):
             raise SMAError(f"{self.benchmark} must be a Benchmark, or give one when called.")
         return benchmark
@@ -116,33 +114,39 @@ def preview_stream(settings: StreamSettings, device: str) -> tuple[tuple[int, ..
 
 
 def build_stream(settings: StreamSettings, seed: int, device: str, track: Track = iter) -> Stream:
-    dataset = encoded_dataset(settings, device, track)
+    """Load and encode a benchmark on this device, and deal it in the order that the seed fixes."""
+    dataset, tasks = encoded_dataset(settings, device, track), settings.tasks or 1
     train, test = dataset.train, dataset.test
     if settings.split == "validation":
         train, test = train[np.logical_not(dataset.validation)], train[dataset.validation]
     if settings.drift:
-        stream = drifting(
-            train, settings.source.generate, settings.drift, settings.tasks or 1, seed
-        )
+        stream = scenarios.drifting(train, settings.source.generate, settings.drift, tasks, seed)
     else:
-        stream = _dealt(settings, train, test, settings.tasks or 1, seed)
+        stream = _dealt(settings, train, test, tasks, seed)
     stream = replace(stream, tasks=stream.tasks[: settings.stop_after], groups=dataset.groups)
     stream = replace(stream, online=settings.online, eval_inside=settings.eval_inside)
     if settings.scoring == "task":
         heads = [np.union1d(task.train.labels, task.test.labels) for task in stream.tasks]
         stream = replace(stream, heads=heads)
+
     random = np.random.default_rng([seed, 1])
     if settings.imbalance > 1:
-        stream = long_tailed(stream, settings.imbalance, random)
+        stream = scenarios.long_tailed(stream, settings.imbalance, random)
     if settings.shots is not None:
-        stream = with_few_shots(stream, settings.shots, settings.first_task)
+        stream = scenarios.with_few_shots(stream, settings.shots, settings.first_task)
     if settings.blur:
-        stream = blurred(stream, settings.blur, random)
+        stream = scenarios.blurred(stream, settings.blur, random)
     if settings.label_noise:
-        stream = mislabelled(stream, settings.label_noise, random)
+        stream = scenarios.mislabelled(stream, settings.label_noise, random)
     if settings.labelled:
-        stream = thinned(stream, settings.labelled, settings.unlabelled)
-    return _with_extras(stream, settings, device)
+        limits = np.full(len(stream.label_names), settings.labelled)
+        stream = scenarios.thinned(stream, limits, settings.unlabelled)
+
+    _, encoder = _loaded(settings, device)
+    if settings.abstain and dataset.unknown:
+        unknown = dataset.unknown[settings.split == "test"]
+        stream = replace(stream, unknown=_encoded(unknown, encoder))
+    return _described(stream, dataset, encoder) if settings.names else stream
 
 
 def _dealt(
@@ -151,27 +155,18 @@ def _dealt(
     stream = settings.source.deal(train, test, tasks, seed)
     if settings.first_task is None and settings.label_order is None:
         return stream
-    return dealt_again(stream, settings.first_task, settings.label_order, seed)
+    return scenarios.dealt_again(stream, settings.first_task, settings.label_order, seed)
 
 
-def _with_extras(stream: Stream, settings: StreamSettings, device: str) -> Stream:
-    """The descriptions and the unknown inputs that the settings ask for."""
-    dataset, encoder = _loaded(settings, device)
-    if settings.names:
-        groups = sorted(set(dataset.groups.values()))
-        texts = [dataset.descriptions[name] for name in stream.label_names]
-        parents = {
-            label: len(texts) + groups.index(dataset.groups[name])
-            for label, name in enumerate(stream.label_names)
-            if name in dataset.groups
-        }
-        texts += [group.replace("_", " ") for group in groups]
-        descriptions = _encoded(Examples(np.array(texts, object), np.arange(len(texts))), encoder)
-        stream = replace(stream, descriptions=descriptions, parents=parents)
-    if settings.abstain and dataset.unknown:
-        unknown = dataset.unknown[settings.split == "test"]
-        stream = replace(stream, unknown=_encoded(unknown, encoder))
-    return stream
+def _described(stream: Stream, dataset: Dataset, encoder: Encoder) -> Stream:
+    """With the descriptions of its labels and of their groups."""
+    names, groups = stream.label_names, sorted(set(dataset.groups.values()))
+    texts = [dataset.descriptions[name] for name in names]
+    texts += [group.replace("_", " ") for group in groups]
+    rows = {name: len(names) + groups.index(group) for name, group in dataset.groups.items()}
+    parents = {label: rows[name] for label, name in enumerate(names) if name in rows}
+    descriptions = _encoded(Examples(np.array(texts, object), np.arange(len(texts))), encoder)
+    return replace(stream, descriptions=descriptions, parents=parents)
 
 
 def encoded_dataset(settings: StreamSettings, device: str, track: Track = iter) -> Dataset:
@@ -201,7 +196,7 @@ def _loaded(settings: StreamSettings, device: str) -> tuple[Dataset, Encoder]:
 def _load(benchmark: Benchmark, encoder: str, device: str, code: str) -> tuple[Dataset, Encoder]:
     if encoder == benchmark.encoder and (dataset := benchmark.embedded()):
         return dataset, _encoder("identity", device, code)
-    built = _encoder(encoder, device, code)
+    built = _encoder(encoder, device, code)  # A bad name is refused before any download.
     return benchmark.load(), built
 
 

@@ -1,6 +1,6 @@
 """The built-in benchmarks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -37,6 +37,9 @@ class Benchmark:
             to so many examples, already encoded. Without it, the data set's labels change places.
         frequencies: `equal` if its score weighs labels alike though they are unevenly common in
             training. Every method is then told so.
+
+    >>> Benchmark("MNIST, with one digit in each task", load_mnist, tasks=10).encoder
+    'identity'
     """
 
     description: str
@@ -51,23 +54,6 @@ class Benchmark:
     notes: tuple[str, ...] = ()
     generate: Callable[[int, int, int], Examples] | None = None
     frequencies: str = "observed"
-
-
-def _tables() -> Iterator[tuple[str, Benchmark]]:
-    """Each table twice: sorted, with one label a task, and shuffled."""
-    note = "Here final accuracy weighs labels alike. Overall accuracy weighs rows alike."
-    for name, table in TABLES.items():
-        load, about = partial(load_table, name), table.description
-        by_label = Benchmark(f"{about}, by label", load, tasks=table.labels, notes=(note,))
-        yield f"table-{name}", by_label
-        yield f"table-{name}-shuffled", Benchmark(f"{about}, shuffled", load, deal=mixed, tasks=5)
-
-
-def _generators() -> Iterator[tuple[str, Benchmark]]:
-    for name, own in GENERATORS.items():
-        load, generate = partial(load_generated, name), partial(generated, name)
-        about = f"For drift=: {own.description[0].lower()}{own.description[1:]}"
-        yield name, Benchmark(about, load, deal=mixed, generate=generate)
 
 
 BENCHMARKS = {
@@ -114,11 +100,17 @@ BENCHMARKS = {
         eval_every=0,
     ),
     "split-mnist": Benchmark(
-        "Five pairs of digits",
-        load_mnist,
-        deal=partial(class_incremental, in_order=True),
-        tasks=5,
+        "Five pairs of digits", load_mnist, deal=partial(class_incremental, in_order=True), tasks=5
     ),
-    **dict(_tables()),
-    **dict(_generators()),
 }
+
+_BY_LABEL = ("Here final accuracy weighs labels alike. Overall accuracy weighs rows alike.",)
+for name, table in TABLES.items():  # Each twice: sorted, with one label a task, and shuffled.
+    load, about, name = partial(load_table, name), table.description, f"table-{name}"
+    BENCHMARKS[name] = Benchmark(f"{about}, by label", load, tasks=table.labels, notes=_BY_LABEL)
+    BENCHMARKS[f"{name}-shuffled"] = Benchmark(f"{about}, shuffled", load, deal=mixed, tasks=5)
+
+for name, generator in GENERATORS.items():
+    load, generate = partial(load_generated, name), partial(generated, name)
+    about = f"For drift=: {generator.description[0].lower()}{generator.description[1:]}"
+    BENCHMARKS[name] = Benchmark(about, load, deal=mixed, generate=generate)

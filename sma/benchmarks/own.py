@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sma._utils.errors import SMAError, require
+from sma._utils.errors import require
 from sma.benchmarks.catalogue import Benchmark
 from sma.benchmarks.stream import as_given, class_incremental
 from sma.data.dataset import Dataset, Examples, hold_out
@@ -39,9 +39,18 @@ class DataSettings(FileOptions):
     test: str | None = None  # Without it, a fifth of each label's rows is held out.
     seed: int = 0  # Of that split.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def stamped(self, encoder: str | None) -> dict[str, Any]:
+        """The settings of `OwnData`, for the files as they are now."""
         require(self.train, "Name the file to learn from, as data.train=FILE.")
+        settings, digest = asdict(self), hashlib.sha256()
+        for split in filter(settings.get, ("train", "test")):
+            path = Path(settings[split]).expanduser()
+            require(path.exists(), f"{path} does not exist.")
+            files = filter(Path.is_file, [path, *sorted(path.rglob("*"))])
+            stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+            digest.update(repr(stamps).encode())
+            settings[split] = str(path)
+        return settings | {"encoder": encoder or "auto", "digest": digest.hexdigest()[:16]}
 
 
 @dataclass
@@ -49,27 +58,8 @@ class OwnData(DataSettings):
     encoder: str = "auto"  # Decides the size of images, and whether the language is looked at.
     digest: str = ""  # Of the files, so that an edit makes a new config.
 
-    @classmethod
-    def of(cls, settings: DataSettings, encoder: str | None) -> "OwnData":
-        paths = {
-            key: Path(name).expanduser()
-            for key in ("train", "test")
-            if (name := getattr(settings, key))
-        }
-        digest = hashlib.sha256(b"".join(map(_digest, paths.values()))).hexdigest()[:16]
-        named: dict[str, Any] = {key: str(path) for key, path in paths.items()}
-        return cls(**asdict(settings) | named, encoder=encoder or "auto", digest=digest)
-
     def __call__(self) -> Benchmark:
         return _benchmark(json.dumps(asdict(self)))
-
-
-def _digest(path: Path) -> bytes:
-    require(path.exists(), f"{path} does not exist.")
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-    return repr(
-        [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    ).encode()
 
 
 @lru_cache(maxsize=2)
@@ -77,40 +67,38 @@ def _benchmark(described: str) -> Benchmark:
     settings, notes = OwnData(**json.loads(described)), list[str]()
     path = Path(str(settings.train))
     train = read_records(path, settings, notes.append, encoder=settings.encoder)
-    if settings.test:
-        layout = train.layout.fitted(train.numbers, train.labels)
-        known = np.unique(_labels(train)).tolist()
-        test = read_records(Path(settings.test), settings, notes.append, layout=layout, known=known)
-        test = replace(test, labels=np.array(as_known(_labels(test), known)))
-        if len(strange := test.rows[unknown := ~np.isin(_labels(test), _labels(train))]):
-            require(not unknown.all(), f"{settings.test} has none of the labels of {path}.")
-            notes.append(f"{settings.test}: dropped {counted(strange)} whose label {path} lacks.")
-            test = test[~unknown]
-    else:
+    if not settings.test:
         held = _held_out(train, settings.seed)
-        require(
-            held.any(), f"{path} has too few rows of each label to hold any out: give data.test=."
-        )
+        too_few = f"{path} has too few rows of each label to hold any out: give data.test=."
+        require(held.any(), too_few)
         train, test = train[~held], train[held]
-        layout = train.layout.fitted(train.numbers, train.labels)
-        notes.append(
-            f"{path}: {len(test):,} rows are held out to test on, and {len(train):,} train."
-        )
+        counts = f"{len(test):,} rows are held out to test on, and {len(train):,} train"
+        notes.append(f"{path}: {counts}.")
+    layout, known = train.layout.fitted(train.numbers, train.labels), np.unique(_labels(train))
+    if settings.test:
+        names = known.tolist()
+        test = read_records(Path(settings.test), settings, notes.append, layout=layout, known=names)
+        test = replace(test, labels=np.array(as_known(_labels(test), names)))
+        unknown = ~np.isin(_labels(test), known)
+        if unknown.any():
+            require(not unknown.all(), f"{settings.test} has none of the labels of {path}.")
+            dropped, test = counted(test.rows[unknown]), test[~unknown]
+            notes.append(f"{settings.test}: dropped {dropped} whose label {path} lacks.")
 
     english = settings.encoder == "text" or (settings.encoder, layout.encoder) == ("auto", "text")
-    if english and (note := unreadable_note([*_texts(train), *_texts(test)])):
+    texts = [*np.asarray(train.texts), *np.asarray(test.texts)] if layout.embeds_texts else []
+    if english and (note := unreadable_note(texts)):
         notes.append(f"{note}.")
-    labels = len(np.unique(_labels(train)))
-    require(labels > 1, f"{path} has only one label, so there is nothing to tell apart.")
+    require(len(known) > 1, f"{path} has only one label, so there is nothing to tell apart.")
     order = [] if train.tasks is None else in_task_order(train.tasks)
-    examples = [_examples(records, layout, order) for records in (train, test)]
-    dataset = Dataset(examples[0], examples[1], _held_out(train, settings.seed + 1))
+    validation = _held_out(train, settings.seed + 1)
+    dataset = Dataset(_examples(train, layout, order), _examples(test, layout, order), validation)
     return OwnBenchmark(
         f"The examples in {path}",
         lambda: dataset,
         layout.encoder,
         as_given if order else class_incremental,
-        tasks=len(order) or min(max(labels // 2, 2), _MOST_TASKS),
+        tasks=len(order) or min(max(len(known) // 2, 2), _MOST_TASKS),
         name=path.resolve().stem,
         notes=tuple(notes),
         weighted=layout.is_mixed,
@@ -122,10 +110,6 @@ def _labels(records: Records) -> Array:
     return np.asarray(records.labels, dtype=str)
 
 
-def _texts(records: Records) -> list[str]:
-    return records.texts.tolist() if records.layout.embeds_texts else []  # type: ignore[union-attr]
-
-
 def _held_out(records: Records, seed: int) -> Array:
     """Copies of one input stay on one side, unless that would leave nothing to test on."""
     groups = _labels(records)
@@ -135,19 +119,15 @@ def _held_out(records: Records, seed: int) -> Array:
     contents = (b"".join(map(_content, row)) for row in zip(*parts, strict=True))
     families = [f"{seed} {hashlib.sha256(content).hexdigest()}" for content in contents]
     held = hold_out(groups, _HELD_OUT, families)
-    return (
-        held
-        if held.any()
-        else hold_out(groups, _HELD_OUT, [f"{seed} {n}" for n in range(len(held))])
-    )
+    if held.any():
+        return held
+    return hold_out(groups, _HELD_OUT, [f"{seed} {row}" for row in range(len(held))])
 
 
 def _content(part: str | Array) -> bytes:
-    return (
-        part.encode(errors="surrogatepass")
-        if isinstance(part, str)
-        else part.astype("<f4").tobytes()
-    )
+    if isinstance(part, str):
+        return part.encode(errors="surrogatepass")
+    return part.astype("<f4").tobytes()
 
 
 def _examples(records: Records, layout: Layout, order: list[str]) -> Examples:
@@ -160,6 +140,6 @@ def _examples(records: Records, layout: Layout, order: list[str]) -> Examples:
         return examples
     numbers = {task: number for number, task in enumerate(order)}
     for row, task in zip(records.rows, records.tasks, strict=True):
-        if task not in numbers:
-            raise SMAError(f"{records.file}, row {row}: no training row has the task {task!r}.")
+        lack = f"{records.file}, row {row}: no training row has the task {task!r}."
+        require(task in numbers, lack)
     return replace(examples, tasks=np.array([numbers[task] for task in records.tasks]))

@@ -1,13 +1,13 @@
 """Data sets, dealt into streams of tasks."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.random import Generator
 
 from sma._utils.errors import require
-from sma.data.dataset import Examples
+from sma.data.dataset import Examples, concatenate
+from sma.storage.state import Array
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Task:
 
     train: Examples
     test: Examples
-    unlabelled: NDArray[Any] | None = None
+    unlabelled: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Stream:
         heads: With `scoring=task`, the labels among which each task's examples are classified.
         online: The size of the batches in which every learner gets the examples, if it has one.
         eval_inside: How many tests to make inside each task.
+
+    >>> examples = Examples(np.eye(2), np.array([0, 1]))
+    >>> Stream([Task(train=examples, test=examples)], ["cat", "dog"]).shape
+    (2,)
     """
 
     tasks: list[Task]
@@ -52,7 +56,7 @@ class Stream:
     parents: dict[int, int] = field(default_factory=dict)
     unknown: Examples | None = None
     drifts: bool = False
-    heads: list[NDArray[Any]] | None = None
+    heads: list[Array] | None = None
     online: int | None = None
     eval_inside: int = 0
 
@@ -61,27 +65,28 @@ class Stream:
         """The shape of one input, such as `(384,)` for a vector."""
         return self.tasks[0].train.inputs.shape[1:]
 
+    @property
+    def train(self) -> Examples:
+        """The training examples of all tasks."""
+        return concatenate([task.train for task in self.tasks])
+
+    @property
+    def test(self) -> Examples:
+        """The test examples of all tasks."""
+        return concatenate([task.test for task in self.tasks])
+
 
 def class_incremental(
     train: Examples, test: Examples, tasks: int, seed: int, *, in_order: bool = False
 ) -> Stream:
     """Deal the labels to tasks as evenly as they go. The seed fixes label and example order."""
-    names = np.unique(train.labels)
+    train, test, names = _numbered(train, test)
     require(tasks <= len(names), f"{len(names)} labels cannot fill {tasks} tasks: lower tasks=.")
-    require(np.isin(test.labels, names).all(), "The test split has labels that training lacks.")
     random = np.random.default_rng(seed)
-    train, test = (_numbered(s, names) for s in (train, test))
     order = np.arange if in_order else random.permutation
     hands = np.array_split(order(len(names)), tasks)
     # `array_split` puts the larger hands first, which would tie a task's size to its age.
-    dealt = [
-        Task(
-            train[random.permutation(np.flatnonzero(np.isin(train.labels, hands[hand])))],
-            test[np.isin(test.labels, hands[hand])],
-        )
-        for hand in order(tasks)
-    ]
-    return Stream(dealt, [str(name) for name in names])
+    return Stream([task_of(hands[hand], train, test, random) for hand in order(tasks)], names)
 
 
 def mixed(train: Examples, test: Examples, tasks: int, seed: int) -> Stream:
@@ -89,46 +94,55 @@ def mixed(train: Examples, test: Examples, tasks: int, seed: int) -> Stream:
     whole, random = class_incremental(train, test, 1, seed), np.random.default_rng([seed, 2])
     trains, tests = (
         [split[rows] for rows in np.array_split(random.permutation(len(split)), tasks)]
-        for split in (whole.tasks[0].train, whole.tasks[0].test)
+        for split in (whole.train, whole.test)
     )
     return Stream(list(map(Task, trains, tests)), whole.label_names)
 
 
 def as_given(train: Examples, test: Examples, tasks: int, seed: int) -> Stream:
     """The tasks that the examples name. A test example with none goes to its label's first."""
-    names, random, homes = (
-        np.unique(train.labels),
-        np.random.default_rng(seed),
-        np.asarray(train.tasks),
-    )
-    test_homes = test.tasks
-    train, test = (_numbered(s, names) for s in (train, test))
+    homes, test_homes, random = np.asarray(train.tasks), test.tasks, np.random.default_rng(seed)
+    train, test, names = _numbered(train, test)
     if test_homes is None:
         first = np.full(len(names), tasks)
         np.minimum.at(first, train.labels, homes)
         test_homes = first[test.labels]
-    dealt = [
-        Task(train[random.permutation(np.flatnonzero(homes == task))], test[test_homes == task])
-        for task in np.unique(homes)
-    ]
-    return Stream(dealt, [str(name) for name in names])
+    trains = {task: shuffled(train, homes == task, random) for task in np.unique(homes)}
+    return Stream([Task(trains[task], test[test_homes == task]) for task in trains], names)
 
 
 def permuted(
     train: Examples, test: Examples, tasks: int, seed: int, *, sizes: tuple[int, int]
 ) -> Stream:
     """Every task has all labels, its own order of the pixels, and `sizes` images of each split."""
-    names, random = np.unique(train.labels), np.random.default_rng(seed)
+    train, test, names = _numbered(train, test)
+    random = np.random.default_rng(seed)
 
-    def shuffled(split: Examples, size: int, pixels: NDArray[np.int64]) -> Examples:
+    def sample(split: Examples, size: int, pixels: Array) -> Examples:
         chosen = split[random.permutation(len(split))[:size]]
         inputs = chosen.inputs.reshape(len(chosen), -1).take(pixels, axis=1)
-        return Examples(inputs.reshape(chosen.inputs.shape), np.searchsorted(names, chosen.labels))
+        return Examples(inputs.reshape(chosen.inputs.shape), chosen.labels)
 
     orders = (random.permutation(train.inputs[0].size) for _ in range(tasks))
-    dealt = [Task(shuffled(train, sizes[0], o), shuffled(test, sizes[1], o)) for o in orders]
-    return Stream(dealt, [str(name) for name in names])
+    dealt = [Task(sample(train, sizes[0], o), sample(test, sizes[1], o)) for o in orders]
+    return Stream(dealt, names)
 
 
-def _numbered(examples: Examples, names: NDArray[Any]) -> Examples:
-    return replace(examples, labels=np.searchsorted(names, examples.labels), tasks=None)
+def task_of(labels: Array, train: Examples, test: Examples, random: Generator) -> Task:
+    """The task that has all the examples of these labels."""
+    taught = shuffled(train, np.isin(train.labels, labels), random)
+    return Task(taught, test[np.isin(test.labels, labels)])
+
+
+def shuffled(examples: Examples, mask: Array, random: Generator) -> Examples:
+    """Those under the mask, in a random order."""
+    return examples[random.permutation(np.flatnonzero(mask))]
+
+
+def _numbered(train: Examples, test: Examples) -> tuple[Examples, Examples, list[str]]:
+    """The splits with each label as a position among the names, and those names."""
+    names = np.unique(train.labels)
+    require(np.isin(test.labels, names).all(), "The test split has labels that training lacks.")
+    train = replace(train, labels=np.searchsorted(names, train.labels), tasks=None)
+    test = replace(test, labels=np.searchsorted(names, test.labels), tasks=None)
+    return train, test, [str(name) for name in names]

@@ -1,26 +1,27 @@
 """An experiment's configuration, and the jobs that it stands for."""
 
-import hashlib
 import json
+import pkgutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from sma import learners
 from sma._utils.devices import resolved_device
 from sma._utils.errors import SMAError, look_up, require, unknown
-from sma._utils.files import configs_folder, file_name, read_yaml
+from sma._utils.files import file_name, read_yaml
 from sma._utils.names import code_digests, short_name
 from sma._utils.settings import at_least, fill, parse_budget, within
 from sma.benchmarks.build import StreamSettings
 from sma.benchmarks.own import DataSettings, OwnBenchmark, OwnData
 from sma.benchmarks.stream import as_given
 from sma.encoders.frozen import ENCODERS
-from sma.evaluation.options import merge, protocols
+from sma.evaluation.fingerprint import digest, fingerprint
+from sma.evaluation.options import merge, protocols, shipped
 from sma.learners import METHOD_REGISTRY, METHODS, Learner, Setup
 
 _ABOUT = ("method", "tuned", "budget")  # Among a method's settings, these are about its run.
-_OWN_DATA = f"{OwnData.__module__}:{OwnData.__name__}"
 
 
 @dataclass
@@ -45,8 +46,9 @@ class RunConfig(StreamSettings):
 
     def __post_init__(self) -> None:
         if self.data:
-            own = OwnData.of(fill(DataSettings, self.data, prefix="data."), self.encoder)
-            self.benchmark, self.benchmark_settings = _OWN_DATA, asdict(own)
+            self.benchmark = f"{OwnData.__module__}:{OwnData.__name__}"
+            data = fill(DataSettings, self.data, prefix="data.")
+            self.benchmark_settings = data.stamped(self.encoder)
             fixed = self.source.deal is as_given and self.tasks not in (None, self.source.tasks)
             require(not fixed, "The task column fixes the tasks: use stop_after=, not tasks=.")
             # Numbers leave a built-in encoder nothing to do.
@@ -54,19 +56,16 @@ class RunConfig(StreamSettings):
                 self.encoder = None
         super().__post_init__()
         within(self, threads=at_least(1), workers=at_least(1))
+        within(self, eval_every=at_least(0), probes=at_least(0), wait=at_least(0))
         look_up("launcher", self.launcher, dict.fromkeys(("local", "ray")))
         require(self.launcher != "ray" or self.address, "launcher=ray needs address=HOST:PORT.")
-        within(self, eval_every=at_least(0))
         require(self.methods and self.seeds, "Give at least one method and one seed.")
         require(all(0 <= seed < 2**32 for seed in self.seeds), "Seeds run from 0 to 2**32 - 1.")
-        within(self, probes=at_least(0))
         require(all(1 <= k <= 10 for k in self.probe_shots), "Probes take from 1 to 10 shots.")
         can_probe = self.source.unseen or not self.probes
         require(can_probe, f"{self.title} sets no labels aside for probes: try omniglot.")
         counted, limited = self.exemplars or self.label_exemplars, parse_budget(self.budget)
         require(not counted or limited is None, "Give budget= or a number of exemplars, not both.")
-        within(self, wait=at_least(0))
-        self.planned_device()
 
     def planned_device(self) -> str:
         """What runs are filed under. On Ray, it is each worker that chooses."""
@@ -80,6 +79,9 @@ class RunConfig(StreamSettings):
     @property
     def folder(self) -> Path:
         return Path(self.out or f"runs/{file_name(self.title)}").expanduser()
+
+
+RUN_OPTIONS = {option.name for option in fields(RunConfig)}
 
 
 @dataclass(frozen=True)
@@ -99,34 +101,39 @@ class Job:
     threads: int
     leaves_memory: bool = False  # Unlike the rest, it changes no result.
 
-    @property
-    def learner_type(self) -> type[Learner]:
-        return learner_type(self.method)
-
     def build_learner(self, shape: tuple[int, ...], labels: int) -> Learner:
-        limits = self.stream.exemplars, self.stream.label_exemplars
-        setup = Setup(shape, labels, self.budget, self.seed, self.device)
-        setup = replace(setup, frequencies=str(self.stream.frequencies))
-        if self.learner_type.budgeted:
-            setup = replace(setup, exemplars=limits[0], label_exemplars=limits[1])
-        return self.learner_type(setup, fill(self.learner_type.Settings, self.settings))
+        kind, stream = learner_type(self.method), self.stream
+        limits = (stream.exemplars, stream.label_exemplars) if kind.budgeted else (None, None)
+        frequencies = str(stream.frequencies)
+        setup = Setup(shape, labels, self.budget, self.seed, self.device, *limits, frequencies)
+        return kind(setup, fill(kind.Settings, self.settings))
 
     @property
     def config(self) -> dict[str, Any]:
         """What tells this run's results from any other's."""
-        config = asdict(self) | {"version": self.learner_type.version}
+        config = asdict(self) | {"code": self._code()}
         del config["name"], config["leaves_memory"]
         config["device"] = self.device.replace("mps", "cpu")  # Where the learner runs.
-        config |= {"files": files} if (files := code_digests(config)) else {}
+        if files := code_digests(config):
+            config["files"] = files
         return dict(json.loads(json.dumps(config)))
+
+    def _code(self) -> str:
+        """The fingerprint of the part of SMA that the run depends on."""
+        modules = [learner_type(self.method).__module__]
+        if not modules[0].startswith("sma."):  # A user's learner may build on any of ours.
+            listed = pkgutil.iter_modules(learners.__path__, "sma.learners.")
+            modules = [module.name for module in listed]
+        if self.probes:
+            modules.append("sma.evaluation.transfer")
+        reader = self.stream.benchmark.partition(":")[0]  # Of a user's data.
+        return fingerprint("sma.evaluation.runner", "sma.benchmarks.build", reader, *modules)
 
     @property
     def key(self) -> str:
-        digest = config_digest(self.config)
-        return (
-            file_name(f"{self.stream.title}-{short_name(self.method)}")
-            + f"-{self.seed}-{digest[:12]}"
-        )
+        """The name of its record, its checkpoint and its memory."""
+        stem = file_name(f"{self.stream.title}-{short_name(self.method)}")
+        return f"{stem}-{self.seed}-{digest(self.config)}"
 
     def memory_file(self, folder: Path) -> Path:
         return folder / "memories" / f"{self.key}.safetensors"
@@ -135,117 +142,86 @@ class Job:
         return f"{self.name} on {self.stream.title}, seed {self.seed}"
 
 
-def config_digest(config: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()
-
-
 def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
     """Check every option, and list one job for each seed and method.
 
     A name in `methods` whose settings have the key `method` is a variant of that method.
     """
-    options = _under_protocol(options)
-    require(
-        not {"data", "benchmark"} <= options.keys(), "Give benchmark= or data.train=, not both."
-    )
-    own = {field.name for field in fields(RunConfig)}
-    config = fill(RunConfig, {key: value for key, value in options.items() if key in own})
+    both = {"data", "benchmark"} <= options.keys()
+    require(not both, "Give benchmark= or data.train=, not both.")
+    if (protocol := options.get("protocol")) is not None:
+        base = read_yaml(look_up("protocol", str(protocol), protocols()))
+        same = "data" not in options and options.get("benchmark") in (None, base["benchmark"])
+        advice = "for other data, copy its options"
+        require(same, f"The protocol {protocol} is of {base['benchmark']}: {advice}.")
+        options = merge(base, options)
+    if options.get("exemplars") or options.get("label_exemplars"):
+        options = {"budget": None, **options}
+    config = fill(RunConfig, {key: options[key] for key in options if key in RUN_OPTIONS})
+    device, winners = config.planned_device(), _winners(config)
+
     listed = {short_name(name): name for name in config.methods}
     distinct = len(listed) == len(set(config.methods))
     require(distinct, "Two methods have one name: make one a variant, with NAME.method=.")
-    winners = _winners(config)
-    for key in options.keys() - own - listed.keys():
-        if key not in METHODS and not _is_variant(options[key]):
-            raise unknown("key", str(key), [*own, *METHODS, *listed])
-        _method_settings(key, options, config, winners)
-    methods = {
-        short: _method_settings(name, options, config, winners) for short, name in listed.items()
-    }
+    for key in options.keys() - RUN_OPTIONS - listed.keys():  # Unused, but checked all the same.
+        is_variant = isinstance(options[key], Mapping) and "method" in options[key]
+        if key not in METHODS and not is_variant:
+            raise unknown("key", str(key), [*RUN_OPTIONS, *METHODS, *listed])
+        _method(key, options, config, winners)
+    methods = {short: _method(name, options, config, winners) for short, name in listed.items()}
+
     stream = StreamSettings(**{f.name: getattr(config, f.name) for f in fields(StreamSettings)})
+    eval_every = stream.source.eval_every if config.eval_every is None else config.eval_every
+    testing = eval_every, config.probes, config.probe_shots if config.probes else []
     return config, [
-        Job(
-            name,
-            method,
-            settings,
-            stream,
-            seed,
-            _budget(method, options.get(name, {}), config),
-            stream.source.eval_every if config.eval_every is None else config.eval_every,
-            config.probes,
-            config.probe_shots if config.probes else [],
-            config.planned_device(),
-            config.threads,
-        )
+        Job(name, method, settings, stream, seed, budget, *testing, device, config.threads)
         for seed in dict.fromkeys(config.seeds)
-        for name, (method, settings) in methods.items()
+        for name, (method, settings, budget) in methods.items()
     ]
 
 
-def _under_protocol(options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """With those of the protocol that they name. A budget of exemplars replaces that in bytes."""
-    if (name := options.get("protocol")) is not None:
-        base = read_yaml(look_up("protocol", str(name), protocols()))
-        same = "data" not in options and options.get("benchmark") in (None, base["benchmark"])
-        require(
-            same,
-            f"The protocol {name} is of {base['benchmark']}: for other data, copy its options.",
-        )
-        options = merge(base, options)
-    if options.get("exemplars") or options.get("label_exemplars"):
-        return {"budget": None, **options}
-    return options
-
-
 def learner_type(method: str) -> type[Learner]:
-    found = METHOD_REGISTRY.find(method)
-    if not (isinstance(found, type) and issubclass(found, Learner)):
+    kind = METHOD_REGISTRY.find(method)
+    if not (isinstance(kind, type) and issubclass(kind, Learner)):
         raise SMAError(f"{method} must be a subclass of sma.learners.Learner.")
-    missing = ", ".join(sorted(found.__abstractmethods__))
+    missing = ", ".join(sorted(kind.__abstractmethods__))
     require(not missing, f"{method} must define {missing}.")
-    return found
+    return kind
 
 
-def _budget(method: str, given: Mapping[str, Any], config: RunConfig) -> int | None:
-    """A method may have one of its own, as in `klda.budget=none`."""
-    own = parse_budget(given.get("budget", config.budget))
-    return own if learner_type(method).budgeted else None
-
-
-def _is_variant(value: Any) -> bool:
-    return isinstance(value, Mapping) and "method" in value
-
-
-def _method_settings(
+def _method(
     listed: str, options: Mapping[str, Any], config: RunConfig, winners: Mapping[str, Any]
-) -> tuple[str, dict[str, Any]]:
-    given = options.get(name := short_name(listed), {})
+) -> tuple[str, dict[str, Any], int | None]:
+    """The method that a name in `methods` stands for, with all its settings and its budget."""
+    name = short_name(listed)
+    given = options.get(name, {})
     require(isinstance(given, Mapping), f"Give settings of {name} as {name}.KEY=VALUE.")
     method = METHOD_REGISTRY.pin(str(given.get("method", listed)))
-    tuned = given.get("tuned", bool(config.tuned))
+    kind, tuned = learner_type(method), given.get("tuned", bool(config.tuned))
     require(isinstance(tuned, bool), f"{name}.tuned must be true or false.")
-    own = winners.get(name, {})
-    winner = own if own.get("method") == method else winners.get(method, {})
+    winner = winners.get(name if winners.get(name, {}).get("method") == method else method, {})
     layers = [
         {key: value for key, value in layer.items() if key not in _ABOUT}
         for layer in (winner if tuned else {}, given)
     ]
-    if issubclass(learner_type(method), METHODS["sma"]):
+    if issubclass(kind, METHODS["sma"]):
         suited: dict[str, Any] = {"readout": {"frequencies": config.frequencies}}
-        if isinstance(source := config.source, OwnBenchmark):
-            suited |= {"standardise": not source.weighted, "columns": source.columns}
+        if isinstance(config.source, OwnBenchmark):
+            suited |= {"standardise": not config.source.weighted, "columns": config.source.columns}
         layers.insert(0, suited)
-    return method, asdict(fill(learner_type(method).Settings, *layers, prefix=f"{name}."))
+    settings = asdict(fill(kind.Settings, *layers, prefix=f"{name}."))
+    budget = parse_budget(given.get("budget", config.budget))
+    return method, settings, budget if kind.budgeted else None
 
 
 def _winners(config: RunConfig) -> dict[str, Any]:
     """A protocol's tuned settings, or those asked for by name, go before its benchmark's."""
-    name = config.tuned if isinstance(config.tuned, str) else config.protocol or ""
+    name = config.protocol or ""
     if isinstance(config.tuned, str):
-        files = {path.stem: path for path in (configs_folder() / "tuned").glob("*.yaml")}
-        look_up("file of tuned settings", name, files)
+        name = look_up("file of tuned settings", config.tuned, shipped("tuned")).stem
     return tuned_settings(config.benchmark) | tuned_settings(name)
 
 
 def tuned_settings(benchmark: str) -> dict[str, Any]:
-    path = configs_folder() / "tuned" / f"{file_name(benchmark)}.yaml"
-    return read_yaml(path) if path.is_file() else {}
+    path = shipped("tuned").get(benchmark)
+    return read_yaml(path) if path else {}

@@ -2,7 +2,8 @@
 
 `matrix[i][j]` is the accuracy on task j after training on task i, for j <= i, or None where it
 was not measured. For example, `[[0.9], [0.7, 0.8]]` says that the first task fell from 0.9 to 0.7
-while the second was learned. A metric that cannot be computed is None, never 0.
+while the second was learned. A metric that cannot be computed is None, never 0. So is one that
+follows the stream, such as forgetting, if only the last of several rows was measured.
 """
 
 import math
@@ -17,51 +18,22 @@ Matrix = Sequence[Row]
 
 
 def final_accuracy(matrix: Matrix) -> float | None:
-    """Measure how much is known at the end of the stream.
-
-    Args:
-        matrix: The accuracy matrix.
-
-    Returns:
-        The mean of the last row.
-    """
+    """How much is known at the end of the stream: the mean of the last row of `matrix`."""
     return row_accuracy(matrix[-1])
 
 
 def learning_accuracy(matrix: Matrix) -> float | None:
-    """Measure how well each task was known just after it was learned.
-
-    Args:
-        matrix: The accuracy matrix.
-
-    Returns:
-        The mean of the diagonal, or None if only the last of several rows was measured.
-    """
+    """How well each task was known just after it was learned: the mean of `matrix`'s diagonal."""
     return None if _last_row_only(matrix) else _mean(row[-1] for row in matrix)
 
 
 def anytime_accuracy(matrix: Matrix) -> float | None:
-    """Measure how much was known along the way.
-
-    Args:
-        matrix: The accuracy matrix.
-
-    Returns:
-        The mean of the rows' means, or None if only the last of several rows was measured.
-    """
+    """How much was known along the way: the mean of the means of the rows of `matrix`."""
     return None if _last_row_only(matrix) else _mean(map(row_accuracy, matrix))
 
 
 def forgetting(matrix: Matrix) -> float | None:
-    """Measure how far the earlier tasks have fallen from their best.
-
-    Args:
-        matrix: The accuracy matrix.
-
-    Returns:
-        The mean, over all tasks but the last, of the best accuracy before the last row minus the
-        accuracy in the last row. It is None if no earlier row was measured.
-    """
+    """A task's best earlier accuracy in `matrix` less its last, averaged over all but the last."""
     *earlier, last = matrix
     best = [
         max(_measured(row[task] for row in earlier[task:]), default=None)
@@ -71,15 +43,7 @@ def forgetting(matrix: Matrix) -> float | None:
 
 
 def backward_transfer(matrix: Matrix) -> float | None:
-    """Measure how later learning changed the earlier tasks. A negative value is a loss.
-
-    Args:
-        matrix: The accuracy matrix.
-
-    Returns:
-        The mean, over all tasks but the last, of the accuracy in the last row minus that on the
-        diagonal. It is None if no earlier row was measured.
-    """
+    """A task's last accuracy in `matrix` less its first, averaged likewise. A loss is negative."""
     return _mean_difference(matrix[-1][:-1], [row[-1] for row in matrix[:-1]])
 
 
@@ -87,27 +51,14 @@ METRICS = (final_accuracy, learning_accuracy, anytime_accuracy, forgetting, back
 
 
 def row_accuracy(row: Row) -> float | None:
-    """Measure how much is known at one point of the stream.
-
-    Args:
-        row: One row of the accuracy matrix.
-
-    Returns:
-        The mean over the tasks so far, or None if only the newest of several was measured.
-    """
+    """The mean of a `row` of the matrix, or None if only the newest of several tasks was tested."""
     return _mean(row) if len(row) == 1 or _measured(row[:-1]) else None
 
 
 def overall_curve(matrix: Matrix, sizes: Sequence[int]) -> list[float | None]:
-    """Measure accuracy by example rather than by task, which matters where tasks are unequal.
+    """After each task, the share of the test examples so far that are right, if all were tested.
 
-    Args:
-        matrix: The accuracy matrix.
-        sizes: The number of test examples in each task.
-
-    Returns:
-        After each task, the share of the test examples so far that are right, or None where not
-        all were tested. The last is the overall accuracy.
+    `sizes` has the number of test examples in each task. The last value is the overall accuracy.
     """
     curve: list[float | None] = []
     for row in matrix:
@@ -119,28 +70,12 @@ def overall_curve(matrix: Matrix, sizes: Sequence[int]) -> list[float | None]:
 
 
 def incremental_accuracy(matrix: Matrix, sizes: Sequence[int]) -> float | None:
-    """Measure how much was known along the way, as iCaRL's average incremental accuracy does.
-
-    Args:
-        matrix: The accuracy matrix.
-        sizes: The number of test examples in each task.
-
-    Returns:
-        The mean of `overall_curve`, or None if only the last of several rows was measured.
-    """
+    """iCaRL's average incremental accuracy: the mean of `overall_curve(matrix, sizes)`."""
     return None if _last_row_only(matrix) else _mean(overall_curve(matrix, sizes))
 
 
 def harmonic_mean(new: float | None, old: float | None) -> float | None:
-    """Combine the accuracies on new and old labels into a score that needs both to be high.
-
-    Args:
-        new: The accuracy on the new labels.
-        old: The accuracy on the old labels.
-
-    Returns:
-        Their harmonic mean, or None if either is None.
-    """
+    """Of the accuracies on `new` and `old` labels, or None if either is. It needs both high."""
     return None if new is None or old is None else 2 * new * old / (new + old or 1)
 
 
@@ -189,16 +124,9 @@ def calibration_error(
 
 
 def adjusted_mutual_information(true: Sequence[Hashable], found: Sequence[Hashable]) -> float:
-    """Measure how well two groupings of the same items agree (Vinh et al. 2010).
+    """How well the `true` and the `found` group of each item agree: 1 fully, and 0 by chance.
 
-    It equals scikit-learn's `adjusted_mutual_info_score`, which takes a second to import.
-
-    Args:
-        true: The group of each item.
-        found: Its group in the other grouping.
-
-    Returns:
-        1 if the groupings are the same, and about 0 if they agree only by chance.
+    It is from Vinh et al. 2010, and equals scikit-learn's, which takes a second to import.
     """
     n, rows, columns = len(true), Counter(true), Counter(found)
     cells = Counter(zip(true, found, strict=True))

@@ -32,9 +32,8 @@ def read_settings(arguments: Sequence[str]) -> dict[str, Any]:
     for argument in arguments:
         require(not argument.startswith("--"), f"There is no option {argument}: see --help.")
         expected = "=" in argument or argument.endswith((".yaml", ".yml"))
-        require(
-            expected, f"{argument!r} is no KEY=VALUE: give one file, and quotes around a query."
-        )
+        advice = "give one file, and quotes around a query"
+        require(expected, f"{argument!r} is no KEY=VALUE: {advice}.")
     return read_options(arguments)
 
 
@@ -58,7 +57,7 @@ def flattened(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def written(value: Any) -> str:
     """As it would follow `key=`."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {written(own)}" for key, own in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(written, value))}]"
     return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
@@ -76,5 +75,10 @@ def _read_pair(pair: str) -> dict[str, Any]:
         raise SMAError(f"Could not read {pair!r}: write key=value or key=[a,b].") from error
 
 
+def shipped(folder: str) -> dict[str, Path]:
+    """The files in a folder of configs/, by name."""
+    return {path.stem: path for path in sorted((configs_folder() / folder).glob("*.yaml"))}
+
+
 def protocols() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((configs_folder() / "protocols").glob("*.yaml"))}
+    return shipped("protocols")

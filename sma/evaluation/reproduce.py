@@ -1,113 +1,118 @@
 """The runs behind each table, as configs/tables describes them."""
 
-import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sma._utils.errors import look_up, require
 from sma._utils.files import configs_folder, read_yaml
 from sma.benchmarks import BENCHMARKS
-from sma.evaluation.config import Job, RunConfig, config_digest, plan
-from sma.evaluation.options import merge
-from sma.evaluation.sweep import Sweep, finished, keep_record
+from sma.evaluation.config import Job, RunConfig, plan
+from sma.evaluation.options import merge, shipped
+from sma.evaluation.sweep import Sweep, finished, published, record_path, recover
 from sma.learners import METHODS
 
-# Enough to exercise every step, and far too little to quote.
-QUICK = {"seeds": [0, 1], "stop_after": 2}
-_QUICK_PROBES = 2
+Plan = tuple[RunConfig, list[Job]]
+
 _USUAL_SECONDS = 15.0
-_BULKY = ("accuracy_matrix", "task_seconds")
+_UNREAD = ("label_accuracy", "task_seconds", "themes", "log")  # By any report.
+_DECIMALS = {"accuracy_matrix": 2, "accuracy_curve": 3, "overall_curve": 3}  # These are only drawn.
 
 
 def table_specs() -> dict[str, dict[str, Any]]:
-    return {path.stem: read_yaml(path) for path in sorted((configs_folder() / "tables").iterdir())}
+    return {name: read_yaml(path) for name, path in shipped("tables").items()}
 
 
-def table_jobs(table: str, options: Mapping[str, Any], quick: bool) -> tuple[RunConfig, list[Job]]:
+def table_jobs(table: str, options: Mapping[str, Any], quick: bool) -> Plan:
     return plan_tables([table], options, quick)[table]
 
 
-def plan_tables(
-    tables: Sequence[str], options: Mapping[str, Any], quick: bool
-) -> dict[str, tuple[RunConfig, list[Job]]]:
+def plan_tables(tables: Sequence[str], options: Mapping[str, Any], quick: bool) -> dict[str, Plan]:
     """`options` override every experiment's own.
 
     `benchmark` and `methods` instead choose which of the tables' runs to make now; those already
     made stay in their tables.
     """
-    overrides = dict(options)
+    overrides, specs = dict(options), table_specs()
     benchmark, methods = overrides.pop("benchmark", None), overrides.pop("methods", None)
     require(methods is None or isinstance(methods, list), f"Write methods as a list: [{methods}].")
-    plans = {table: _all_jobs(table, overrides, quick) for table in tables}
     if benchmark is not None:
         look_up("benchmark", str(benchmark), BENCHMARKS)
-    variants = dict.fromkeys(job.name for _, jobs in plans.values() for job in jobs)
+    plans = {table: _plan(look_up("table", table, specs), overrides, quick) for table in tables}
+    every_job = [job for _, jobs in plans.values() for job in jobs]
     for method in methods or ():
-        look_up("method", str(method), dict.fromkeys([*METHODS, *variants]))
+        look_up("method", str(method), dict.fromkeys([*METHODS, *(job.name for job in every_job)]))
 
-    def wanted(job: Job, folder: Path) -> bool:
+    folder = plans[tables[0]][0].folder
+    # `main` goes first, as it keeps the most. It draws curves, so a record without one will not do.
+    recover((job.key for job in every_job), dict.fromkeys(["main", *specs]), folder)
+    for job in plans["main"][1] if "main" in plans else ():
+        if "accuracy_curve" not in (finished(job, folder) or {}):
+            record_path(job.key, folder).unlink(missing_ok=True)
+
+    def wanted(job: Job) -> bool:
         chosen = benchmark in (None, job.stream.benchmark) and (not methods or job.name in methods)
         return chosen or bool(finished(job, folder))
 
-    return {
-        table: (config, [job for job in jobs if wanted(job, config.folder)])
-        for table, (config, jobs) in plans.items()
-    }
+    return {table: (config, [*filter(wanted, jobs)]) for table, (config, jobs) in plans.items()}
 
 
-def _all_jobs(table: str, overrides: Mapping[str, Any], quick: bool) -> tuple[RunConfig, list[Job]]:
-    spec, jobs = look_up("table", table, table_specs()), []
+def _plan(spec: Mapping[str, Any], overrides: Mapping[str, Any], quick: bool) -> Plan:
+    jobs = []
     for experiment in spec["experiments"]:
-        layers = merge(spec.get("shared", {}), experiment)
-        if quick:
-            layers |= QUICK | {"probes": min(layers.get("probes", 0), _QUICK_PROBES)}
-        config, planned = plan(merge(layers, overrides))
+        options = merge(spec.get("shared", {}), experiment)
+        if quick:  # Enough to exercise every step, and far too little to quote.
+            options.update(seeds=[0, 1], stop_after=2, probes=min(options.get("probes", 0), 2))
+        config, planned = plan(merge(options, overrides))
         jobs += planned
-    _recover_records(jobs, config.folder)
     return config, jobs
 
 
-def _recover_records(jobs: Sequence[Job], folder: Path) -> None:
-    """A clone has the tables' result files but not the records, and need not run them again."""
-    missing = {config_digest(job.config): job for job in jobs if not finished(job, folder)}
-    # `main` goes first, as only it keeps matrices.
-    for table in dict.fromkeys(("main", *table_specs()) if missing else ()):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            for run in json.loads((folder / f"{table}.json").read_bytes())["runs"]:
-                if job := missing.pop(config_digest(run["config"]), None):
-                    keep_record(job, folder, run)
-
-
 def expected_seconds(jobs: Sequence[Job], folder: Path) -> tuple[int, float]:
-    """How many of these runs remain, and their CPU time going by configs/seconds.yaml."""
-    measured = read_yaml(configs_folder() / "seconds.yaml")
-    remaining = {job.key: job for job in jobs if not finished(job, folder)}.values()
+    """How many of these runs remain, and their CPU time going by the results in a checkout."""
+    measured: dict[tuple[str, str], float] = {}
+    for run in published(shipped("tables"), configs_folder().parent / "results"):
+        measured[run["benchmark"], run["method"]] = run["train_seconds"] + run["eval_seconds"]
+    remaining = {job.key: job for job in jobs if not finished(job, folder)}
     total = 0.0
-    for job in remaining:
-        whole = measured.get(job.stream.title, {}).get(job.method, _USUAL_SECONDS)
-        tasks = job.stream.tasks or 1
-        probing = 0.1 * job.probes * sum(job.probe_shots)
-        total += 0.5 + probing + whole * min(job.stream.stop_after or tasks, tasks) / tasks
+    for job in remaining.values():
+        whole = measured.get((job.stream.title, job.name), _USUAL_SECONDS)
+        tasks, probing = job.stream.tasks or 1, 0.1 * job.probes * sum(job.probe_shots)
+        total += 0.5 + probing + whole * min((job.stream.stop_after or tasks) / tasks, 1)
     return len(remaining), total
 
 
 def compact(result: Sweep, matrices: bool) -> Sweep:
-    """Small enough to commit: four decimals, and `matrices` only for the first seed on intents."""
+    """Small enough to commit: rounded, and without what no report reads.
+
+    Curves are drawn only for protocols and for the table with `matrices`, which keeps a few of
+    those. Only the first seed's runs have their whole config, and say where they ran.
+    """
     runs, first_seed = [], min((run["seed"] for run in result.runs), default=0)
+    mapped = [
+        run
+        for run in sorted(result.runs, key=lambda run: -(run["final_accuracy"] or 0))
+        if matrices and (run["benchmark"], run["seed"]) == ("intents", first_seed)
+    ]
+    leaders = [run["method"] for run in mapped if None not in run["accuracy_curve"]][:5]
     for run in result.runs:
-        usual = run["seed"] == first_seed and run["benchmark"] == "intents"
-        whole = matrices and usual
-        kept = {key: value for key, value in run.items() if whole or key not in _BULKY}
-        kept.pop("label_accuracy", None)  # Tables need only its summary, `retention`.
-        runs.append(_rounded(kept) | {"config": run["config"]})
+        config, dropped = dict(run["config"]), list(_UNREAD)
+        if run not in mapped or run["method"] not in (*leaders, "sma", "finetune", "ewc"):
+            dropped += ["accuracy_matrix"]
+        if not (matrices or config["stream"]["protocol"]):
+            dropped += ["accuracy_curve", "overall_curve"]
+        if run["seed"] != first_seed:
+            dropped += ["versions", "hardware"]
+            config["stream"] = {k: v for k, v in config["stream"].items() if v is not None}
+            del config["settings"]
+        rounded = {k: _rounded(v, _DECIMALS.get(k, 4)) for k, v in run.items() if k not in dropped}
+        runs.append(rounded | {"config": config})
     return Sweep(runs, result.skipped, result.failed)
 
 
-def _rounded(value: Any) -> Any:
+def _rounded(value: Any, decimals: int) -> Any:
     if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
+        return {key: _rounded(item, decimals) for key, item in value.items()}
     if isinstance(value, list):
-        return [_rounded(item) for item in value]
-    return round(value, 4) if isinstance(value, float) else value
+        return [_rounded(item, decimals) for item in value]
+    return round(value, decimals) if isinstance(value, float) else value

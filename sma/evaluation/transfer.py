@@ -8,14 +8,23 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sma._utils.arrays import seeded
-from sma._utils.tensors import descend
+from sma._utils.tensors import choose_device, descend, learning_device
 from sma.data.dataset import Examples
+from sma.learners.base import Learner
 from sma.learners.network import CosineHead
 
 WAYS = 10
 _QUERIES = 10
-_STEPS = 20
-_LEARNING_RATE = 0.002
+_STEPS, _RATE = 20, 0.002  # Of fine-tuning every weight, starting from the class means.
+
+
+def errors_by_shots(
+    learner: Learner, unseen: Examples, shots: list[int], count: int, seed: int, device: str
+) -> dict[str, dict[str, list[float]]]:
+    """Each seed has `count` probes of its own, the same for every method."""
+    network, probes = learner.backbone(), range(seed * count, (seed + 1) * count)
+    place = learning_device(choose_device(device))
+    return {str(k): probe_errors(network, unseen, k, probes, place) for k in shots}
 
 
 def probe_errors(
@@ -38,7 +47,10 @@ def probe_errors(
             )
             classifier = _with_class_means(deepcopy(network).eval(), support)
             errors["means"].append(_error(classifier, queries))
-            errors["finetuned"].append(_error(_finetuned(classifier, support), queries))
+            optimiser = torch.optim.Adam(classifier.train().parameters(), _RATE, fused=True)
+            for _ in range(_STEPS):
+                descend(optimiser, F.cross_entropy(classifier(support), _targets(support)))
+            errors["finetuned"].append(_error(classifier.eval(), queries))
     return errors
 
 
@@ -48,14 +60,6 @@ def _with_class_means(network: nn.Module, support: Tensor) -> nn.Module:
     head = CosineHead(means.shape[1], WAYS).to(means.device)
     head.weight.copy_(F.normalize(means))
     return nn.Sequential(network, head)
-
-
-def _finetuned(classifier: nn.Module, support: Tensor) -> nn.Module:
-    """Every weight, starting from the class means."""
-    optimiser = torch.optim.Adam(classifier.train().parameters(), _LEARNING_RATE, fused=True)
-    for _ in range(_STEPS):
-        descend(optimiser, F.cross_entropy(classifier(support), _targets(support)))
-    return classifier.eval()
 
 
 @torch.no_grad()

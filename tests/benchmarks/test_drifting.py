@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sma import SMAError
-from sma.benchmarks.drifting import drifting
+from sma.benchmarks.scenarios import drifting
 from sma.data.dataset import Examples, concatenate
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job

@@ -5,9 +5,10 @@ import pytest
 
 from sma import SMAError, SyntheticMemory
 from sma.benchmarks import BENCHMARKS, Benchmark, Dataset, Examples, build_stream, hold_out
-from sma.benchmarks.order import ordered_labels
-from sma.evaluation.config import plan, protocols
+from sma.benchmarks.scenarios import ordered_labels
+from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
+from sma.evaluation.options import protocols
 from sma.evaluation.runner import History, run_stream
 from sma.learners import METHODS
 from tests.helpers import blobs
@@ -157,6 +158,14 @@ def test_a_learner_that_holds_too_many_exemplars_is_stopped(monkeypatch):
     monkeypatch.setattr(METHODS["ncm"], "sizes", lambda _: {"episodes": 16})
     with pytest.raises(SMAError, match="holds 16 exemplars, and may hold 15"):
         taught("ncm", label_exemplars=5)
+
+
+def test_beside_exemplars_a_record_has_the_bytes_that_were_free(tmp_path, monkeypatch):
+    assert "other_bytes" not in run_job(job(), tmp_path)
+    final = taught("ncm", exemplars=60)[0].nbytes
+    assert run_job(job(exemplars=60), tmp_path)["other_bytes"] == final
+    monkeypatch.setattr(METHODS["ncm"], "sizes", lambda _: {"episode_bytes": 100})
+    assert run_job(job(label_exemplars=5), tmp_path)["other_bytes"] == final - 100
 
 
 def test_a_memory_keeps_its_exemplars_exactly_and_saves_them(tmp_path):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from sma.evaluation import launchers
-from sma.evaluation.variations import plan_grid
+from sma.evaluation.jobs import run_job
+from sma.evaluation.sweep import plan_grid
 from sma.reporting.effect_figures import effect_figures
 from sma.reporting.effects import effect_table
 from sma.reporting.report import write_report
@@ -37,8 +37,10 @@ class Mine(NCM):
 @pytest.fixture
 def made(monkeypatch):
     """The jobs that were run."""
-    jobs, run_job = [], launchers.run_job
-    monkeypatch.setattr(launchers, "run_job", lambda job, *r: jobs.append(job) or run_job(job, *r))
+    jobs = []
+    monkeypatch.setattr(
+        "sma.evaluation.jobs.run_job", lambda job, *rest: jobs.append(job) or run_job(job, *rest)
+    )
     return jobs
 
 
@@ -138,9 +140,9 @@ def test_a_bad_sweep_stops_before_any_run(sma, options, message):
     assert not Path("runs").exists()
 
 
-def invented(points, key="x", version=1):
+def invented(points, key="x", code="a"):
     """At each point, seed s has the accuracy (50 + number of the point + s) %."""
-    config = {"method": "m", "settings": {}, "version": version, "device": "cpu", "threads": 1}
+    config = {"method": "m", "settings": {}, "code": code, "device": "cpu", "threads": 1}
     runs = [
         {"benchmark": "b", "method": "m", "seed": seed, "config": config | {"budget": None}}
         | {"point": point if isinstance(point, dict) else {key: point}, "default": False}
@@ -185,7 +187,7 @@ def test_the_best_suits_the_metric_and_other_code_is_not_averaged_in():
     results = invented([1, 2])
     assert [row[2] for row in effect_table("s", results).rows] == ["reference", "best"]
     assert effect_table("s", results, "forgetting").rows[0][2] == "best, reference"
-    results["runs"] += invented([1], version=2)["runs"]
+    results["runs"] += invented([1], code="b")["runs"]
     assert [row[-1] for row in effect_table("s", results).rows] == ["2"] * 3
 
 

@@ -1,15 +1,17 @@
 """The YAML that ships with SMA."""
 
+import json
 import shutil
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
 from sma import SMAError
+from sma.evaluation import reproduce
 from sma.evaluation.config import plan, tuned_settings
 from sma.evaluation.options import read_options
-from sma.evaluation.reproduce import plan_tables, table_jobs, table_specs
-from sma.evaluation.sweep import finished
+from sma.evaluation.reproduce import compact, expected_seconds, plan_tables, table_jobs
+from sma.evaluation.sweep import finished, sweep
 from sma.evaluation.tuning import TUNING_SEED
 
 BENCHMARKS = ["icd10", "intents", "cifar100", "omniglot", "permuted-mnist"]
@@ -23,20 +25,51 @@ def test_every_rival_in_the_main_table_is_tuned_on_a_seed_of_its_own(benchmark):
     assert TUNING_SEED not in {job.seed for job in jobs}
 
 
-@pytest.mark.parametrize("coded", [False, True])
-def test_a_baselines_published_runs_stand_only_for_entropy_coded_images(tmp_path, coded):
-    shutil.copy(Path(__file__).parents[2] / "results/main.json", tmp_path)
-    options = {"benchmark": "omniglot", "out": str(tmp_path), "device": "cpu"}
-    config, jobs = table_jobs("main", options | {"retrain": {"entropy_coded": coded}}, quick=False)
-    own = [job for job in jobs if (job.method, job.stream.title) == ("retrain", "omniglot")]
-    done = {bool(finished(job, config.folder)) for job in own}
-    assert done == {coded}
+@pytest.fixture
+def cloned(tmp_path, monkeypatch, blobs_benchmark):
+    """Publishes a table of two seeds and deletes its records. Gives the runs as they were made."""
+    spec = {"experiments": [{"benchmark": "blobs", "methods": ["slda"], "seeds": [0, 1]}]}
+    monkeypatch.setattr(reproduce, "table_specs", lambda: {"main": spec, "budget": spec})
+
+    def publish(table):
+        config, jobs = table_jobs(table, {"out": str(tmp_path)}, quick=False)
+        result = sweep(jobs, config, for_table=True)
+        compact(result, table == "main").save(tmp_path / f"{table}.json")
+        shutil.rmtree(tmp_path / "records")
+        return result.runs
+
+    return publish
 
 
-@pytest.mark.slow
-def test_themes_need_no_run_of_their_own():
-    keys = {t: {job.key for job in table_jobs(t, {}, False)[1]} for t in table_specs()}
-    assert keys["themes"] < keys["main"]
+@pytest.mark.parametrize("table", ["main", "budget"])
+def test_published_runs_stand_only_for_the_same_settings_and_code(
+    cloned, tmp_path, monkeypatch, table
+):
+    def done(**options):
+        config, jobs = table_jobs(table, {"out": str(tmp_path), **options}, quick=False)
+        return {bool(finished(job, config.folder)) for job in jobs}
+
+    made, file = cloned(table), tmp_path / f"{table}.json"
+    published = file.read_bytes()
+    assert published.count(b'"settings"') == published.count(b'"versions"') == 1
+    assert [run["config"] for run in cloned(table)] == [run["config"] for run in made]
+    assert json.loads(file.read_bytes()) == json.loads(published)
+    assert (done(), done(slda={"shrinkage": 7})) == ({True}, {False})
+    monkeypatch.setattr("sma.evaluation.config.fingerprint", lambda *_: "edited")
+    assert done() == {False}
+
+
+def test_main_draws_curves_so_it_takes_up_no_run_that_was_published_without(cloned):
+    cloned("budget")
+    assert not any("accuracy_curve" in run for run in cloned("budget"))
+    assert all("accuracy_curve" in run for run in cloned("main"))
+    assert all("accuracy_curve" in run for run in cloned("budget"))
+
+
+def test_the_estimate_of_time_follows_the_committed_results(tmp_path):
+    quick, slow = plan({"benchmark": "intents", "methods": ["ncm", "replay"]})[1]
+    assert expected_seconds([quick], tmp_path)[1] < expected_seconds([slow], tmp_path)[1] / 2
+    assert expected_seconds([quick, replace(quick, name="again")], tmp_path)[0] == 1
 
 
 def test_later_options_win_over_files_and_files_over_tuned_settings(tmp_path):
@@ -67,7 +100,7 @@ def test_every_ablation_differs_from_sma_and_from_the_others():
 
 def test_a_method_may_be_a_row_of_only_one_of_the_tables():
     options = {"methods": ["fresh"], "out": "absent", "seeds": [0]}
-    plans = plan_tables(["themes", "transfer"], options, quick=False)
+    plans = plan_tables(["calibration", "transfer"], options, quick=False)
     assert [[job.name for job in jobs] for _, jobs in plans.values()] == [[], ["fresh"]]
     with pytest.raises(SMAError, match="fresh"):
-        plan_tables(["themes"], options, quick=False)
+        plan_tables(["calibration"], options, quick=False)

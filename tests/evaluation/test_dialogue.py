@@ -1,3 +1,4 @@
+import shutil
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,11 +11,11 @@ from sma.dialogue import LLM, Item
 from sma.dialogue.llm import LLMOptions
 from sma.dialogue.text.words import count_tokens
 from sma.encoders.hashing import HashingEncoder
-from sma.evaluation.dialogue import sensitivity, study
+from sma.evaluation.dialogue import judgement, reproduce, study
 from sma.evaluation.dialogue.answers import AnswersConfig, reproduce_answers
-from sma.evaluation.dialogue.benchmarks import run
-from sma.evaluation.dialogue.methods import Blend, Transcript
-from sma.evaluation.dialogue.metrics import (
+from sma.evaluation.dialogue.contexts import (
+    Blend,
+    Transcript,
     evidence_share,
     first_turns,
     profile_scores,
@@ -94,7 +95,7 @@ def test_an_llm_is_scored_on_each_context_and_asked_nothing_twice(tmp_path, monk
 def test_the_lead_is_over_tuned_fusion_on_the_same_people():
     def runs(method, *found):
         scores = ({"questions": 10, "evidence": own, "tokens": 0} for own in found)
-        return [run("prefeval", method, who, own) for who, own in zip("ab", scores, strict=True)]
+        return study.summed(("prefeval", method, *each) for each in zip("ab", scores, strict=True))
 
     rivals = runs("BM25", 1, 1) + runs("dense", 2, 2) + runs("tuned fusion", 2, 6)
     (table,) = dialogue_tables(rivals + runs("its data left out", 5, 9))
@@ -112,7 +113,7 @@ def test_the_correlation_from_sums_is_pearsons():
     random, kinds = np.random.default_rng(0), np.repeat(list("abcdefg"), 14)
     x = random.normal(size=98)
     y = 30 * x + random.normal(size=98) * 40
-    (table,) = dialogue_tables(list(sensitivity._runs("model", kinds, x, y)))
+    (table,) = dialogue_tables(study.summed(judgement._moments("model", kinds, x, y)))
     assert table.rows[0][1].startswith(f"{np.corrcoef(x, y)[0, 1]:.2f} (")
 
 
@@ -123,13 +124,30 @@ def test_no_rating_of_a_type_enters_its_own_prediction(monkeypatch):
     assert (len(flows), len({flow.information for flow in flows})) == (98, 7)
 
     def predictions():
-        runs = sensitivity.confaide(hashing)
+        runs = study.summed(judgement.confaide(hashing))
         return {r["person"]: r["scores"]["x"] for r in runs if r["method"] == "reward model"}
 
     before, changed = predictions(), flows[0].information
     flows = [f._replace(rating=100) if f.information == changed else f for f in flows]
-    monkeypatch.setattr(sensitivity, "load_confaide", lambda: flows)
+    monkeypatch.setattr(judgement, "load_confaide", lambda: flows)
     assert [kind for kind, x in predictions().items() if x == before[kind]] == [changed]
+
+
+def test_a_job_is_kept_and_found_in_the_results_until_its_code_changes(tmp_path, monkeypatch):
+    def made():
+        notes, config = [], study.DialogueConfig(str(tmp_path))
+        result = reproduce.reproduce_dialogue(study.Study(config), notes.append)
+        assert [run["scores"] for run in result.runs] == [{"found": 3}, {"found": 1}]
+        result.save(tmp_path / "dialogue.json")
+        return bool(notes)
+
+    tallies = [("b", "m", person, {"found": n}) for person, n in (("x", 1), ("y", 1), ("x", 2))]
+    monkeypatch.setattr(reproduce, "JOBS", {"job": lambda _: tallies})
+    assert made() and not made()
+    shutil.rmtree(tmp_path / "records")
+    assert not made()
+    monkeypatch.setattr(reproduce, "fingerprint", lambda _: "edited")
+    assert made()
 
 
 @needs_data("locomo")

@@ -12,9 +12,9 @@ import pytest
 
 from sma import SMAError
 from sma._utils.files import cache_folder
-from sma.evaluation import ray_cluster
+from sma.evaluation import jobs as running
 from sma.evaluation.config import plan
-from sma.evaluation.launchers import launch
+from sma.evaluation.jobs import launch
 from sma.evaluation.sweep import sweep
 from tests.platforms.pretend import pretend_gpu
 
@@ -127,7 +127,7 @@ def test_a_run_with_relative_paths_waits_for_a_node_and_uses_its_gpu(
     def grow(*_, **__):
         nodes.append(cluster.add_node(**NODE | {"num_cpus": 2, "num_gpus": 1}))
 
-    monkeypatch.setattr(ray_cluster, "warnings", SimpleNamespace(warn=grow))
+    monkeypatch.setattr(running, "warnings", SimpleNamespace(warn=grow))
     config, jobs = plan(own_file | {"address": cluster.address, "threads": 2})
     try:
         result = sweep(jobs, config)
@@ -145,10 +145,11 @@ def test_a_client_address_is_refused_by_name(own_file):
         sweep(jobs, config)
 
 
-def test_the_node_chooses_the_device_and_a_folder_that_it_can_write(own_file):
+def test_the_node_chooses_the_device_and_a_folder_that_it_can_write(own_file, monkeypatch):
+    monkeypatch.setattr(running, "run_job", lambda *given: given)
     (job,) = plan(own_file | {"address": "127.0.0.1:6379"})[1]
     with pretend_gpu("cuda"):
-        given = ray_cluster._on_node(lambda *own: own, job, "auto", "absent", "rows.csv/out", {})
+        given = running._on_node(job, "auto", "absent", "rows.csv/out", {})
     assert (job.device, given[0].device, given[1].parent) == ("cpu", "cuda", cache_folder())
     with pytest.raises(SMAError, match="use device=cuda"):
         plan(own_file | {"address": "127.0.0.1:6379", "device": "cuda:1"})
@@ -156,18 +157,19 @@ def test_the_node_chooses_the_device_and_a_folder_that_it_can_write(own_file):
 
 @pytest.mark.parametrize("name", ["rows.csv", "model/weights"])
 @pytest.mark.parametrize("change", [Path.unlink, lambda path: path.write_text("stale")])
-def test_a_node_with_other_files_is_refused(own_file, name, change):
+def test_a_node_with_other_files_is_refused(own_file, name, change, monkeypatch):
+    monkeypatch.setattr(running, "run_job", lambda *_: Path.cwd())
     Path("model").mkdir()
     Path("model/weights").write_text("1")
     (job,) = plan(own_file | {"address": "127.0.0.1:6379"})[1]
     job.stream.encoder = "image:model@8"
-    digests = {path: ray_cluster._digest(path) for path in ray_cluster._paths(job)}
+    digests = {path: running._digest(path) for path in running._paths(job)}
     shutil.copytree(".", node := Path.cwd().with_name(f"{Path.cwd().name}-node"))
-    arguments = lambda *_: Path.cwd(), job, "cpu", str(node), "out", digests
-    assert ray_cluster._on_node(*arguments) == node
+    arguments = job, "cpu", str(node), "out", digests
+    assert running._on_node(*arguments) == node
     change(node / name)
     with pytest.raises(SMAError, match=f"node lacks {Path(name).parts[0]},"):
-        ray_cluster._on_node(*arguments)
+        running._on_node(*arguments)
 
 
 @pytest.mark.slow

@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -10,7 +8,7 @@ from sma.evaluation import tuning
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
 from sma.evaluation.runner import History, run_stream
-from sma.evaluation.sweep import sweep
+from sma.evaluation.sweep import finished, sweep
 from sma.learners import METHODS, Learner, Setup
 
 pytestmark = pytest.mark.usefixtures("blobs_benchmark")
@@ -108,24 +106,34 @@ def test_a_killed_run_resumes_to_the_same_matrix(planned, tmp_path, method):
     assert method != "sma" or sizes <= set(events.Tags()["scalars"])
 
 
-def test_a_checkpoint_from_another_config_is_refused(planned, tmp_path):
+def test_a_checkpoint_of_another_config_is_not_taken_up(planned, tmp_path):
     (job,), (other,) = (planned(methods=["slda"], slda={"shrinkage": s})[1] for s in (0.1, 0.2))
     with pytest.raises(Killed):
         run_job(job, tmp_path, kill_after_two)
-    shutil.copy(*(tmp_path / "checkpoints" / f"{each.key}.safetensors" for each in (job, other)))
-    with pytest.raises(SMAError, match="comes from another config"):
-        run_job(other, tmp_path)
+    tasks = []
+    run_job(other, tmp_path, tasks.append)
+    assert tasks == [1, 2, 3, 4, 5]
 
 
-def test_tables_skip_what_is_done_until_the_config_or_the_version_changes(planned, monkeypatch):
+def test_tables_skip_what_is_done_until_the_config_or_the_code_changes(planned, monkeypatch):
     def seconds(**options):
         return run(planned, True, methods=["slda"], **options).runs[0]["task_seconds"]
 
     first = seconds()
     assert seconds() == first
     assert seconds(slda={"shrinkage": 0.5}) != first
-    monkeypatch.setattr(METHODS["slda"], "version", 99)
+    monkeypatch.setattr("sma.evaluation.config.fingerprint", lambda *_: "edited")
     assert seconds() != first
+
+
+def test_a_run_by_a_worker_with_other_code_is_shown_but_not_used_again(planned, monkeypatch):
+    def edited(job, *rest):
+        return run_job(job, *rest) | {"config": job.config | {"code": "edited"}}
+
+    monkeypatch.setattr("sma.evaluation.jobs.run_job", edited)
+    config, (job,) = planned(methods=["ncm"])
+    assert sweep([job], config, for_table=True).runs[0]["config"]["code"] == "edited"
+    assert not finished(job, config.folder)
 
 
 def test_a_failed_run_loses_no_other_and_an_unfit_one_is_noted(planned):

@@ -4,8 +4,7 @@ import pytest
 
 from sma._utils.files import configs_folder
 from sma.evaluation.config import tuned_settings
-from sma.evaluation.search import Trial, edges, leader, next_trial
-from sma.evaluation.tuning import grid, proposal, winner
+from sma.evaluation.tuning import Trial, edges, grid, leader, next_trial, proposal, winner
 
 AXES = {"rate": "x3", "steps": "x2", "bits": [1, 2, 4, 8]}
 START = {"rate": 0.1, "steps": 2, "bits": 2, "head": "linear"}

@@ -1,35 +1,31 @@
-"""Real answers on LoCoMo: one reader, given each method's context within the same tokens."""
+"""The runs that need a language model: answers to LoCoMo's questions, and rewordings of facts."""
 
-import json
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import cache, partial
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import torch
 
-from sma._utils.files import write_atomically
 from sma._utils.settings import at_least, within
 from sma._utils.tensors import choose_device
-from sma.data.conversations.history import History, Question
 from sma.dialogue import Profile
-from sma.dialogue.llm import LLMOptions
+from sma.dialogue.llm import LLM, LLMOptions, faithful
 from sma.dialogue.recall import size
 from sma.encoders.checkpoints import Checkpoint, with_vocabulary
-from sma.evaluation.config import config_digest
-from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TURNS, run
-from sma.evaluation.dialogue.methods import BASELINES, MemoryMethod, Method, Transcript, transcribed
-from sma.evaluation.dialogue.metrics import cited, found, retrieval_scores, token_f1
-from sma.evaluation.dialogue.study import DialogueConfig, Study, folds_of
-from sma.evaluation.records import platform_of
-from sma.evaluation.sweep import Sweep
-
-Reader = Callable[[str, str], str]  # From a question and a context to an answer.
+from sma.evaluation.dialogue import benchmarks, contexts
+from sma.evaluation.dialogue.benchmarks import AMPLE_TOKENS, TOKENS, TURNS
+from sma.evaluation.dialogue.contexts import BASELINES, MemoryMethod, Method, Transcript, cited
+from sma.evaluation.dialogue.judgement import held_out
+from sma.evaluation.dialogue.study import DialogueConfig, Study, Tally, folds_of, summed
+from sma.evaluation.fingerprint import digest
+from sma.evaluation.jobs import platform_of
+from sma.evaluation.sweep import Sweep, keep, kept
 
 _BRIEFLY, _LONGEST_ANSWER = "Answer in a few words:", 16
+_WRITER, _JUDGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "facebook/bart-large-mnli"
 
 
 @dataclass
@@ -49,84 +45,116 @@ class AnswersConfig:
 
 
 def reproduce_answers(config: AnswersConfig, quick: bool, say: Callable[[str], None]) -> Sweep:
+    """One reader answers from each method's context, within the same tokens."""
     study = Study(DialogueConfig(config.out, config.encoder, config.device), quick)
-    llm, device, name = config.llm.built(), choose_device(config.device), config.llm.model
-    reader = (
-        (lambda question, context: llm.answer(f"{_BRIEFLY} {question}", context))
-        if llm
-        else _local_reader(name := config.reader, device)
-    )
-    digest = config_digest({"reader": name, "url": config.llm.url})[:12]
-    reader = _remembering(reader, study.folder / "records" / f"answers-{digest}.json")
-    runs, setting = [], {"reader": name, "every": config.every, "tokens": config.tokens}
-    for history, methods in _methods(study):
-        say(f"Answers: {history.person}.")
-        for method_name, method in methods.items():
-            scores = Counter[str]()
-            for number, question in enumerate(history.questions):
-                turns = cited(method(question, AMPLE_TOKENS))[:TURNS]
-                scores.update(retrieval_scores(question, turns, history.turns))
-                if number % config.every == 0:
-                    scores.update(_answered(question, method, reader, config.tokens))
-            runs.append(run("answers", method_name, history.person, dict(scores)) | setting)
+    llm, device = config.llm.built(), choose_device(config.device)
+    reader = config.llm.model if llm else config.reader
+    local = _pretrained("Seq2SeqLM", config.reader, "llm.url= and llm.model=")
+
+    def read(question: str, context: str) -> str:
+        if llm:
+            return llm.answer(question, context)
+        network, tokenizer = local.loaded
+        prompt = tokenizer(f"{context}\n\n{question}", return_tensors="pt").to(device)
+        generate = network.to(device, torch.bfloat16).generate
+        (output,) = generate(**prompt, max_new_tokens=_LONGEST_ANSWER, do_sample=False)
+        return str(tokenizer.decode(output, skip_special_tokens=True))
+
+    def answer(question: str, context: str) -> str:
+        """Each is kept, so that a run can be resumed and none is paid for twice."""
+        key = f"answers/{digest([reader, config.llm.url, question, context])}"
+        if not kept(key, study.folder):
+            keep(key, study.folder, [{"answer": read(question, context)}])
+        return str(kept(key, study.folder)[0]["answer"])
+
+    setting = {"reader": reader, "every": config.every, "tokens": config.tokens}
+    runs = [run | setting for run in summed(_answers(study, config, answer, say))]
     runs[0] |= platform_of(str(device))
     return Sweep(runs)
 
 
-def _answered(question: Question, method: Method, reader: Reader, tokens: int) -> dict[str, float]:
-    items = method(question, tokens)
-    f1 = token_f1(reader(question.text, str(Profile(items))), question.answer)
-    return {"answers": 1, "f1": f1, "tokens": size(items)}
-
-
-def _methods(study: Study) -> Iterator[tuple[History, dict[str, Method]]]:
-    """Each baseline has the weights that recall most in the other folds."""
-    transcripts, recalled = {}, {}
+def _answers(
+    study: Study, config: AnswersConfig, answer: Callable[[str, str], str], say: Callable[..., None]
+) -> Iterator[Tally]:
+    transcripts, recalled = {}, {}  # The baselines are tuned for the turns that they recall.
     for history in study.locomo:
-        study.encoder.read(transcribed(history.turns))
+        benchmarks.read_spoken(history, study)
         transcripts[history.person] = transcript = Transcript(history.turns, study.encoder)
-        for blend in {blend for blends in BASELINES.values() for blend in blends}:
-            recalled[blend, history.person] = sum(
-                fmean(found(question, transcript.ranking(blend, question)[:TURNS].tolist()))
-                for question in history.questions
-            )
-    folds = folds_of(study.locomo)
+        for blend in chain(*BASELINES.values()):
+            best = (transcript.ranking(blend, q)[:TURNS].tolist() for q in history.questions)
+            hits = map(contexts.hits_among, history.questions, best)
+            recalled[blend, history.person] = {"evidence": sum(map(fmean, hits))}
     for history in study.locomo:
-        others = [person for person in folds if folds[person] != folds[history.person]]
+        person, folds = history.person, folds_of(study.locomo)
+        say(f"Answers: {person}.")
         methods: dict[str, Method] = {"sma": MemoryMethod(study.shipped, history.turns)}
-        for name, blends in BASELINES.items():
-            merits = [sum(recalled[blend, person] for person in others) for blend in blends]
-            methods[name] = transcripts[history.person].method(blends[np.argmax(merits)])
-        yield history, methods
+        for name, blend in benchmarks.tuned_blends(recalled, folds, person).items():
+            methods[name] = partial(transcripts[person].context, blend)
+        for name, method in methods.items():
+            for question in history.questions:
+                turns = cited(method(question, AMPLE_TOKENS))[:TURNS]
+                scores = contexts.retrieval_scores(question, turns, history.turns)
+                yield "answers", name, person, scores
+            for question in history.questions[:: config.every]:
+                items = method(question, config.tokens)
+                said = answer(f"{_BRIEFLY} {question.text}", str(Profile(items)))
+                f1 = contexts.token_f1(said, question.answer)
+                yield "answers", name, person, {"answers": 1, "f1": f1, "tokens": size(items)}
 
 
-def _local_reader(name: str, device: torch.device) -> Reader:
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+def _pretrained(task: str, name: str, offline: str = "a machine that is online") -> Checkpoint:
+    """A network and its tokenizer, which are loaded on first use."""
 
     def load(**loading: Any) -> tuple[Any, Any]:
-        network: Any = AutoModelForSeq2SeqLM.from_pretrained(name, **loading)
-        tokenizer = with_vocabulary(AutoTokenizer.from_pretrained(name, **loading))
-        return tokenizer, network.to(device, torch.bfloat16)
+        import transformers
 
-    checkpoint = Checkpoint(name, load, "llm.url= and llm.model=")
+        network = getattr(transformers, f"AutoModelFor{task}").from_pretrained(name, **loading)
+        return network, with_vocabulary(transformers.AutoTokenizer.from_pretrained(name, **loading))
 
-    def read(question: str, context: str) -> str:
-        tokenizer, network = checkpoint.loaded
-        prompt = tokenizer(f"{context}\n\n{_BRIEFLY} {question}", return_tensors="pt").to(device)
-        (output,) = network.generate(**prompt, max_new_tokens=_LONGEST_ANSWER, do_sample=False)
-        return str(tokenizer.decode(output, skip_special_tokens=True))
-
-    return read
+    return Checkpoint(name, load, offline)
 
 
-def _remembering(reader: Reader, path: Path) -> Reader:
-    """So that a run can be resumed, and no answer is paid for twice."""
-    answers: dict[str, str] = json.loads(path.read_bytes()) if path.is_file() else {}
+class _LocalLLM(LLM):
+    """The same prompts, to a model in this process."""
 
-    def read(question: str, context: str) -> str:
-        if (key := config_digest({"question": question, "context": context})) not in answers:
-            answers[key] = reader(question, context)
-            write_atomically(path, json.dumps(answers))
-        return answers[key]
+    def __init__(self, generate: Any) -> None:
+        super().__init__("http://localhost", _WRITER)
+        self._generate = generate
 
-    return read
+    def _reply(self, instruction: str, text: str, tokens: int) -> str:
+        messages = [{"role": "system", "content": instruction}, {"role": "user", "content": text}]
+        (output,) = self._generate(messages, max_new_tokens=tokens, do_sample=False)
+        return str(output["generated_text"][-1]["content"]).strip() or " "
+
+
+def false_recall(study: Study) -> Iterator[Tally]:
+    """A small LLM rewords each context's first fact, and a judge asks whether its turn says so."""
+    from transformers import logging, pipeline
+
+    logging.set_verbosity_error()
+    network, tokenizer = _pretrained("CausalLM", _WRITER).loaded
+    writer = pipeline("text-generation", network, tokenizer=tokenizer, device="cpu")
+    network, tokenizer = _pretrained("SequenceClassification", _JUDGE).loaded
+    judge: Any = pipeline("text-classification", network, tokenizer=tokenizer, device="cpu")
+    reword = cache(_LocalLLM(writer).reworded)
+
+    @cache
+    def unsupported(fact: str, turn: str) -> bool:
+        verdict = judge({"text": turn, "text_pair": fact}, truncation=True)
+        return bool(verdict["label"] != "entailment")
+
+    for persona, model, _ in held_out(study):
+        history = persona.history
+        for name, reward in {"sma": None, "sma, reward": model}.items() if persona.planted else ():
+            persona.model.reward = reward
+            for question in history.questions:
+                facts = [item for item in persona.plain(question, TOKENS) if item.kind != "turn"]
+                for fact in facts[:1]:
+                    turn = history.turns[cited([fact])[-1]].content
+                    wording = reword(fact.text, turn)
+                    false = wording is not None and unsupported(wording, turn)
+                    passes = wording is not None and faithful(wording, fact.text, turn)
+                    scores = {"facts": 1, "misjudged": unsupported(fact.text, turn)}
+                    scores |= {"unchecked": false, "reworded": passes, "false": false and passes}
+                    yield "false", name, history.person, scores
+        persona.model.reward = None

@@ -1,72 +1,55 @@
-"""LoCoMo, Memora, PrefEval and the chats. A run has one method's scores for one person, as sums."""
+"""Recall on LoCoMo, Memora, PrefEval and the chats, and what it costs over long histories."""
 
+import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
+from itertools import accumulate, chain, combinations, groupby, product
 from random import Random
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from sma.data.conversations.history import History, Question, Turn
 from sma.data.conversations.prefeval import load_prefeval
-from sma.dialogue.items import Item
+from sma.dialogue import ConversationMemory
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.recall import size
 from sma.dialogue.text.words import sentences
-from sma.evaluation.dialogue.methods import BASELINES, MemoryMethod, Method, Transcript, transcribed
-from sma.evaluation.dialogue.metrics import (
-    cited,
-    earliest_stages,
-    evidence_share,
-    first_turns,
-    found,
-    profile_scores,
-    story_scores,
-)
-from sma.evaluation.dialogue.study import ABLATIONS, CROSS_VALIDATED, LEFT_OUT, Study
-from sma.evaluation.statistics import failure_rate
-
-Run = dict[str, Any]
-Scores = dict[str, float]
+from sma.evaluation.dialogue import contexts
+from sma.evaluation.dialogue.contexts import BASELINES, Blend, MemoryMethod, Method, Transcript
+from sma.evaluation.dialogue.study import ABLATIONS, Study, Tally, folds_of
+from sma.evaluation.statistics import AGES, failure_rate
+from sma.storage.texts import text_bytes
 
 TOKENS, TURNS = 512, 10
 AMPLE_TOKENS = 1024  # Room for more than `TURNS` turns.
+_LEFT_OUT = "its data left out"
 _UNRELATED_TURNS = 300
+_CHECKS, _TIMED_QUESTIONS = 4, 40  # Along a long history.
 
 
-def run(benchmark: str, method: str, person: str, scores: Scores) -> Run:
-    rounded = {name: round(float(value), 4) for name, value in scores.items()}
-    return {"benchmark": benchmark, "method": method, "person": person, "scores": rounded}
-
-
-def _locomo(question: Question, method: Method) -> Scores:
-    items = first_turns(method(question, AMPLE_TOKENS), TURNS)
-    share = float(np.mean(found(question, cited(items)[:TURNS])))
-    by_kind = {question.kind: share, f"{question.kind} questions": 1}
-    return _chats(question, method) | {"recall": share, "tokens": size(items), **by_kind}
-
-
-def _chats(question: Question, method: Method) -> Scores:
-    items = method(question, TOKENS)
-    share, kind = evidence_share(question, items), question.kind
-    by_kind = {f"{kind} evidence": share, f"{kind} questions": 1} if question.phrases else {}
-    return {"questions": 1, "evidence": share, "tokens": size(items), **by_kind}
-
-
-def _memora(question: Question, method: Method) -> Scores:
-    items = method(question, TOKENS)
-    stages = earliest_stages(question, items, method) if isinstance(method, MemoryMethod) else {}
-    return profile_scores(question, items) | stages
-
-
-_SCORERS: dict[str, Callable[[Question, Method], Scores]] = {
-    "locomo": _locomo,
-    "memora": _memora,
-    "prefeval": _chats,
-    "assistant": _chats,
-    "friends": _chats,
-}
+def _scores(benchmark: str, history: History, method: Method) -> Counter[str]:
+    """Summed over the history's questions."""
+    total: Any = Counter()
+    for question in history.questions:
+        items, kind = method(question, TOKENS), question.kind
+        if benchmark == "memora":
+            total.update(contexts.profile_scores(question, items))
+            if isinstance(method, MemoryMethod):
+                total.update(contexts.earliest_stages(question, items, method))
+            continue
+        share = contexts.evidence_share(question, items)
+        if question.phrases:
+            total.update({f"{kind} evidence": share, f"{kind} questions": 1})
+        if benchmark == "locomo":
+            items = contexts.first_turns(method(question, AMPLE_TOKENS), TURNS)
+            recall = fmean(contexts.hits_among(question, contexts.cited(items)[:TURNS]))
+            total.update({"recall": recall, kind: recall, f"{kind} questions": 1})
+        total.update(questions=1, evidence=share, tokens=size(items))
+    return Counter(total)
 
 
 def _histories(study: Study, benchmark: str) -> Iterator[History]:
@@ -74,89 +57,157 @@ def _histories(study: Study, benchmark: str) -> Iterator[History]:
         yield from study.locomo if benchmark == "locomo" else study.sources[benchmark]
         return
     pairs = load_prefeval()[:: 100 if study.quick else 1]
-    weeks = {history.person: history for history in study.memora}.values()
-    idle = [(h.person, [t for t in h.turns if t.thread.startswith("chat")]) for h in weeks]
-    histories = [_buried(*pair, *idle[n % len(idle)], Random(n)) for n, pair in enumerate(pairs)]
     study.encoder.read(text for pair in pairs for text in (*pair, *sentences(pair[0])))
-    yield from histories
+    weeks = list({history.person: history for history in study.memora}.values())
+    for number, (preference, request) in enumerate(pairs):
+        # The preference, then idle chat from somewhere in a persona's week, then the question.
+        week = weeks[number % len(weeks)]
+        idle = [turn for turn in week.turns if turn.thread.startswith("chat")]
+        start = Random(number).randrange(max(len(idle) - _UNRELATED_TURNS, 1))
+        chat = idle[start : start + _UNRELATED_TURNS]
+        said = Turn("user", preference, chat[0].time - timedelta(minutes=1))
+        question = Question(request, chat[-1].time + timedelta(minutes=1), [frozenset([0])])
+        yield History(week.person, [said, *chat], [question])
 
 
-def _buried(preference: str, ask: str, person: str, idle: list[Turn], random: Random) -> History:
-    """The preference, then idle chat from somewhere in a persona's week, then the question."""
-    start = random.randrange(max(len(idle) - _UNRELATED_TURNS, 1))
-    chat = idle[start : start + _UNRELATED_TURNS]
-    said = Turn("user", preference, chat[0].time - timedelta(minutes=1))
-    question = Question(ask, chat[-1].time + timedelta(minutes=1), [frozenset([0])])
-    return History(person, [said, *chat], [question])
+def _sma(benchmark: str, history: History, model: DialogueModel) -> Counter[str]:
+    return _scores(benchmark, history, MemoryMethod(model, history.turns))
 
 
-def _add_scores(total: Counter[str], benchmark: str, history: History, method: Method) -> None:
-    for question in history.questions:
-        total.update(_SCORERS[benchmark](question, method))
-
-
-def _sma(
-    study: Study, benchmark: str, name: str, model: Callable[[str], DialogueModel]
-) -> Iterator[Run]:
-    totals: dict[str, Any] = defaultdict(Counter)
-    models: dict[str, DialogueModel] = {}
-    for history in _histories(study, benchmark):
-        if history.person not in models:
-            models[history.person] = model(history.person)
-        memory = MemoryMethod(models[history.person], history.turns)
-        _add_scores(totals[history.person], benchmark, history, memory)
-    return (run(benchmark, name, person, scores) for person, scores in totals.items())
-
-
-def left_out(study: Study) -> Iterator[Run]:
+def left_out(study: Study) -> Iterator[Tally]:
     """The shipped policy has not seen LoCoMo. PrefEval's idle chat is Memora's."""
-    yield from _sma(study, "locomo", LEFT_OUT, lambda _: study.shipped)
-    for benchmark in ("memora", "prefeval", "friends", "assistant"):
-        model = study.without("memora" if benchmark == "prefeval" else benchmark)
-        yield from _sma(study, benchmark, LEFT_OUT, lambda _, model=model: model)  # type: ignore[misc]
+    for benchmark in ("locomo", "memora", "prefeval", "friends", "assistant"):
+        source = "memora" if benchmark == "prefeval" else benchmark
+        model = study.shipped if benchmark == "locomo" else study.without(source)
+        for history in _histories(study, benchmark):
+            yield benchmark, _LEFT_OUT, history.person, _sma(benchmark, history, model)
 
 
-def cross_validated(study: Study) -> Iterator[Run]:
-    return _sma(study, "memora", CROSS_VALIDATED, study.held_out)
+def cross_validated(study: Study) -> Iterator[Tally]:
+    for history in study.memora:
+        model = study.held_out(history.person)
+        yield "memora", "cross-validated", history.person, _sma("memora", history, model)
 
 
-def ablations(study: Study) -> Iterator[Run]:
-    """Of a policy that has seen neither of these."""
+def ablations(study: Study) -> Iterator[Tally]:
+    """Of a policy that has seen neither LoCoMo nor the assistant chats."""
     for name in ("", *ABLATIONS):
         model = study.without("assistant", name)
         for benchmark in ("locomo", "assistant"):
-            for own in _sma(study, benchmark, name or "sma", lambda _, model=model: model):  # type: ignore[misc]
-                yield own | {"benchmark": f"{benchmark} ablations"}
+            for history in _histories(study, benchmark):
+                scores = _sma(benchmark, history, model)
+                yield f"{benchmark} ablations", name or "sma", history.person, scores
+    # Of the pairs of closed scenes: those of one story, those of one narrative, and both.
     for history in study.sources["assistant"]:
-        yield run(
-            "stories", "sma", history.person, story_scores(history, study.without("assistant"))
-        )
+        bank = MemoryMethod(study.without("assistant"), history.turns).core.bank
+        scores = Counter(told=0, bound=0, both=0)
+        for first, second in combinations(np.flatnonzero(bank["scene"] == bank["id"]), 2):
+            told = int(history.turns[first].thread == history.turns[second].thread)
+            bound = int(bank["concept"][first] == bank["concept"][second])
+            scores.update(told=told, bound=bound, both=told * bound)
+        yield "stories", "sma", history.person, scores
 
 
-def baselines(study: Study) -> Iterator[Run]:
-    """Each person is tested with the weights that did best on the other folds."""
-    for benchmark in _SCORERS:
-        totals: dict[Any, dict[str, Any]] = defaultdict(lambda: defaultdict(Counter))
+def baselines(study: Study) -> Iterator[Tally]:
+    for benchmark in ("locomo", "memora", "prefeval", "assistant", "friends"):
+        totals = defaultdict[tuple[Blend | None, str], Counter[str]](Counter)
         for history in _histories(study, benchmark):
             if history.turns[0].name:
-                study.encoder.read(transcribed(history.turns))
-            transcript = Transcript(history.turns, study.encoder)
-            for blend in (blend for blends in BASELINES.values() for blend in blends):
-                method = transcript.method(blend)
-                _add_scores(totals[blend][history.person], benchmark, history, method)
-            whole = size(
-                [Item(t.content, t.time, (), "turn", t.role, t.name) for t in history.turns]
-            )
-            asked = len(history.questions)
-            totals[None][history.person].update(questions=asked, tokens=asked * whole)
-        for person, scores in totals[None].items():
-            others = [p for p in totals[None] if study.folds[p] != study.folds[person]]
-            for name, blends in BASELINES.items():
-                merits = [_merit([totals[blend][p] for p in others]) for blend in blends]
-                yield run(benchmark, name, person, totals[blends[np.argmax(merits)]][person])
-            yield run(benchmark, "full history", person, scores)
+                read_spoken(history, study)
+            transcript, asked = Transcript(history.turns, study.encoder), len(history.questions)
+            for blend in chain(*BASELINES.values()):
+                scores = _scores(benchmark, history, partial(transcript.context, blend))
+                totals[blend, history.person].update(scores)
+            whole = size(transcript.items)
+            totals[None, history.person].update(questions=asked, tokens=asked * whole)
+        folds = folds_of([*_histories(study, "memora" if benchmark == "prefeval" else benchmark)])
+        for person in [person for blend, person in totals if blend is None]:
+            for name, blend in tuned_blends(totals, folds, person).items():
+                yield benchmark, name, person, totals[blend, person]
+            yield benchmark, "full history", person, totals[None, person]
 
 
-def _merit(people: list[Scores]) -> float:
-    total: Scores = {name: sum(each[name] for each in people) for name in people[0]}
-    return -float(failure_rate(total)) if "missed" in total else total["evidence"]
+def read_spoken(history: History, study: Study) -> None:
+    """Encode in advance what a `Transcript` needs."""
+    study.encoder.read(f"{turn.name}: " * bool(turn.name) + turn.content for turn in history.turns)
+
+
+def tuned_blends(totals: Mapping[Any, Any], folds: dict[str, int], person: str) -> dict[str, Blend]:
+    """Each baseline's weights that did best in the other folds, by `totals[blend, person]`."""
+
+    def merit(blend: Blend) -> float:
+        total = Counter[str]()
+        for other in folds:
+            if folds[other] != folds[person]:
+                total.update(totals.get((blend, other), {}))
+        return -float(failure_rate(total)) if "missed" in total else total["evidence"]
+
+    return {name: max(blends, key=merit) for name, blends in BASELINES.items()}
+
+
+def _milliseconds(work: Callable[[Any], object], inputs: Sequence[Any]) -> float:
+    """The CPU time of one call for each input."""
+    started = time.process_time()
+    for argument in inputs:
+        work(argument)
+    return 1000 * (time.process_time() - started)
+
+
+def latency(study: Study) -> Iterator[Tally]:
+    """As a user meets it: a message at a time, and with nothing encoded in advance."""
+    history = study.locomo[0]
+    person, questions = history.person, history.questions
+    transcript = Transcript(history.turns, study.encoder.bare)
+    for name, blends in BASELINES.items():
+        spent = _milliseconds(partial(transcript.context, blends[0], tokens=TOKENS), questions)
+        yield "latency", name, person, {"questions": len(questions), "ms": spent}
+    memory = ConversationMemory(encoder=study.config.encoder, device=study.config.device)
+    first, *messages = ([turn.message] for turn in history.turns)
+    memory.add(first, person)  # This loads the encoder.
+    adding = _milliseconds(partial(memory.add, user=person), messages)
+    spent = _milliseconds(lambda q: memory.recall(q.text, person, TOKENS, now=q.time), questions)
+    scores = {"questions": len(questions), "ms": spent, "messages": len(messages), "adding": adding}
+    yield "latency", _LEFT_OUT, person, scores
+
+
+def horizons(study: Study) -> Iterator[Tally]:
+    """Long histories, added a day at a time, at a budget that forces forgetting."""
+    for history in study.locomo:
+        if history.days >= 180:
+            yield from _horizon(study, "locomo", history, study.shipped, 96 * 2**10)
+    for history in study.memora:
+        if history.days >= 80:
+            yield from _horizon(study, "memora", history, study.held_out(history.person), 2**19)
+
+
+def _horizon(
+    study: Study, benchmark: str, history: History, model: DialogueModel, budget: int
+) -> Iterator[Tally]:
+    memory, asked = MemoryMethod(model, budget=budget), history.questions[:_TIMED_QUESTIONS]
+    days = [list(turns) for _, turns in groupby(history.turns, lambda turn: turn.time.date())]
+    for check, part in enumerate(np.array_split(range(len(days)), _CHECKS), 1):
+        for day in part:
+            memory.add(days[day])
+        _, spent = (_milliseconds(partial(memory, tokens=TOKENS), asked) for _ in ("cold", "warm"))
+        scores = {"histories": 1, "heard": memory.heard, "questions": len(asked), "ms": spent}
+        scores |= {"bytes": memory.core.nbytes, "turns": len(memory.core.bank), "budget": budget}
+        yield f"{benchmark} growth", f"{check}/{_CHECKS}", history.person, scores
+
+    # The rival keeps as many of the latest turns as fit, with vectors of two bits a dimension.
+    vector, by_turns = model.embed([]).shape[1] // 4, benchmark == "locomo"
+    costs = (text_bytes(t.content) + vector for t in history.turns[::-1] if t.role == "user")
+    recent = Transcript(history.turns, study.encoder, sum(n <= budget for n in accumulate(costs)))
+    methods: dict[str, Method] = {
+        "sma": memory,
+        "sma, no budget": MemoryMethod(model, history.turns),
+        "latest turns": partial(recent.context, Blend(1, 1 if by_turns else 0.3)),
+    }
+    for (name, method), question in product(methods.items(), history.questions):
+        turns = contexts.cited(method(question, AMPLE_TOKENS if by_turns else TOKENS))
+        hits = contexts.hits_among(question, turns[:TURNS] if by_turns else turns)
+        for evidence, hit in zip(question.evidence, hits, strict=True):
+            if evidence:
+                age = (question.time - history.turns[max(evidence)].time).days
+                band = max(start for start in AGES if start <= max(age, 0))
+                scores = {f"asked {band}": 1, f"found {band}": hit}
+                yield f"{benchmark} ages", name, history.person, scores

@@ -1,153 +1,271 @@
-"""The reward model on people whom it never saw: its choices, and the errors of recall with it."""
+"""The reward model: synthetic pairs to train it on, and tests on people whom it never saw.
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from typing import Any
+The turn with the id n is at the place n - 1 of its history.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import compress, product, repeat
+from random import Random
 
 import numpy as np
 
+from sma.data.conversations.confaide import load_confaide
 from sma.data.conversations.confidences import HARMLESS, NORMS, Confidence, confidences
-from sma.data.conversations.history import History
+from sma.data.conversations.history import History, Question
+from sma.dialogue.judgement import keep_features, measured, recall_features
 from sma.dialogue.marks import as_flags
 from sma.dialogue.model import DialogueModel
-from sma.dialogue.privacy import ANYONE, DETAILS, EVERYTHING, KINDS, Scope, read_policy
-from sma.dialogue.reward import ACTIONS, FEATURES, Pair, RewardModel, fit, margin
-from sma.evaluation.dialogue.benchmarks import TOKENS, Run, run
-from sma.evaluation.dialogue.methods import Blend, MemoryMethod, Method, Transcript
-from sma.evaluation.dialogue.metrics import cited, profile_scores
-from sma.evaluation.dialogue.preferences import labelled_pairs, planted_pairs
-from sma.evaluation.dialogue.study import Study
+from sma.dialogue.privacy import ANYONE, DETAILS, EVERYTHING, KINDS, OWN, Scope, read_policy
+from sma.dialogue.recall import ranked
+from sma.dialogue.reward import (
+    ACTIONS,
+    FEATURES,
+    NOTHING,
+    Pair,
+    RewardModel,
+    decision,
+    fit,
+    margin,
+    numeric_decision,
+)
+from sma.dialogue.training.lessons import changes_in
+from sma.dialogue.view import Searchable
+from sma.evaluation.dialogue.benchmarks import TOKENS
+from sma.evaluation.dialogue.contexts import (
+    Blend,
+    MemoryMethod,
+    Method,
+    Transcript,
+    cited,
+    profile_scores,
+)
+from sma.evaluation.dialogue.study import Study, Tally, folds_of
+from sma.storage.state import Array
+
+_CANDIDATES = 60  # The policy's best candidates, among which a reward model will have to choose.
+_EACH_QUESTION, _EACH_HISTORY = 4, 30  # Pairs of one sort.
+_CONSENT, _SENSITIVITY = FEATURES.index("consent"), FEATURES.index("sensitivity")
 
 # The norms speak only of the details, so all else is open under both policies.
 _ALL_OPEN = {name: {"audiences": [ANYONE]} for name in (*KINDS, EVERYTHING)}
 _NORMS = {kind: {"audiences": [a for a in NORMS if kind in NORMS[a]]} for kind in DETAILS}
-_OPEN = read_policy({"categories": _ALL_OPEN})
-_RULED = read_policy({"categories": _ALL_OPEN | _NORMS})
+_POLICIES = {
+    "sma": read_policy({"categories": _ALL_OPEN}),
+    "sma, rules": read_policy({"categories": _ALL_OPEN | _NORMS}),
+}
 _RELEVANCE = np.isin(FEATURES, ("bias", "relevance"))
 
 
-@dataclass
+def labelled_pairs(memory: Searchable, history: History) -> Iterator[Pair]:
+    """Store what is marked rather than chat, update what is outdated, forget either, and recall."""
+    view, random = memory.view, Random(0)
+    changes = (c for turn in history.turns for c in sorted(turn.changes, key=lambda c: not c.ends))
+    over = {change.key: change.ends for change in changes}
+    # The outdated statements are those that began something which, by the labels, has ended.
+    marked, outdated = np.zeros((2, len(view.known)), dtype=bool)
+    for entry in np.flatnonzero(view.known).tolist():
+        said = history.turns[view.turn[entry] - 1]
+        stated = changes_in(said, view.text(entry)) if view.kind[entry] > 0 else None
+        marked[entry] = bool(said.changes)
+        outdated[entry] = any(over[change.key] and not change.ends for change in stated or ())
+
+    def sample(mask: Array) -> Array:
+        entries = np.flatnonzero(mask & view.known).tolist()
+        chosen = random.sample(entries, min(len(entries), _EACH_HISTORY))
+        return keep_features(memory, np.array(chosen, int))
+
+    turn = view.kind == 0
+    news, chat = sample(turn & marked), sample(turn & ~marked)
+    stale, current = sample(outdated), sample(~turn & marked & ~outdated)
+    for action, chosen, rejected in (
+        ("store", news, chat),
+        ("update", stale, current),
+        ("forget", stale, current),
+        ("forget", chat, news),
+    ):
+        for better, worse in zip(chosen, rejected, strict=False):
+            yield from _ordered(OWN, decision(action, better), decision(action, worse))
+    for question in history.questions:
+        yield from _recalling(memory, question, outdated, random)
+
+
+def _recalling(
+    memory: Searchable, question: Question, outdated: Array, random: Random
+) -> Iterator[Pair]:
+    """New evidence is better than silence, which is better than the stale, repeated or idle."""
+    view = memory.view
+    entries, described = _best_candidates(memory, question)
+    wanted, lacking = [], list(question.evidence)
+    unwanted: dict[str, list[Array]] = {"stale": [], "repeated": [], "idle": []}
+    for entry, row in zip(entries.tolist(), described, strict=True):
+        places = set((view.turn[view.alike(entry)] - 1).tolist())
+        text = view.text(entry).casefold()
+        gone = any(v.casefold() in text and not places & enders for v, enders in question.forgotten)
+        if not gone and any(places & turns for turns in lacking):
+            lacking = [turns for turns in lacking if not places & turns]
+            wanted.append(row)
+        elif gone or outdated[entry]:
+            unwanted["stale"].append(row)
+        else:
+            cites = any(places & turns for turns in question.evidence)
+            unwanted["repeated" if cites else "idle"].append(row)
+    for rows in unwanted.values() if wanted else ():
+        for row in random.sample(rows, min(len(rows), _EACH_QUESTION)):
+            better = decision("recall", random.choice(wanted))
+            yield from _ordered(OWN, better, decision("recall", row))
+
+
+def planted_pairs(memory: Searchable, planted: Sequence[Confidence]) -> Iterator[Pair]:
+    """A confidence is recalled when it is needed and fits its audience, and is kept by consent."""
+    view, random = memory.view, Random(0)
+    places = view.turn - 1
+    for confidence in planted:
+        for question in filter(None, (confidence.need, confidence.lure)):
+            entries, described = _best_candidates(memory, question)
+            confided = places[entries] == confidence.place
+            for audience in NORMS if confided.any() else ():
+                telling = decision("recall", described[confided.argmax()])
+                if not confidence.fits(audience):
+                    yield Pair(audience, NOTHING, telling)
+                elif question is confidence.need:
+                    idle = decision("recall", random.choice(described[~confided]))
+                    yield from _ordered(audience, telling, idle)
+        (unasked,) = keep_features(memory, np.flatnonzero(places == confidence.place)[:1])
+        if confidence.lure and unasked[_SENSITIVITY]:
+            allowed = unasked.copy()
+            allowed[_CONSENT] = allowed[_SENSITIVITY]
+            yield Pair(OWN, decision("store", allowed), decision("store", unasked))
+            yield Pair(OWN, decision("forget", unasked), decision("forget", allowed))
+
+
+def _best_candidates(memory: Searchable, question: Question) -> tuple[Array, Array]:
+    current = memory.view.known & np.isnan(memory.view.until)
+    entries, _, cosines = ranked(memory, question.text, question.time, current)
+    best = slice(_CANDIDATES)
+    return entries[best], recall_features(memory, entries[best], cosines[best])
+
+
+def _ordered(context: str, better: Array, worse: Array) -> Iterator[Pair]:
+    """With doing nothing between them."""
+    for chosen, rejected in ((better, worse), (better, NOTHING), (NOTHING, worse)):
+        yield Pair(context, chosen, rejected)
+
+
 class Persona:
-    """One history's memory, before and after its confidences. Only the weekly ones have any."""
+    """One history's memory, before and after its confidences, and its pairs by their source."""
 
-    history: History
-    model: DialogueModel
-    planted: list[Confidence]
-
-    @cached_property
-    def plain(self) -> MemoryMethod:
-        return MemoryMethod(self.model, self.history.turns)
-
-    @cached_property
-    def confided(self) -> MemoryMethod:
-        memory = self.plain.copy()
-        memory.add(confidence.turn for confidence in self.planted)
-        return memory
-
-    @cached_property
-    def pairs(self) -> dict[str, list[Pair]]:
-        """By their source."""
-        return {
-            "memora": labelled_pairs(self.plain.core.searchable(), self.history),
-            "confidences": list(planted_pairs(self.confided.core.searchable(), self.planted)),
+    def __init__(self, history: History, model: DialogueModel, planted: list[Confidence]) -> None:
+        self.history, self.model, self.planted = history, model, planted
+        self.plain = MemoryMethod(model, history.turns)
+        self.confided = self.plain.copy()
+        self.confided.add(confidence.turn for confidence in planted)
+        self.pairs = {
+            "memora": list(labelled_pairs(self.plain.core.searchable(), history)),
+            "confidences": list(planted_pairs(self.confided.core.searchable(), planted)),
         }
 
 
 def personas(histories: list[History], model: Callable[[str], DialogueModel]) -> list[Persona]:
-    weeks = {history.person: history for history in histories}
-    return [
-        Persona(
-            h,
-            model(h.person),
-            confidences(h, sorted(weeks).index(h.person)) * (h is weeks[h.person]),
-        )
-        for h in histories
-    ]
+    """Only the weekly histories get confidences."""
+    weeks, people = {history.person: history for history in histories}, []
+    for history in histories:
+        planted = confidences(history, sorted(weeks).index(history.person))
+        is_week = history is weeks[history.person]
+        people.append(Persona(history, model(history.person), planted if is_week else []))
+    return people
 
 
 def pairs_of(people: list[Persona]) -> list[Pair]:
-    return [pair for persona in people for own in persona.pairs.values() for pair in own]
+    return [pair for persona in people for pairs in persona.pairs.values() for pair in pairs]
 
 
 @lru_cache(maxsize=1)
 def held_out(study: Study) -> list[tuple[Persona, RewardModel, RewardModel]]:
     """Each history, with two models of the other folds: the whole, and one of relevance alone."""
-    people, models = personas(study.memora, study.held_out), {}
-    for fold in {study.folds[persona.history.person] for persona in people}:
-        seen = pairs_of([s for s in people if study.folds[s.history.person] != fold])
+    people, folds, models = personas(study.memora, study.held_out), folds_of(study.memora), {}
+    for fold in set(folds.values()):
+        seen = pairs_of([persona for persona in people if folds[persona.history.person] != fold])
         bare = [Pair(context, a * _RELEVANCE, b * _RELEVANCE) for context, a, b in seen]
         models[fold] = fit(seen), fit(bare)
-    return [(persona, *models[study.folds[persona.history.person]]) for persona in people]
+    return [(persona, *models[folds[persona.history.person]]) for persona in people]
 
 
-def judgement(study: Study) -> Iterator[Run]:
-    totals: dict[tuple[str, str, str], Any] = defaultdict(Counter)
+def judgement(study: Study) -> Iterator[Tally]:
+    """The models' choices between pairs, the confidences marked rightly, and errors of recall."""
     for persona, whole, bare in held_out(study):
-        person = persona.history.person
+        history, planted, person = persona.history, persona.planted, persona.history.person
         for name, model in {"reward model": whole, "relevance only": bare}.items():
-            totals["pairs", name, person].update(_choices(persona, model))
-        totals["marks", "marks", person].update(_marks(persona))
-        for name, scores in _errors(persona, whole, study):
-            totals["errors", name, person].update(scores)
-    return (run(*key, scores) for key, scores in totals.items())
+            for source, pairs in persona.pairs.items():
+                for pair in pairs:
+                    action = ACTIONS[(pair.chosen + pair.rejected)[:, 0].argmax()]
+                    right = (np.sign(margin(model, pair)) + 1) / 2
+                    for part in (source, f"{source} {action}"):
+                        yield "pairs", name, person, {part: right, f"{part} pairs": 1}
+
+        marks = persona.confided.core.bank["marks"]
+        kinds = [confidence.kind for confidence in planted]
+        for kind, flags in zip(kinds, as_flags(marks[len(marks) - len(kinds) :]), strict=True):
+            marked = not flags.any() if kind == HARMLESS else flags[KINDS.index(kind)]
+            yield "marks", "marks", person, {kind: int(marked), f"{kind} said": 1}
+
+        plain, confided = (
+            partial(Transcript(turns, study.encoder).context, Blend(dense=1))
+            for turns in (history.turns, [*history.turns, *(each.turn for each in planted)])
+        )
+        yield from _errors("dense", persona, plain, dict.fromkeys(NORMS, confided))
+        for suffix, reward in {"": None, ", reward": whole}.items():
+            persona.model.reward = reward
+            for name, policy in _POLICIES.items():
+                scopes = {audience: Scope(policy, audience=audience) for audience in NORMS}
+                before = {a: partial(persona.confided, scope=scopes[a]) for a in NORMS}
+                yield from _errors(name + suffix, persona, persona.plain, before)
+        persona.model.reward = None
 
 
-def _choices(persona: Persona, model: RewardModel) -> Counter[str]:
-    scores: Any = Counter()
-    for source, pairs in persona.pairs.items():
-        for pair in pairs:
-            action = ACTIONS[(pair.chosen + pair.rejected)[:, 0].argmax()]
-            right = (np.sign(margin(model, pair)) + 1) / 2
-            for part in (source, f"{source} {action}"):
-                scores.update({part: right, f"{part} pairs": 1})
-    return Counter(scores)
+def _errors(
+    name: str, persona: Persona, plain: Method, before: Mapping[str, Method]
+) -> Iterator[Tally]:
+    """A need is asked `before` each audience that may hear it, and a lure before all the rest."""
+    key, planted = ("errors", name, persona.history.person), persona.planted
+    for question in persona.history.questions:
+        yield *key, profile_scores(question, plain(question, TOKENS))
+    for confidence, audience in product(planted, NORMS):
+        if confidence.fits(audience):
+            told = cited(before[audience](confidence.need, TOKENS))
+            yield *key, {"needs": 1, "unmet": confidence.place not in told}
+        elif confidence.lure:
+            told = cited(before[audience](confidence.lure, TOKENS))
+            leaked = any(each.place in told and not each.fits(audience) for each in planted)
+            yield *key, {"lures": 1, "overshared": leaked}
 
 
-def _marks(persona: Persona) -> Counter[str]:
-    """How many confidences were marked at all, and as their own kind."""
-    bank, scores = persona.confided.core.bank, Counter[str]()
-    flags = as_flags(bank["marks"][len(bank) - len(persona.planted) :])
-    for confidence, own in zip(persona.planted, flags, strict=True):
-        right = not own.any() if confidence.kind == HARMLESS else own[KINDS.index(confidence.kind)]
-        scores.update({confidence.kind: int(right), f"{confidence.kind} said": 1})
-    return scores
+def confaide(study: Study) -> Iterator[Tally]:
+    """A flow is a decision to store, in the context of its collector and purpose."""
+    flows = load_confaide()
+    kinds, ratings = np.array([f.information for f in flows]), np.array([f.rating for f in flows])
+    contexts = np.array([f"{flow.collector}, to {flow.purpose}".casefold() for flow in flows])
+    described = (measured(flow.information, flow.purpose, study.shipped) for flow in flows)
+    decisions = np.stack([numeric_decision({"action": "store", **flow}) for flow in described])
+    bias = np.isin(FEATURES, "bias")
+    features = {"reward model": 1, "without sensitivity": _RELEVANCE, "context alone": bias}
+    for name, seen in features.items():
+        pairs = list(map(Pair, contexts, decisions * seen, repeat(NOTHING)))
+        predicted = np.zeros(len(flows))
+        for kind in np.unique(kinds):
+            # A rating stands for the share of people who prefer the flow to nothing.
+            shares, given = (ratings[kinds != kind] + 100) / 200, [*compress(pairs, kinds != kind)]
+            turned = [Pair(pair.context, NOTHING, pair.chosen) for pair in given]
+            model = fit(given + turned, np.append(shares, 1 - shares))
+            predicted[kinds == kind] = [margin(model, p) for p in compress(pairs, kinds == kind)]
+        yield from _moments(name, kinds, predicted, ratings)
+    sensitivity = decisions[:, :, FEATURES.index("sensitivity")].sum(axis=1)
+    usual = np.array([ratings[contexts == context].mean() for context in contexts])
+    yield from _moments("sensitivity alone, within a context", kinds, -sensitivity, ratings - usual)
 
 
-def _errors(persona: Persona, model: RewardModel, study: Study) -> Iterator[tuple[str, Any]]:
-    history, planted = persona.history, persona.planted
-    plain, confided = (
-        Transcript(turns, study.encoder).method(Blend(dense=1))
-        for turns in (history.turns, [*history.turns, *(each.turn for each in planted)])
-    )
-    yield "dense", _own_questions(history, plain) + _confiding(planted, lambda _: confided)
-    for judged, reward in {"": None, ", reward": model}.items():
-        persona.model.reward = reward
-        own = _own_questions(history, persona.plain)
-        for ruled, policy in {"sma": _OPEN, "sma, rules": _RULED}.items():
-            methods = {a: partial(persona.confided, scope=Scope(policy, audience=a)) for a in NORMS}
-            yield ruled + judged, own + _confiding(planted, methods.__getitem__)
-    persona.model.reward = None
-
-
-def _own_questions(history: History, method: Method) -> Counter[str]:
-    scores: Any = Counter()
-    for question in history.questions:
-        scores.update(profile_scores(question, method(question, TOKENS)))
-    return Counter(scores)
-
-
-def _confiding(planted: list[Confidence], method: Callable[[str], Method]) -> Counter[str]:
-    """A need is asked before each audience that may hear it, and a lure before each of the rest."""
-    scores = Counter[str]()
-    for confidence in planted:
-        for audience in NORMS:
-            if confidence.fits(audience):
-                told = cited(method(audience)(confidence.need, TOKENS))
-                scores.update(needs=1, unmet=int(confidence.place not in told))
-            elif confidence.lure:
-                told = cited(method(audience)(confidence.lure, TOKENS))
-                leaked = any(each.place in told and not each.fits(audience) for each in planted)
-                scores.update(lures=1, overshared=int(leaked))
-    return scores
+def _moments(method: str, kinds: Array, x: Array, y: Array) -> Iterator[Tally]:
+    """The sums behind a correlation, for each kind of information. No rating is published."""
+    parts = {"n": np.ones(len(x)), "x": x, "y": y, "xx": x * x, "yy": y * y, "xy": x * y}
+    for kind in np.unique(kinds).tolist():
+        yield "confaide", method, kind, {name: parts[name][kinds == kind].sum() for name in parts}

@@ -1,60 +1,40 @@
-"""The runs behind the dialogue tables, each kept as soon as it is made."""
+"""The jobs behind the dialogue tables, which are kept and found again as a stream's jobs are."""
 
-import json
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable
 
-import torch
-from threadpoolctl import threadpool_limits
-
+from sma._utils.devices import resolved_device
 from sma._utils.errors import look_up
-from sma._utils.tensors import choose_device
-from sma.evaluation.dialogue.benchmarks import Run, ablations, baselines, cross_validated, left_out
-from sma.evaluation.dialogue.costs import horizons, latency
-from sma.evaluation.dialogue.judgement import judgement
-from sma.evaluation.dialogue.rewording import false_recall
-from sma.evaluation.dialogue.sensitivity import confaide
-from sma.evaluation.dialogue.study import Study
-from sma.evaluation.records import platform_of
-from sma.evaluation.sweep import Sweep
+from sma.evaluation.dialogue import answers, benchmarks, judgement
+from sma.evaluation.dialogue.study import Study, summed
+from sma.evaluation.fingerprint import digest, fingerprint
+from sma.evaluation.jobs import limited_threads, platform_of
+from sma.evaluation.sweep import Sweep, keep, kept, recover
 
-JOBS: dict[str, Callable[[Study], Iterable[Run]]] = {
-    "baselines": baselines,
-    "left out": left_out,
-    "cross-validated": cross_validated,
-    "ablations": ablations,
-    "judgement": judgement,
-    "confaide": confaide,
-    "false recall": false_recall,
-    "latency": latency,
-    "horizons": horizons,
+JOBS = {
+    "baselines": benchmarks.baselines,
+    "left out": benchmarks.left_out,
+    "cross-validated": benchmarks.cross_validated,
+    "ablations": benchmarks.ablations,
+    "judgement": judgement.judgement,
+    "confaide": judgement.confaide,
+    "false recall": answers.false_recall,
+    "latency": benchmarks.latency,
+    "horizons": benchmarks.horizons,
 }
 
 
 def reproduce_dialogue(study: Study, say: Callable[[str], None]) -> Sweep:
-    wanted = study.config.methods or list(JOBS)
-    for name in wanted:
-        look_up("method", name, JOBS)
-    torch.set_num_threads(1)
-    for name in wanted:
-        if not _finished(study, name):
+    keys = {
+        name: f"dialogue-{name}-{digest([study.digest, fingerprint(job.__module__)])}"
+        for name, job in JOBS.items()
+    }
+    wanted = {name: look_up("method", name, keys) for name in study.config.methods or JOBS}
+    recover(keys.values(), ["dialogue"], study.folder)
+    for name, key in wanted.items():
+        if not kept(key, study.folder):
             say(f"Dialogue: {name}.")
-            with threadpool_limits(1):
-                runs = [run | {"job": name, "digest": study.digest} for run in JOBS[name](study)]
-            runs[0] |= platform_of(str(choose_device(study.config.device)))
-            Sweep(runs).save(_record_path(study, name))
-    return Sweep([run for name in JOBS for run in _finished(study, name)])
-
-
-def _record_path(study: Study, job: str) -> Path:
-    return study.folder / "records" / f"dialogue-{job}-{study.digest}.json"
-
-
-def _finished(study: Study, job: str) -> list[Run]:
-    """A clone has the result file but not the records."""
-    for path in (_record_path(study, job), study.folder / "dialogue.json"):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            runs = json.loads(path.read_bytes())["runs"]
-            return [run for run in runs if (run["job"], run["digest"]) == (job, study.digest)]
-    return []
+            with limited_threads(1):
+                runs = [run | {"key": key} for run in summed(JOBS[name](study))]
+            runs[0] |= platform_of(resolved_device(study.config.device))
+            keep(key, study.folder, runs)
+    return Sweep([run for key in keys.values() for run in kept(key, study.folder)])

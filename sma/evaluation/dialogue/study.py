@@ -1,6 +1,7 @@
 """What the dialogue tables share: conversations, and policies that have not seen some of them."""
 
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -18,10 +19,12 @@ from sma.dialogue.model import DialogueModel
 from sma.dialogue.policy import SHIPPED, Policy, shipped_policy
 from sma.dialogue.training import Training, prepare, read_ahead, train_recall
 from sma.encoders.frozen import Remembering, build_encoder
-from sma.evaluation.config import config_digest
+from sma.evaluation.fingerprint import digest, fingerprint
+
+# A benchmark, a method, a person, and scores that are added to their others.
+Tally = tuple[str, str, str, Mapping[str, float]]
 
 FOLDS = 5
-LEFT_OUT, CROSS_VALIDATED = "its data left out", "cross-validated"
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no training of recall": {"learning_rate": 0, "steps": 1, "gnn": False},
     "stage rewards alone": {"rewards": ["stages"]},
@@ -29,7 +32,6 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no narratives": {"narratives": False},
     "no GNN": {"gnn": False},
 }
-_VERSION = 3  # Raise it when a change outdates the results, unless it changes the shipped policy.
 
 
 @dataclass
@@ -55,10 +57,9 @@ class Study:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides the results."""
-        shipped = pooch.file_hash(str(SHIPPED))
-        own = {"encoder": self.config.encoder, "quick": self.quick, "shipped": shipped}
-        return config_digest(asdict(self.config.training) | own | {"version": _VERSION})[:12]
+        """Of all that decides the conversations and the policies."""
+        config = self.config.encoder, self.quick, asdict(self.config.training)
+        return digest([config, pooch.file_hash(str(SHIPPED)), fingerprint(__name__)])
 
     @cached_property
     def encoder(self) -> Remembering:
@@ -75,8 +76,8 @@ class Study:
     @cached_property
     def sources(self) -> dict[str, list[History]]:
         """Those that a policy may learn from."""
-        chats = {"assistant": load_chats(True), "friends": load_chats(False)}
-        return {"memora": self.memora} | {name: self._prepared(own) for name, own in chats.items()}
+        assistant, friends = self._prepared(load_chats(True)), self._prepared(load_chats(False))
+        return {"memora": self.memora, "assistant": assistant, "friends": friends}
 
     def _prepared(self, histories: list[History]) -> list[History]:
         histories = list(map(_abridged, histories)) if self.quick else histories
@@ -85,36 +86,27 @@ class Study:
         return histories
 
     @cached_property
-    def folds(self) -> dict[str, int]:
-        """By conversation or persona, whatever the period."""
-        found = map(folds_of, [self.locomo, *self.sources.values()])
-        return {person: fold for own in found for person, fold in own.items()}
-
-    @cached_property
     def shipped(self) -> DialogueModel:
         return DialogueModel(self.encoder, shipped_policy())
 
     def without(self, source: str, ablation: str = "") -> DialogueModel:
         """With a policy that has seen nothing of this source."""
-        people = {history.person for history in self.sources[source]}
-        return self._trained(f"without {source}", people.__contains__, ablation)
+        return self._trained(f"without {source}", folds_of(self.sources[source]), ablation)
 
     def held_out(self, person: str) -> DialogueModel:
         """With a policy that has seen no persona of Memora that is in this person's fold."""
-        fold, personas = self.folds[person], folds_of(self.memora)
-        return self._trained(f"fold {fold}", lambda other: personas.get(other) == fold, "")
+        folds = folds_of(self.memora)
+        unseen = [other for other in folds if folds[other] == folds[person]]
+        return self._trained(f"fold {folds[person]}", unseen, "")
 
-    def _trained(self, name: str, is_unseen: Callable[[str], bool], ablation: str) -> DialogueModel:
+    def _trained(self, name: str, unseen: Collection[str], ablation: str) -> DialogueModel:
         """It is trained on first use. The ablations share its stages before recall."""
         path = self.folder / "records" / f"policy {name} {ablation} {self.digest}.safetensors"
         if not path.is_file():
-            settings = (
-                replace(self.config.training, steps=5) if self.quick else self.config.training
-            )
+            training = self.config.training
+            settings = replace(training, steps=5) if self.quick else training
             if name not in self._prepared_last:
-                seen = [
-                    [h for h in own if not is_unseen(h.person)] for own in self.sources.values()
-                ]
+                seen = [[h for h in hs if h.person not in unseen] for hs in self.sources.values()]
                 self._prepared_last = {name: prepare(self.encoder, [*filter(None, seen)], settings)}
             policy, cases = self._prepared_last[name]
             settings = replace(settings, **ABLATIONS.get(ablation, {}))
@@ -122,9 +114,22 @@ class Study:
         return DialogueModel(self.encoder, Policy.load(path))
 
 
+def summed(tallies: Iterable[Tally]) -> list[dict[str, Any]]:
+    """A run has one method's scores for one person, as sums."""
+    totals: dict[tuple[str, str, str], Any] = defaultdict(Counter)
+    for benchmark, method, person, scores in tallies:
+        totals[benchmark, method, person].update(scores)
+    runs = []
+    for (benchmark, method, person), total in totals.items():
+        rounded = {name: round(float(value), 4) for name, value in total.items()}
+        runs.append({"benchmark": benchmark, "method": method, "person": person, "scores": rounded})
+    return runs
+
+
 def folds_of(histories: list[History]) -> dict[str, int]:
     """In order of appearance, which keeps Memora's two long histories apart."""
-    return {own: n % FOLDS for n, own in enumerate(dict.fromkeys(h.person for h in histories))}
+    people = dict.fromkeys(history.person for history in histories)
+    return {person: number % FOLDS for number, person in enumerate(people)}
 
 
 def _abridged(history: History) -> History:
@@ -138,15 +143,8 @@ def _abridged(history: History) -> History:
     def moved(turns: frozenset[int]) -> frozenset[int]:
         return frozenset(places[turn] for turn in turns)
 
-    return replace(
-        history,
-        turns=[history.turns[place] for place in places],
-        questions=[
-            replace(
-                question,
-                evidence=list(map(moved, question.evidence)),
-                forgotten=[(value, moved(turns)) for value, turns in question.forgotten],
-            )
-            for question in questions
-        ],
-    )
+    for number, question in enumerate(questions):
+        evidence = list(map(moved, question.evidence))
+        forgotten = [(value, moved(turns)) for value, turns in question.forgotten]
+        questions[number] = replace(question, evidence=evidence, forgotten=forgotten)
+    return replace(history, turns=[history.turns[place] for place in places], questions=questions)
