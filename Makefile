@@ -27,7 +27,7 @@ test-lowest:
 	    $(addprefix --extra ,avalanche encryption private ray river) \
 	    --only-binary :all: --no-binary antlr4-python3-runtime --no-binary gputil
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) --compile-bytecode -r $(LOWEST)/oldest.txt \
-	    --editable . build hypothesis ipykernel ipywidgets nbclient pandas pytest
+	    --editable . build hypothesis ipykernel ipywidgets nbclient pytest
 	$(LOWEST)/bin/pytest -m "not slow" $(ARGS)
 
 docs: install-dev

@@ -7,7 +7,7 @@ import itertools
 
 from sma.benchmarks import build_stream
 from sma.evaluation.config import plan
-from sma.evaluation.jobs import few_shot_growth
+from sma.evaluation.runner import few_shot_growth
 from sma.evaluation.metrics import final_accuracy
 from sma.evaluation.runner import History, run_stream
 

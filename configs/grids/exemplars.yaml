@@ -28,6 +28,10 @@ methods:
   retrain:
     starts: [{network: "mlp:512", head: cosine, dropout: 0.4, learning_rate: 0.002}]
     axes: {learning_rate: x3, dropout: [0, 0.2, 0.4, 0.6, 0.75, 0.9]}
+  gaussian-replay:
+    fixed: {epochs: 10, bits: 8}
+    starts: [{learning_rate: 0.003}, {head: cosine, learning_rate: 0.003, dropout: 0.2}]
+    axes: {noise: x1.25, epochs: x2, centres: x2}
   teen:
     starts: [{own_share: 0.8}]
     axes: {own_share: [1, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1], sharpness: x2}

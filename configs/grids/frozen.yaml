@@ -85,6 +85,14 @@ methods:
       - {learning_rate: 0.015, network: "mlp:512", dropout: 0.6}
       - {learning_rate: 0.0005, network: "mlp:512", dropout: 0.4, bits: 2}
     axes: {bits: *bits, learning_rate: x3, dropout: *dropout}
+  gaussian-replay:
+    fixed: {epochs: 10}
+    starts: [{learning_rate: 0.003}, {head: cosine, learning_rate: 0.003, dropout: 0.2}]
+    axes: {bits: *bits, noise: x1.25, epochs: x2, centres: x2, covariance_share: x1.5}
+  gaussian-terms:
+    only: [icd10, intents]
+    starts: [{like: gaussian-replay, text_share: 0.2, term_weight: 9, penalty: 3}]
+    axes: {term_weight: x1.5, text_share: x1.5, penalty: x3}
   ncm:
     starts: [{metric: cosine}, {metric: euclidean}, {metric: centred}]
     axes: {normalise: [false, true]}

@@ -4,4 +4,6 @@ first_task: 50
 tasks: 6
 label_order: 1993
 label_exemplars: 20
-klda: {budget: 3MiB}  # It stores no example, so it gets the bytes that 2,000 of them take.
+# These store no example, so they get the bytes that 2,000 examples take.
+klda: {budget: 3MiB}
+gaussian-replay: {budget: 3MiB}

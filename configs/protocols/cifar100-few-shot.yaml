@@ -6,4 +6,6 @@ tasks: 9
 shots: 5
 label_order: sorted
 label_exemplars: 20
-klda: {budget: 3MiB}  # It stores no example, so it gets the bytes that 2,000 of them take.
+# These store no example, so they get the bytes that 2,000 examples take.
+klda: {budget: 3MiB}
+gaussian-replay: {budget: 3MiB}

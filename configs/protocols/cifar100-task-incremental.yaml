@@ -5,4 +5,6 @@ label_order: 1993
 scoring: task
 exemplars: 2000
 tuned: cifar100-b0-inc10
-klda: {budget: 3MiB}  # It stores no example, so it gets the bytes that 2,000 of them take.
+# These store no example, so they get the bytes that 2,000 examples take.
+klda: {budget: 3MiB}
+gaussian-replay: {budget: 3MiB}

@@ -1,2 +1,6 @@
 # MOVED
-from sma.data.tables import GENERATORS as GENERATORS, generated as generated, load_generated as load_generated
+from sma.data.tables import (
+    GENERATORS as GENERATORS,
+    generated as generated,
+    load_generated as load_generated,
+)

@@ -31,7 +31,6 @@ from sma.benchmarks.build import build_stream
 from sma.evaluation.config import Job, RunConfig, learner_type
 from sma.evaluation.metrics import forgetting, row_accuracy
 from sma.evaluation.runner import History, Run, measure, run_stream
-from sma.evaluation.runner import few_shot_growth as few_shot_growth  # MOVED
 from sma.storage.snapshot import load_snapshot, save_snapshot
 
 Outcome = Run | str  # A record, or why there is none.

@@ -1,7 +1,7 @@
 """The bookkeeping that the baselines share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -182,9 +182,12 @@ class BuiltIn(Baseline):
         super().learn(inputs, labels)
         self.derive()
 
-    def arrays(self, names: Sequence[str] = ()) -> State:
+    def arrays(self) -> State:
+        return self.state_of(self.kept)
+
+    def state_of(self, names: Iterable[str]) -> State:
         state: State = {}
-        for name in names or self.kept:
+        for name in names:
             match getattr(self, name):
                 case Tensor() as tensor:
                     state[name] = to_array(tensor)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -46,7 +47,7 @@ class Prototypes(BuiltIn):
         self.counts.index_add_(0, targets, torch.ones_like(inputs.flatten(1)[:, :1]))
 
     def describe(self, vectors: Array, parents: Mapping[int, int]) -> None:
-        labels = list(range(self.setup.labels))
+        labels: list[Any] = list(range(self.setup.labels))
         self.vocabulary = self.vocabulary.extended(labels)
         rows = self.vocabulary.numbers(labels)
         self.names[rows] = torch.as_tensor(vectors[: len(rows)], device=self.device)
@@ -74,7 +75,7 @@ class Prototypes(BuiltIn):
             shares = settings.pool_weight * (settings.sharpness * cosines).softmax(1).T
             centres, worth = sums + shares @ (pool - origin), counts + shares.sum(1, True)
         cosines = F.normalize(inputs.flatten(1) - origin) @ F.normalize(centres).T
-        return cosines + settings.bonus / worth.T
+        return cosines.add(settings.bonus / worth.T)
 
     @property
     def nbytes(self) -> int:

@@ -61,7 +61,7 @@ class Replay(NetworkLearner):
         )
 
     def _model_bytes(self) -> int:
-        return state_bytes(self.arrays([name for name in self.kept if name != "buffer"]))
+        return state_bytes(self.state_of(name for name in self.kept if name != "buffer"))
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         if len(self.buffer) and len(rows := self._replayed_rows(inputs, targets)):
