@@ -16,10 +16,10 @@ import torch
 from sma._utils.arrays import rank_in_group, smallest
 from sma.dialogue.index import Edges, bm25, hashed_terms, rarities
 from sma.dialogue.policy import FEATURES, PERSONAL, Candidates, floats
-from sma.dialogue.schema import ENTITY, STATEMENTS, local_days, role_and_name
+from sma.dialogue.schema import ENTITY, STATEMENTS, local_days, speaker_names
 from sma.dialogue.text.dates import absolute_dates, relative_dates
 from sma.dialogue.text.words import words
-from sma.dialogue.view import Searchable, View
+from sma.dialogue.view import View
 from sma.storage.state import Array
 
 _FUSION = np.array([10.0, 4.0])  # Logits, for an entry's nearness and its share of BM25's most.
@@ -29,30 +29,26 @@ _SEEDS, _RARE = 4, 24  # Statements that light their terms, and the most entries
 _EPOCH = np.datetime64("0000-12-31")  # The day whose ordinal is 0.
 
 
-class Found(NamedTuple):
-    """Some `entries` [n], with their `cosines` to the query, and what the policy sees of them."""
-
-    entries: Array
-    cosines: Array
-    seen: Candidates
-
-
-def candidates(memory: Searchable, query: str, now: datetime, allowed: Array) -> Found:
-    """The `allowed` entries [entries] that promise most."""
-    view, index, model = memory.view, memory.index, memory.model
+def candidates(
+    view: View, query: str, now: datetime, allowed: Array
+) -> tuple[Array, Array, Candidates]:
+    """The `allowed` entries that promise most, their cosines to the query, and their features."""
+    index, model = view.index, view.model
     speaker, topic = named_speakers(view, query)
     (vector,) = model.embed([topic], "query")
     cosines, lengths = index.cosines("vector", vector), index.lengths
     wanted = np.unique(hashed_terms(topic)[:_MOST_TERMS])
-    lit, shares = _asked(memory, wanted)
-    own = np.stack([model.nearness(cosines, vector), lit.scores(len(lengths))]).clip(0) * view.known
-    relative, fusion = own / own.max(axis=1, keepdims=True).clip(0.1), _FUSION @ own
-    neighbours, bridges = _neighbours(view), _bridges(memory, wanted, fusion * allowed)
+    lit, shares = _asked(view, wanted)
+    worded = np.bincount(lit.edges.texts, lit.messages, len(lengths))
+    match = np.stack([model.nearness(cosines, vector), worded]).clip(0) * view.known
+    relative, fusion = match / match.max(axis=1, keepdims=True).clip(0.1), _FUSION @ match
+    neighbours, bridges = _neighbours(view), _bridges(view, wanted, fusion * allowed)
     # A scene is known by the id of its first turn, which may be forgotten.
     scenes = np.append(np.unique(view.bank["scene"], return_inverse=True)[1], len(view.bank))
-    messages, dates = _messages(view, relative, neighbours, scenes), _dates(memory, query, now)
-    bridged, salience = bridges.scores(len(lengths)), view.column("salience") / 255
+    messages, dates = _messages(view, relative, neighbours, scenes), _dates(view, query, now)
+    bridged = np.bincount(bridges.edges.texts, bridges.messages, len(lengths))
     subject = index.cosines("subject", model.subjects(vector[None])[0])
+    salience = view.column("salience") / 255
 
     nearby = (messages["before"] + messages["scene"] + messages["narrative"] / 2).sum(axis=0)
     promise = fusion + nearby[view.turn_entry] + salience + 1.5 * speaker[0]
@@ -63,10 +59,10 @@ def candidates(memory: Searchable, query: str, now: datetime, allowed: Array) ->
 
     turns, has = view.turn_entry[entries], np.zeros((len(lengths) + 1, len(wanted)), bool)
     has[lit.edges.texts, lit.edges.terms] = True
-    whole = [*own.max(axis=1), np.log(view.known.sum()) / 8, np.log1p(len(wanted)) / 2]
+    whole = [*match.max(axis=1), np.log(view.known.sum()) / 8, np.log1p(len(wanted)) / 2]
     whole += [speaker.any(), dates.any(), model.knows_meaning]
     described = {
-        "own": np.vstack([2 * own[:, entries], relative[:, entries]]).T,
+        "own": np.vstack([2 * match[:, entries], relative[:, entries]]).T,
         "cover": has[entries] @ shares,
         **{f"from {path}": received[:, turns].T for path, received in messages.items()},
         "from window": (has[entries] | has[neighbours[:-1, turns]].any(axis=0)) @ shares,
@@ -91,9 +87,9 @@ def candidates(memory: Searchable, query: str, now: datetime, allowed: Array) ->
         floats(fusion[entries] - _FUSION[0]),
         floats(np.column_stack([described[name] for name in FEATURES])),
         model.read([topic[:300]], vector[None]).expand(len(entries), -1),
-        *_graph(memory, entries, lit, bridges),
+        *_graph(view, entries, lit, bridges),
     )
-    return Found(entries, cosines[entries], seen)
+    return entries, cosines[entries], seen
 
 
 class _Lit(NamedTuple):
@@ -106,31 +102,27 @@ class _Lit(NamedTuple):
     messages: Array
     features: Array
 
-    def scores(self, size: int) -> Array:
-        return np.bincount(self.edges.texts, self.messages, size)
 
-
-def _edges(memory: Searchable, terms: Array) -> tuple[Edges, Array, Array]:
+def _edges(view: View, terms: Array) -> tuple[Edges, Array, Array]:
     """Into the entries that are known; and by term, how many those are, and if it is an entity."""
-    view, edges = memory.view, memory.index.edges(terms)
+    edges = view.index.edges(terms)
     is_entity = np.bincount(edges.terms, view.kind[edges.texts] == ENTITY, len(terms)) > 0
     edges = edges.at(view.known[edges.texts])
     return edges, np.bincount(edges.terms, minlength=len(terms)), is_entity
 
 
-def _asked(memory: Searchable, terms: Array) -> tuple[_Lit, Array]:
+def _asked(view: View, terms: Array) -> tuple[_Lit, Array]:
     """The query's own terms, which send BM25's messages; and their shares of all its rarity."""
-    edges, degrees, is_entity = _edges(memory, terms)
-    rarity = rarities(degrees, int(memory.view.known.sum()))
+    edges, degrees, is_entity = _edges(view, terms)
+    rarity = rarities(degrees, int(view.known.sum()))
     shares, none = rarity / max(rarity.sum(), 1e-9), 0 * rarity
     features = [1 / (1 + degrees), rarity, np.log1p(degrees), shares, none, none, is_entity]
-    return _Lit(edges, bm25(edges, memory.index.lengths, shares), np.array(features).T), shares
+    return _Lit(edges, bm25(edges, view.index.lengths, shares), np.array(features).T), shares
 
 
-def _bridges(memory: Searchable, asked: Array, fusion: Array) -> _Lit:
+def _bridges(view: View, asked: Array, fusion: Array) -> _Lit:
     """The other terms of the best statements. Each is lit by the best that has it."""
-    view, terms, turns = memory.view, memory.index.nodes["terms"], len(memory.view.bank)
-    lit = {}
+    terms, turns, lit = view.index.nodes["terms"], len(view.bank), {}
     for seed in turns + smallest(-fusion[None, turns:], _SEEDS)[0, ::-1]:
         if fusion[seed] > 0:
             strength = (fusion[seed] / max(fusion.max(), 1)) ** 2
@@ -138,7 +130,7 @@ def _bridges(memory: Searchable, asked: Array, fusion: Array) -> _Lit:
                 lit[term] = strength, view.turn[seed], place == 0
     wanted = np.setdiff1d(np.array([*lit], np.uint32), asked)
     strengths, homes, is_first = np.array([lit[term] for term in wanted.tolist()]).reshape(-1, 3).T
-    edges, degrees, is_entity = _edges(memory, wanted)
+    edges, degrees, is_entity = _edges(view, wanted)
     telling = is_entity | (degrees <= _RARE)
     edges = edges.at(telling[edges.terms] & (view.turn[edges.texts] != homes[edges.terms]))
     # A name that starts a sentence is no entity yet.
@@ -148,9 +140,9 @@ def _bridges(memory: Searchable, asked: Array, fusion: Array) -> _Lit:
     return _Lit(edges, 2 * sent[edges.terms], np.array([*features, is_entity]).T)
 
 
-def _graph(memory: Searchable, entries: Array, *lit: _Lit) -> list[torch.Tensor]:
+def _graph(view: View, entries: Array, *lit: _Lit) -> list[torch.Tensor]:
     """The arguments of the GNN, for the edges into these entries."""
-    places = np.full(len(memory.view.ids), -1)
+    places = np.full(len(view.ids), -1)
     places[entries] = np.arange(len(entries))
     targets, features = [], []
     for edges, messages, by_term in lit:
@@ -158,7 +150,7 @@ def _graph(memory: Searchable, entries: Array, *lit: _Lit) -> list[torch.Tensor]
         targets.append(places[edges.texts[own]])
         parts = [6 * messages[own], np.log(edges.counts[own]), by_term[edges.terms[own]]]
         features.append(np.column_stack(parts))
-    sizes = np.log1p(memory.index.lengths[entries]) / 3, memory.view.kind[entries] == 0
+    sizes = np.log1p(view.index.lengths[entries]) / 3, view.kind[entries] == 0
     rest = np.vstack(features), np.full(len(entries), 0.5), np.column_stack(sizes)
     return [torch.from_numpy(np.concatenate(targets)), *map(floats, rest)]
 
@@ -217,12 +209,11 @@ def named_speakers(view: View, query: str) -> tuple[Array, str]:
 
     Of [2, entries], one row shares 1 among the speakers whom it names. The other marks the first.
     """
-    vocabulary, asked = view.speakers, words(query)
-    called = [words(role_and_name(vocabulary, n)[1] or "")[:1] for n in range(len(vocabulary))]
+    asked, called = words(query), [words(name)[:1] for name in speaker_names(view.context.speakers)]
     places = {n: asked.index(name[0]) for n, name in enumerate(called) if set(name) & set(asked)}
     if not places:
         return np.zeros((2, len(view.times))), query
-    named = np.zeros((2, len(vocabulary)))
+    named = np.zeros((2, len(called)))
     for number, place in places.items():
         named[:, number] = 1 / len(places), place == min(places.values())
         name = re.escape(asked[place])
@@ -230,15 +221,15 @@ def named_speakers(view: View, query: str) -> tuple[Array, str]:
     return named[:, view.column("speaker")], query
 
 
-def _dates(memory: Searchable, query: str, now: datetime) -> Array:
+def _dates(view: View, query: str, now: datetime) -> Array:
     """[2, entries]: 1 for what was said on the days that the query names, and what speaks of them.
 
     It fades with the distance, and more slowly afterwards.
     """
-    view, match = memory.view, np.zeros((2, len(memory.view.ids)))
+    match = np.zeros((2, len(view.ids)))
     for span in absolute_dates(query, now.date()) + relative_dates(query, now.date()):
         said = (local_days(view.times, view.column("zone")) - _EPOCH).astype(int)
-        days = np.stack([[said, said], memory.index.column("days").T])  # The first, and the last.
+        days = np.stack([[said, said], view.index.column("days").T])  # The first, and the last.
         early, late = span.first.toordinal() - days[:, 1], days[:, 0] - span.last.toordinal()
         match = np.maximum(match, np.exp(-np.maximum(early / 2, late / 6).clip(0)))
     return match

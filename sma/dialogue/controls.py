@@ -1,11 +1,12 @@
-"""What users, and whoever keeps the file, may do with what a conversation memory holds."""
+"""What users, and whoever keeps the file, may see of a conversation memory and do with it."""
 
 import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from types import EllipsisType
 from typing import Any
@@ -13,24 +14,102 @@ from typing import Any
 import numpy as np
 
 from sma._utils.errors import SMAError, look_up, require
-from sma._utils.limits import LONGEST_ROW
-from sma.data.messages.checking import Time, as_time
+from sma._utils.limits import LONGEST_LABEL, LONGEST_ROW
+from sma.data.messages.checking import Time, as_time, matcher
 from sma.dialogue import editing
 from sma.dialogue.core import DialogueCore
 from sma.dialogue.items import Item, Narrative
 from sma.dialogue.ledger import Event
 from sma.dialogue.privacy import plain, read_policy
 from sma.dialogue.rules.narratives import as_narrative
-from sma.dialogue.schema import NARRATIVE
-from sma.dialogue.store import FULL, Store, checked_user
+from sma.dialogue.schema import ENDING, NARRATIVE, local_time
+from sma.dialogue.store import FULL, Store
 from sma.dialogue.view import View, as_item
 from sma.storage.database import COMMON
+from sma.storage.table import Table
+
+Ids = str | Iterable[str] | None
+_ASKED = "the user asked"
 
 
-class PrivacyControls:
+class Controls:
     """A part of `ConversationMemory`. Each call is one transaction."""
 
     _store: Store
+
+    def facts(
+        self,
+        user: str,
+        *,
+        as_of: Time | None = None,
+        history: bool = False,
+        common: bool = False,
+        audience: str | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> list[Item]:
+        """List the facts and preferences that hold.
+
+        Args:
+            user: Whose to list.
+            as_of: List those that held at this time instead.
+            history: Whether to include those that have ended, and the endings themselves.
+            common: Whether to list those of the common memory instead.
+            audience: List only those that it may be shown.
+            where: List only those with this session or metadata, as in `recall`.
+
+        Returns:
+            The items, oldest first.
+        """
+        with self._views(user, [COMMON if common else user], audience, where, as_of) as views:
+            if not views:
+                return []
+            view, entries = views[0], views[0].in_order(np.flatnonzero(views[0].kind))
+            if not history:
+                entries = entries[view.holds[entries] & (view.kind[entries] != ENDING)]
+            return [as_item(view, entry) for entry in entries if entry == view.alike(entry)[-1]]
+
+    def turns(
+        self,
+        user: str,
+        *,
+        common: bool = False,
+        audience: str | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> list[Item]:
+        """List the turns that have not been forgotten.
+
+        Args:
+            user: Whose to list.
+            common: Whether to list those of the common memory instead.
+            audience: List only those that it may be shown.
+            where: List only those with this session or metadata, as in `recall`.
+
+        Returns:
+            The items, oldest first.
+        """
+        with self._views(user, [COMMON if common else user], audience, where) as views:
+            return [as_item(views[0], turn) for turn in views[0].turns] if views else []
+
+    def narratives(self, user: str) -> list[Narrative]:
+        """List the narratives into which a user's conversations have been grouped.
+
+        Args:
+            user: Whose to list.
+
+        Returns:
+            The narratives, in the order in which they were made.
+        """
+        with self._views(user, [user]) as views:
+            shown = np.flatnonzero(views[0].shown & (views[0].kind == NARRATIVE)) if views else ()
+            return [as_narrative(views[0], entry) for entry in shown]
+
+    def users(self) -> list[str]:
+        """List the users who have a memory here.
+
+        Returns:
+            Their names, sorted.
+        """
+        return self._store.database.owners()
 
     def consents(self, user: str) -> list[str]:
         """List what a user has consented to.
@@ -54,14 +133,12 @@ class PrivacyControls:
         require(isinstance(given, bool), f"Consent is given=True or given=False, not {given!r}.")
         name, ledger = plain(category, "A category"), self._store.ledger
         look_up("category", name, ledger.policy().categories)
-        with self._store.writing() if given else self._store.erasing():
+        with self._store.writing() if given else self._store.erasing(user, COMMON):
             ledger.set_consent(checked_user(user), name, given, time.time())
             ledger.log(user, "consented" if given else "withdrew", [], name)
             if not given:
                 self._store.enforce(user)
                 self._store.enforce(COMMON)
-        if not given:
-            self._store.scrub(user, COMMON)
 
     def privacy(self) -> dict[str, Any]:
         """Show the privacy policy that is in force.
@@ -90,7 +167,7 @@ class PrivacyControls:
             for owner in store.owners():
                 with (stored := store.stored(owner)).changing():
                     if stored.core:
-                        stored.core.mark_again(old, new)
+                        editing.mark_again(stored.core, old, new)
                 store.release(owner)
             forbidden = self._enforce_everywhere()
             causes = "; ".join(list(forbidden)[:5]) + "; ..." * (len(forbidden) > 5)
@@ -99,7 +176,6 @@ class PrivacyControls:
                 f"The policy forbids {forbidden.total():,} of the items held ({causes}): record "
                 "any consents first, or let it erase them (erase=True, or --erase).",
             )
-        store.scrub()
 
     def expire(self) -> int:
         """Erase, for all users, what has expired, or is older than the policy allows.
@@ -112,7 +188,6 @@ class PrivacyControls:
         with self._store.erasing():
             count = self._enforce_everywhere().total()
             self._store.ledger.trim()
-        self._store.scrub()
         return count
 
     def audit(self, user: str | None = None, *, since: Time | None = None) -> list[Event]:
@@ -128,21 +203,6 @@ class PrivacyControls:
         start = 0 if since is None else as_time(since).timestamp()
         return self._store.ledger.events(None if user is None else checked_user(user), start)
 
-    def _enforce_everywhere(self) -> Counter[str]:
-        count = Counter[str]()
-        for owner in self._store.owners():
-            count += self._store.enforce(owner)
-            self._store.release(owner)  # So that a file of many users is never held whole.
-        return count
-
-
-Ids = str | Iterable[str] | None
-_ASKED = "the user asked"
-
-
-class ItemControls(PrivacyControls):
-    """A part of `ConversationMemory`. A call that removes anything then rewrites the file."""
-
     def view(self, user: str, id: str) -> Item | Narrative:
         """Look up one item or narrative.
 
@@ -157,8 +217,7 @@ class ItemControls(PrivacyControls):
             SMAError: If the user has nothing with that id.
         """
         with self._store.reading():
-            ((core, view, (entry,)),) = self._chosen(user, [id]).values()
-            return _shown(core, view, entry)
+            return self._shown(user, [id])[0]
 
     def export(self, user: str, ids: Ids = None) -> dict[str, Any]:
         """Give out what is held of a user, in a form that JSON can hold.
@@ -172,8 +231,7 @@ class ItemControls(PrivacyControls):
             Without `ids`, it has the user's `consents` and `audit` log too.
         """
         with self._store.reading():
-            chosen = self._chosen(user, ids).values()
-            shown = [_shown(core, view, entry) for core, view, own in chosen for entry in own]
+            shown = self._shown(user, ids)
             items = [each for each in shown if isinstance(each, Item)]
             content: dict[str, Any] = {
                 "messages": [_as_message(i) for i in items if i.kind == "turn" and not i.common],
@@ -181,8 +239,7 @@ class ItemControls(PrivacyControls):
                 "narratives": [asdict(each) for each in shown if isinstance(each, Narrative)],
             }
             if ids is None:
-                content |= {"consents": self.consents(user)}
-                content |= {"audit": list(map(asdict, self.audit(user)))}
+                content.update(consents=self.consents(user), audit=[*map(asdict, self.audit(user))])
         self._store.reads.record(user, "exported", (each.id for each in shown), _ASKED)
         return dict(json.loads(json.dumps({"user": user} | content, default=datetime.isoformat)))
 
@@ -199,20 +256,16 @@ class ItemControls(PrivacyControls):
         """
         require(isinstance(text, str) and text.strip(), "An edit needs a text: or erase the item.")
         require(len(text) <= LONGEST_ROW, f"The text is over {LONGEST_ROW:,} characters long.")
-        self.view(user, id)  # So that a wrong path makes no file.
-        with self._store.erasing():
-            ((owner, (core, view, (entry,))),) = self._chosen(user, [id]).items()
-            self._store.ledger.log(user, "changed", [view.name(entry)], f"{_ASKED} for an edit")
-            with (
-                self._store.for_good(owner, user),
-                self._store.changing(owner, user, f"{_ASKED} for an edit"),
-            ):
+        name = self.view(user, id).id  # A wrong path must make no file.
+        store, owner = self._store, COMMON if name.startswith("c") else user
+        with store.erasing(owner):
+            core, view, (entry,) = self._chosen(user, [id])[owner]
+            store.ledger.log(user, "changed", [name], f"{_ASKED} for an edit")
+            with store.changing_for_good(owner, user, f"{_ASKED} for an edit"):
                 editing.edit(core, view, entry, text)
-            with self._store.changing(owner, user, _ASKED, FULL):
+            with store.changing(owner, user, _ASKED, FULL):
                 core.require_room(0, core.vocabulary.nbytes)
                 core.fit_budget()
-        del core, view  # The scrub lets go of the last copy.
-        self._store.scrub(owner)
 
     def pin(self, user: str, ids: Ids = None, *, pinned: bool = True) -> None:
         """Put items in the standing profile, and keep them from being forgotten for want of room.
@@ -227,16 +280,15 @@ class ItemControls(PrivacyControls):
         Raises:
             SMAError: If pinned items would take more than a fifth of the budget.
         """
-        if not self._store.database.exists:
-            self._chosen(user, ids)
-            return
-        with self._store.writing():
+        store, action = self._store, "pinned" if pinned else "unpinned"
+        with store.writing() if store.database.exists else store.reading():
             for owner, (core, view, entries) in self._chosen(user, ids).items():
-                own = [e for e in entries if ids is not None or view.kind[e] != NARRATIVE]
-                with self._store.changing(owner, user, _ASKED, FULL):
-                    action = "pinned" if pinned else "unpinned"
-                    self._store.ledger.log(user, action, map(view.name, own), _ASKED)
-                    editing.pin(core, view, own, pinned)
+                entries = [e for e in entries if ids is not None or view.kind[e] != NARRATIVE]
+                with store.changing(owner, user, _ASKED, FULL):
+                    store.ledger.log(user, action, map(view.name, entries), _ASKED)
+                    editing.pin(view, entries, pinned)
+                    core.require_room(0, core.vocabulary.nbytes)
+                    core.fit_budget()
 
     def erase(self, user: str, ids: str | Iterable[str] | EllipsisType = ...) -> None:
         """Erase items or a whole user for good, with all that was made from them.
@@ -255,49 +307,84 @@ class ItemControls(PrivacyControls):
         if not self._store.database.exists:
             self._chosen(user, None if ids is ... else ids)
             return
-        with self._store.erasing():
+        with self._store.erasing(user, COMMON):
             if ids is ...:
                 self._store.erase_user(user, _ASKED)
-            else:
-                self._erase_items(user, ids)
-        self._store.scrub(user, COMMON)
+                return
+            for owner, (core, view, entries) in self._chosen(user, ids).items():
+                with self._store.changing_for_good(owner, user, _ASKED):
+                    editing.erase(core, view, entries)
 
-    def _erase_items(self, user: str, ids: Ids) -> None:
-        for owner, (core, view, entries) in self._chosen(user, ids).items():
-            with self._store.for_good(owner, user), self._store.changing(owner, user, _ASKED):
-                editing.erase(core, view, entries)
+    def _enforce_everywhere(self) -> Counter[str]:
+        count = Counter[str]()
+        for owner in self._store.owners():
+            count += self._store.enforce(owner)
+            self._store.release(owner)  # So that a file of many users is never held whole.
+        return count
+
+    @contextmanager
+    def _views(
+        self,
+        user: str,
+        owners: list[str],
+        audience: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        as_of: Time | None = None,
+    ) -> Iterator[list[View]]:
+        """Of those of the one or two `owners` who have a memory."""
+        checked_user(user)
+        store, views, matches = self._store, [], None if where is None else matcher(where)
+        audience = None if audience is None else plain(audience, "An audience")
+        with store.turn_of(owners[0]), store.turn_of(owners[-1]), store.reading():
+            for owner in owners:
+                if core := store.core(owner):
+                    moment = np.inf if as_of is None else moment_of(as_of, core.bank).timestamp()
+                    views.append(core.visible(store.scope(user, owner, audience), moment, matches))
+            yield views
+
+    def _shown(self, user: str, ids: Ids) -> list[Item | Narrative]:
+        shown: list[Item | Narrative] = []
+        for _, view, entries in self._chosen(user, ids).values():
+            shown += [
+                (as_narrative if view.kind[e] == NARRATIVE else as_item)(view, e) for e in entries
+            ]
+        return shown
 
     def _chosen(self, user: str, ids: Ids) -> dict[str, tuple[DialogueCore, View, list[int]]]:
         """The entries, by owner."""
         listed = ids if isinstance(ids, Iterable | None) and not isinstance(ids, str) else [ids]
         wanted = None if listed is None else dict.fromkeys(str(i).strip().lower() for i in listed)
-        chosen, found = {}, set()
+        chosen, missing = {}, list(wanted or ())
         for owner in (checked_user(user), COMMON):
             if (core := self._store.core(owner)) is None:
                 continue
             view = core.visible(self._store.scope(user, owner))
-            own = np.flatnonzero(view.shown & view.by(user))
-            entries = own[view.times[own].argsort(kind="stable")].tolist()
+            entries = sorted(np.flatnonzero(view.shown & view.by(user)), key=view.times.item)
             if wanted is None:  # A fact that was repeated is one item.
                 entries = [e for e in entries if not view.known[e] or view.alike(e)[-1] == e]
             else:
                 entries = [entry for entry in entries if view.name(entry) in wanted]
-                found |= set(map(view.name, entries))
+                names = set(map(view.name, entries))
+                missing = [name for name in missing if name not in names]
             if entries:
                 chosen[owner] = core, view, entries
-        for name in wanted or ():
-            if name not in found:
-                raise SMAError(f"The user {user!r} has no item {name!r}: ids look like t7 or f7.")
+        if missing:
+            raise SMAError(f"The user {user!r} has no item {missing[0]!r}: ids look like t7 or f7.")
         return chosen
 
 
 def _as_message(turn: Item) -> dict[str, Any]:
     said = {"role": turn.role, "content": turn.text, "time": turn.time, "name": turn.name}
-    attached = {name: getattr(turn, name) for name in ("session", "metadata", "expires")}
-    return said | {name: own for name, own in ({"id": turn.message_id} | attached).items() if own}
+    tags = {name: getattr(turn, name) for name in ("session", "metadata", "expires")}
+    return said | {name: tag for name, tag in ({"id": turn.message_id} | tags).items() if tag}
 
 
-def _shown(core: DialogueCore, view: View, entry: int) -> Item | Narrative:
-    if view.kind[entry] == NARRATIVE:
-        return as_narrative(view, core.index, entry)
-    return as_item(view, entry)
+def checked_user(user: str) -> str:
+    named = isinstance(user, str) and user.isprintable() and 0 < len(user) <= LONGEST_LABEL
+    require(named, f"A user is a printable text of 1 to {LONGEST_LABEL:,} characters.")
+    return user
+
+
+def moment_of(time: Time, bank: Table) -> datetime:
+    """A date or time with no zone is in that of the user's last message."""
+    return as_time(time, day_end=True, zone=local_time(0, bank["zone"][-1:].sum()).tzinfo or UTC)

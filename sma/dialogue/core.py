@@ -1,8 +1,8 @@
-"""One user's conversation memory: the shared core, with the rules and signals of dialogue."""
+"""One user's conversation memory: the shared engine, with the rules and signals of dialogue."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import timedelta
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,28 +10,28 @@ import numpy as np
 
 from sma.data.messages.checking import Message
 from sma.data.messages.shapes import USER
-from sma.dialogue.echoes import LastContext, without_recalled
 from sma.dialogue.index import Index
-from sma.dialogue.marks import Thread, carried, mark_again, mark_background, passed_on, widened
+from sma.dialogue.marks import Thread, passed_on
 from sma.dialogue.model import DialogueModel
-from sma.dialogue.privacy import PrivacyPolicy, Scope
-from sma.dialogue.rules import DialogueContext
-from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, role_and_name
-from sma.dialogue.settings import DialogueSettings
-from sma.dialogue.view import Searchable, View
+from sma.dialogue.privacy import Scope
+from sma.dialogue.rules import DialogueSettings
+from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, rows_with, speaker_names
+from sma.dialogue.view import DialogueContext, View
 from sma.memory.engine import Engine
 from sma.storage.labels import Label
 from sma.storage.state import Array, State
 from sma.storage.texts import text_bytes
 from sma.storage.weights import Weights
 
+ERASED = "it had been erased"
 _CONTEXT = 6  # Messages before a new one whose marks may pass to it, if they are sent again.
 _COLUMN_BYTES = 26  # Beyond those of any episode.
 
-ERASED = "it had been erased"
-
 R = TypeVar("R")
-_Key = tuple[float, str, str, int]
+
+
+class Undated(Message):
+    """It came with no time, so it has that of the clock, or of the turn that it became before."""
 
 
 class Admitted(NamedTuple):
@@ -52,24 +52,18 @@ class DialogueCore(Engine[DialogueModel]):
         settings: DialogueSettings | None = None,
         common: bool = False,
     ) -> None:
-        own = settings or DialogueSettings()
-        super().__init__(model, Weights(), width, budget, own)
+        super().__init__(model, Weights(), width, budget, settings or DialogueSettings())
         for table, columns in ((self.bank, TURN_COLUMNS), (self.graph.nodes, NODE_COLUMNS)):
             for name, kind in columns.items():
                 table.declare(name, kind)
-        self.bank.declare("undated", bool)  # Its time is only when it was added.
         self.index = Index(self.bank, self.graph.nodes, model)
-        self.common, self._thread = common, Thread()
-        self._scope, self._last_context = Scope(), LastContext()  # Of the messages being added.
+        self.common, self.thread = common, Thread()
+        self._writer: dict[str, Any] = {}  # What the rules know of them, only during `add`.
 
-    def context(self, **fields: Any) -> DialogueContext:
+    def context(self, scope: Scope | None = None, **fields: Any) -> DialogueContext:
+        fields = vars(super().context(**fields)) | {"scope": scope or Scope()} | self._writer
         return DialogueContext(
-            **vars(super().context(**fields)),
-            index=self.index,
-            speakers=self.vocabulary,
-            common=self.common,
-            scope=self._scope,
-            last_context=self._last_context,
+            index=self.index, speakers=self.vocabulary, common=self.common, **fields
         )
 
     def rule(self, kind: type[R]) -> R | None:
@@ -82,11 +76,10 @@ class DialogueCore(Engine[DialogueModel]):
         as_of: float = np.inf,
         where: Callable[[str], bool] | None = None,
     ) -> View:
-        own = self.bank, self.graph, self.vocabulary, self.common
-        return View(*own, scope or Scope(), as_of, where)
+        return View(self.context(scope), as_of, where)
 
-    def searchable(self, view: View | None = None) -> Searchable:
-        return Searchable(view or self.visible(), self.index, self.model)
+    def searchable(self, view: View | None = None) -> View:
+        return view or self.visible()
 
     @property
     def episode_bytes(self) -> int:
@@ -99,8 +92,7 @@ class DialogueCore(Engine[DialogueModel]):
     @property
     def speakers(self) -> list[str]:
         """Their names, which in the common memory are users'."""
-        named = (role_and_name(self.vocabulary, n)[1] for n in range(len(self.vocabulary)))
-        return list(dict.fromkeys(filter(None, named)))
+        return list(dict.fromkeys(filter(None, speaker_names(self.vocabulary))))
 
     def require_room(self, labels: int, protected_bytes: int = 0, longest_text: int = 0) -> None:
         nodes = self.graph.nodes
@@ -111,120 +103,84 @@ class DialogueCore(Engine[DialogueModel]):
         self,
         messages: Sequence[Message | None],
         scope: Scope | None = None,
-        last_context: LastContext | None = None,
+        recalled: Mapping[str, int] | None = None,
         erased: Collection[Message] = (),
-        undated: Collection[float] = (),
     ) -> Admitted:
-        """A message that is held already keeps its turn, and any other that is `erased` gets none.
-
-        `undated` are the times of those that came with none.
-        """
-        keys = _numbered(
-            (m.time.timestamp(), m.speaker, without_recalled(self, m.content)) if m else (0, "", "")
-            for m in messages
-        )
-        held = self._turns_at([key[0] for key in keys])
-        pairs = zip(keys, messages, strict=True)
-        batch = {key: m for key, m in pairs if m and key[2]}
-        refusals, scope = Counter[str](), scope or Scope()
-        if (new := np.array([key not in held for key in batch])).any():
-            with self.model.caching(), self._adding(scope, last_context or LastContext()):
-                times, marks = np.array([key[0] for key in batch]), self._marks(batch, new)
-                again = [message in erased for message in batch.values()]
-                expires = np.array([message.expires for message in batch.values()])
-                reasons = np.where(again, ERASED, scope.refusals(marks, times, expires))
+        """A message that is held already keeps its turn. Any other that is `erased` gets none."""
+        bank, scope, refusals = self.bank, scope or Scope(), Counter[str]()
+        keys = _numbered(m and (m.time.timestamp(), m.speaker, m.content) for m in messages)
+        batch = {key: m for key, m in zip(keys, messages, strict=True) if m and m.content}
+        times = np.array([message.time.timestamp() for message in batch.values()])
+        rows = rows_with(bank, "time", times)
+        speakers = [self.vocabulary.labels[number] for number in bank["speaker"][rows]]
+        held = _numbered(zip(bank["time"][rows], speakers, bank.texts(rows), strict=True))
+        turns = dict(zip(held, bank["id"][rows].tolist(), strict=True))
+        if (new := np.array([key not in turns for key in batch])).any():
+            with self.model.caching():
+                marks = self._marks(list(batch.values()), times, new, scope)
+                reasons = scope.refusals(
+                    marks, times, np.array([m.expires for m in batch.values()])
+                )
+                reasons[[message in erased for message in batch.values()]] = ERASED
                 refusals.update(filter(None, reasons[new]))
                 if (allowed := new & (reasons == "")).any():
-                    admitted = dict(compress(batch.items(), allowed))
-                    held |= self._store(admitted, marks[allowed], undated)
-        return Admitted([held.get(key) for key in keys], refusals)
+                    self._writer = {"scope": scope, "recalled": recalled or {}}
+                    try:
+                        ids = self._store(list(compress(batch.values(), allowed)), marks[allowed])
+                    finally:
+                        self._writer = {}
+                    turns |= zip(compress(batch, allowed), ids.tolist(), strict=True)
+        return Admitted([turns.get(key) for key in keys], refusals)
 
-    def mark_again(self, old: PrivacyPolicy, new: PrivacyPolicy) -> None:
-        mark_again(old, new, self.bank, self.graph.nodes)
-        told, asked = carried(np.array(self._thread[2:]), old, new).tolist()
-        self._thread = self._thread._replace(told=told, asked=asked)
-        self.fit_budget()
-
-    def mark_background(self) -> None:
-        """For one that was stored before SMA knew those kinds. No text is encoded again."""
-        indexes = self.index.turns, self.index.nodes
-        chances = [self.model.sensitivities(index["vector"]) for index in indexes]
-        mark_background(self.bank, self.graph.nodes, *chances)
-        told, asked = widened(np.array(self._thread[2:])).tolist()
-        self._thread = self._thread._replace(told=told, asked=asked)
-
-    @contextmanager
-    def _adding(self, scope: Scope, last_context: LastContext) -> Iterator[None]:
-        """The rules see these until the messages are in, and nothing keeps them afterwards."""
-        self._scope, self._last_context = scope, last_context
-        try:
-            yield
-        finally:
-            self._scope, self._last_context = Scope(), LastContext()
-
-    def _marks(self, batch: dict[_Key, Message], new: Array) -> Array:
+    def _marks(self, messages: list[Message], times: Array, new: Array, scope: Scope) -> Array:
         """They are right for the `new` messages."""
-        times, texts = np.array([key[0] for key in batch]), [key[2] for key in batch]
-        users = np.array([not message.is_reply for message in batch.values()])
+        texts, users = [m.content for m in messages], np.array([not m.is_reply for m in messages])
         order, near = times.argsort(kind="stable"), new.copy()
         for step in range(1, _CONTEXT + 1):
             near[order[:-step]] |= new[order[step:]]
-        marks = np.zeros(len(batch), dtype=int)
-        marks[near] = self.model.marks(self._scope.policy, list(compress(texts, near)), users[near])
-        marks, self._thread = passed_on(marks, texts, users, times, self._thread)
+        marks = np.zeros(len(messages), dtype=int)
+        marks[near] = self.model.marks(scope.policy, list(compress(texts, near)), users[near])
+        marks, self.thread = passed_on(marks, texts, users, times, self.thread)
         return marks
 
-    def _store(
-        self, new: dict[_Key, Message], marks: Array, undated: Collection[float]
-    ) -> dict[_Key, int]:
-        keys, texts = list(new), [key[2] for key in new]
-        speakers: list[Label] = [key[1] for key in keys]
+    def _store(self, messages: list[Message], marks: Array) -> Array:
+        texts, speakers = [m.content for m in messages], list[Label](m.speaker for m in messages)
         vocabulary = self.vocabulary.extended(speakers)
-        self.require_room(0, vocabulary.nbytes, max(text_bytes(k[2] + new[k].note) for k in new))
+        self.require_room(
+            0, vocabulary.nbytes, max(text_bytes(m.content + m.note) for m in messages)
+        )
         self.vocabulary = vocabulary
         ids = self.observe(
-            self.model.embed_turns(texts, np.array([not m.is_reply for m in new.values()])),
-            np.zeros(len(keys), dtype=int),
+            self.model.embed_turns(texts, np.array([not m.is_reply for m in messages])),
+            np.zeros(len(messages), dtype=int),
             texts,
             pinned=False,
-            notes=[message.note for message in new.values()],
-            expires=np.array([message.expires for message in new.values()]),
-            time=np.array([key[0] for key in keys]),
-            zone=np.array([_hours_ahead(new[key]) for key in keys]),
+            notes=[m.note for m in messages],
+            expires=np.array([m.expires for m in messages]),
+            time=np.array([m.time.timestamp() for m in messages]),
+            zone=np.array(
+                [(m.time.utcoffset() or timedelta()) / timedelta(hours=1) for m in messages]
+            ),
             speaker=vocabulary.numbers(speakers),
-            users=np.array([message.role == USER for message in new.values()]),
+            users=np.array([m.role == USER for m in messages]),
             marks=marks,
-            undated=np.array([key[0] in undated for key in keys]),
+            undated=np.array([isinstance(m, Undated) for m in messages]),
         )
         self.consolidate()
-        return dict(zip(keys, ids.tolist(), strict=True))
+        return ids
 
     def _own_state(self) -> State:
-        return super()._own_state() | {"thread": np.array(self._thread, dtype=np.int64)}
+        return super()._own_state() | {"thread": np.array(self.thread, dtype=np.int64)}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._thread = Thread(*state["thread"].tolist())
-
-    def _turns_at(self, times: list[float]) -> dict[_Key, int]:
-        bank, speakers = self.bank, self.vocabulary.labels
-        rows = np.flatnonzero(np.isin(bank["time"], times)).tolist()
-        keys = _numbered(
-            (bank["time"][row], str(speakers[bank["speaker"][row]]), bank.text(row) or "")
-            for row in rows
-        )
-        return dict(zip(keys, bank["id"][rows].tolist(), strict=True))
+        self.thread = Thread(*state["thread"].tolist())
 
 
-def _numbered(said: Iterable[tuple[float, str, str]]) -> list[_Key]:
+def _numbered(said: Iterable[object]) -> list[tuple[object, int]]:
     """Each time, speaker and text, with its count so far: one day may well hold "Yes" twice."""
     counts, keys = Counter[object](), []
     for each in said:
         counts[each] += 1
-        keys.append((*each, counts[each]))
+        keys.append((each, counts[each]))
     return keys
-
-
-def _hours_ahead(message: Message) -> float:
-    offset = message.time.utcoffset()
-    return offset.total_seconds() / 3600 if offset else 0.0

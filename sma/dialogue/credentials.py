@@ -7,12 +7,11 @@ import re
 
 import numpy as np
 
-from sma.dialogue.candidates import named_speakers
 from sma.dialogue.marks import worded
 from sma.dialogue.privacy import KINDS
-from sma.dialogue.text.wording import tells_of_change
+from sma.dialogue.text.claims import tells_of_change
 from sma.dialogue.text.words import sentences, terms
-from sma.dialogue.view import Searchable, View
+from sma.dialogue.view import View
 from sma.storage.state import Array
 
 _CREDENTIALS = KINDS.index("credentials")
@@ -47,60 +46,47 @@ _SPELLS_OUT = re.compile(
 _ONESELF = re.compile(r"\b(?:i|my|we|our)\b", re.IGNORECASE)
 
 
-def _marked(view: View) -> Array:
-    return np.asarray(view.known & (view.marks >> _CREDENTIALS & 1 > 0))
+def credentials(view: View, query: str, topic: str) -> tuple[Array, Array]:
+    """Which of the entries marked as credentials seem secret, and which are not asked for.
 
-
-def secrets_in(memory: Searchable) -> Array:
-    """Which entries [entries] are marked as credentials, and do not seem harmless.
-
-    The other facts of a turn have its marks too, and so has mere talk of passwords.
+    The other facts of a turn have its marks too, and so has mere talk of passwords. The `topic` is
+    the query without speakers' names.
     """
-    view, secrets = memory.view, _marked(memory.view)
-    if len(entries := np.flatnonzero(secrets)):
-        chances = memory.model.sensitivities(memory.index.vectors(entries))[:, _CREDENTIALS]
-        harmless = np.array([_seems_harmless(view, entry) for entry in entries.tolist()])
-        secrets[entries] = (chances >= _SUSPECT) | ~harmless
-    return secrets
-
-
-def unasked_credentials(memory: Searchable, query: str, secrets: Array) -> Array:
-    """Which entries [entries] are marked as credentials, and are not what the query asks for."""
-    view, model, withheld = memory.view, memory.model, _marked(memory.view)
-    if not len(entries := np.flatnonzero(withheld)):
-        return withheld
-    (asked,) = model.embed([named_speakers(view, query)[1]], "query")
-    nearness = model.nearness(memory.index.vectors(entries) @ asked, asked)
+    model, marked = view.model, view.known & (view.marks >> _CREDENTIALS & 1 > 0)
+    secrets, withheld, entries = marked.copy(), marked.copy(), np.flatnonzero(marked)
+    if not len(entries):
+        return secrets, withheld
+    vectors, (asked,) = view.index.vectors(entries), model.embed([topic], "query")
+    for entry in entries[model.sensitivities(vectors)[:, _CREDENTIALS] < _SUSPECT].tolist():
+        # A user's sentence about themselves is harmless, if nothing in it looks like a secret.
+        text, by_user = view.text(entry), view.kind[entry] or view.bank["users"][entry]
+        secrets[entry] = not (by_user and _ONESELF.search(text) and not _SPELLS_OUT.search(text))
+    nearness = model.nearness(vectors @ asked, asked)
     withheld[entries[nearness >= np.where(secrets[entries], _UNASKED, _HARMLESS)]] = False
-    if _asks_for_one(query, model.asks_for_credential(asked), nearness.max()):
-        meant = _meant(memory, query, entries, nearness)
+
+    particular = _IN_GENERAL.sub("", query)
+    named = worded(particular)[_CREDENTIALS] or _NAMES_ONE.search(particular)
+    on_topic = nearness.max() > _ON_TOPIC and particular == query
+    if named or model.asks_for_credential(asked) > (_HINTING if on_topic else _ASKING):
+        meant = _meant(view, query, entries, nearness)
         withheld[meant] = False
         # "I changed my password. It's tulip." has its secret in a sentence that matches nothing.
         for turn in np.setdiff1d(view.turn_entry[meant], -1).tolist():
-            whole = view.known[turn] and np.isnan(view.until[turn])
-            if whole and _marked(view)[turn] and sentences(view.text(turn))[1:]:
+            if view.holds[turn] and marked[turn] and sentences(view.text(turn))[1:]:
                 withheld[view.turn_entry == turn] = True
                 withheld[turn] = False
-    return np.asarray(withheld)
+    return secrets, withheld
 
 
-def _asks_for_one(query: str, chance: float, nearness: float) -> bool:
-    particular = _IN_GENERAL.sub("", query)
-    named = worded(particular)[_CREDENTIALS] or _NAMES_ONE.search(particular)
-    on_topic = nearness > _ON_TOPIC and particular == query
-    return bool(named) or chance > (_HINTING if on_topic else _ASKING)
-
-
-def _meant(memory: Searchable, query: str, entries: Array, nearness: Array) -> Array:
+def _meant(view: View, query: str, entries: Array, nearness: Array) -> Array:
     """Those that match best, with what answers them and what has replaced them."""
-    view, wanted = memory.view, set(terms(query))
+    wanted, turns = set(terms(query)), view.turn[entries]
     shared = np.array([len(wanted & set(terms(view.text(entry)))) for entry in entries.tolist()])
     cover = shared / max(len(wanted), 1)
     match = nearness + cover / 2
-    turns = view.turn[entries]
     leading = list(dict.fromkeys(turns[np.argsort(-match)].tolist()))[:_MOST_MEANT]
     near = match >= match.max() - _RUNNER_UP
-    if memory.model.knows_meaning:  # Hashed words cannot tell which of them "my SSN" is.
+    if view.model.knows_meaning:  # Hashed words cannot tell which of them "my SSN" is.
         near &= np.isin(turns, leading) & (match >= _ASKED)
     meant = entries[near | (cover == 1)].tolist()
     for question, answer in zip(view.turns[:-1], view.turns[1:], strict=True):
@@ -110,10 +96,3 @@ def _meant(memory: Searchable, query: str, entries: Array, nearness: Array) -> A
     # Another account's password may be taken for a new one, and must not come along.
     meant += [later for later in view.revisers(meant) if tells_of_change(view.text(later))]
     return np.array(meant, dtype=int)
-
-
-def _seems_harmless(view: View, entry: int) -> bool:
-    """A user's sentence about themselves, with nothing in it that looks like a secret."""
-    by_user = view.kind[entry] > 0 or view.bank["users"][entry]
-    text = view.text(entry)
-    return bool(by_user and _ONESELF.search(text) and not _SPELLS_OUT.search(text))

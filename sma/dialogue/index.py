@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sma.dialogue.model import DialogueModel
+from sma.dialogue.model import DialogueModel, unit
 from sma.dialogue.policy import SUBJECT
 from sma.dialogue.schema import ENDING, local_time, quote
 from sma.dialogue.text.dates import happened
@@ -96,16 +96,16 @@ class TextIndex:
 
     def _describe(self, rows: Array) -> None:
         table, cache, model = self._table, self._cache, self._model
-        vectors, hashed = table.vectors(rows), np.empty(len(rows), dtype=object)
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+        vectors, hashed = unit(table.vectors(rows)), np.empty(len(rows), dtype=object)
         are_nodes, days = "valid_from" in table.columns, np.zeros((len(rows), 2))
         times = table["valid_from" if are_nodes else "time"]
         for place, row in enumerate(rows):
             hashed[place] = hashed_terms(text := table.text(row) or "")
             if span := happened(text, local_time(times[row], table["zone"][row]).date()):
                 days[place] = span.first.toordinal(), span.last.toordinal()
-        subjects = model.subjects(vectors)
-        cache.set(rows, _vector=vectors, _subject=subjects, _terms=hashed, _days=days)
+        cache.set(
+            rows, _vector=vectors, _subject=model.subjects(vectors), _terms=hashed, _days=days
+        )
         if are_nodes and (stated := table["kind"][rows] <= ENDING).any():
             quotes = [quote(table, row) for row in rows[stated]]
             cache.set(rows[stated], _heeded=model.heeded(quotes, vectors[stated]).clip(0))

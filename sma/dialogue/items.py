@@ -1,10 +1,9 @@
 """What a conversation memory gives back, and how it reads in a prompt."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import takewhile
 from typing import Any
 
 from sma.dialogue.text.dates import relative_dates
@@ -13,7 +12,6 @@ LINE = re.compile(
     r"\[(\d{4}-\d\d-\d\d)(?:, until \d{4}-\d\d-\d\d|, possibly outdated)?\](?: (.+))?"
 )
 _CODE = re.compile(r"^(?: {2,}\S|\t+\S|```|~~~)|[{};]\r?\n", re.MULTILINE)
-_DATES = re.compile(r" ?\([^()]+ = [^()]+\d\)$")
 
 
 @dataclass(frozen=True)
@@ -70,31 +68,18 @@ class Item:
         speaker = " ".join((self.name or self.role * (self.role != "user")).split())
         spans = relative_dates(self.text, today)
         dates = "; ".join({str(s): 0 for s in spans if not s.first <= today <= s.last})
-        first, *rest = _laid_out(self.text)
+        first, *rest = laid_out(self.text)
         first = f"{speaker}: " * bool(speaker) + first + f" ({dates})" * bool(dates)
         return "\n".join([f"[{today}{ended}] {' '.join(first.split())}".strip(), *rest])
 
 
-def _laid_out(text: str) -> list[str]:
+def laid_out(text: str) -> list[str]:
     """One line, or those of code. A mark keeps any of them from passing for an item of its own."""
     first, *rest = text.strip().splitlines() or [""]
     if not (rest and _CODE.search(text)):
         return [" ".join(text.split())]
     lines = ["", first, *rest] if first.startswith(("```", "~~~")) else [first, *rest]
-    return [lines[0], *("> " * bool(LINE.match(own.strip())) + own for own in lines[1:])]
-
-
-def lines_showing(lines: Sequence[str], text: str, speaker: str) -> int:
-    """How many of these lines, from just after an item's date, are the text or an excerpt."""
-    whole, laid_out = " ".join(text.split()), _laid_out(text)
-    rest = [line.strip(" …\t") for line in laid_out[1:]]
-    follows = len(list(takewhile(lambda line: line.strip(" …\t\r\n") in rest, lines[1:])))
-    for body in (lines[0], lines[0].removeprefix(f"{speaker}:").strip()):
-        for bare in (body, _DATES.sub("", body)):
-            excerpted = "…" in (bare[:1], bare[-1:]) and bare.strip("… ") in whole
-            if bare == whole or excerpted or (follows and bare == " ".join(laid_out[0].split())):
-                return 1 + min(follows, len(rest))
-    return 0
+    return [lines[0], *("> " * bool(LINE.match(line.strip())) + line for line in lines[1:])]
 
 
 class Added(list[str | None]):
@@ -104,11 +89,9 @@ class Added(list[str | None]):
         left_out: How many messages, or parts of them, were not stored, for each reason.
     """
 
-    def __init__(
-        self, ids: Iterable[str | None], left_out: Mapping[str, int] | None = None
-    ) -> None:
+    def __init__(self, ids: Iterable[str | None], left_out: Mapping[str, int]) -> None:
         super().__init__(ids)
-        self.left_out = dict(left_out or {})
+        self.left_out = dict(left_out)
 
 
 class Profile(list[Item]):

@@ -9,12 +9,13 @@ None of this counts towards a budget.
 import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from sqlite3 import Connection
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,13 @@ from sma.storage.erasures import Erasures
 from sma.storage.state import Array
 
 _WHOLE = "the whole user"
+_LINES = "SELECT time, user, action, items, reason FROM audit"
+_LOG = "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)"
+_OWNER = "(SELECT id FROM memories WHERE owner = ?)"
+
+# The ids of a context's items, each with the first and last sentence of any excerpt; and the id of
+# the user's newest node at the time.
+Shown = tuple[Mapping[str, tuple[int, int] | None], int]
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Event:
 
 class Ledger:
     def __init__(self, database: Database) -> None:
-        self._database, self.erasures = database, Erasures(database)
+        self.database, self.erasures = database, Erasures(database)
         self._read, self._write = database.rows, database.write
 
     def policy(self) -> PrivacyPolicy:
@@ -73,18 +81,13 @@ class Ledger:
         self._write("REPLACE INTO consents VALUES (?, ?, ?, ?)", user, category, given, when)
 
     def log(self, user: str | None, action: str, items: Iterable[str], reason: str) -> None:
-        self._log(time.time(), user, action, " ".join(items), reason)
-
-    def log_late(self, when: float, user: str, action: str, items: str, reason: str) -> None:
-        """A line that had to wait, during which its user may have been erased."""
-        gone = self.erased_at(user) and user not in self._database.owners()
-        self._log(when, self.erasures.pseudonym(user) if gone else user, action, items, reason)
+        self._write(_LOG, time.time(), user, action, " ".join(items), reason)
 
     def events(self, user: str | None, since: float) -> list[Event]:
         names = [] if user is None else [user, *self.erasures.pseudonyms(user)]
-        whose = f" AND user IN ({', '.join('?' * len(names))})" * bool(names)
-        query = f"SELECT time, user, action, items, reason FROM audit WHERE time >= ?{whose}"
-        rows = self._read("audit", names or None, f"{query} ORDER BY time, id", since, *names)
+        whose = f"AND user IN ({', '.join('?' * len(names))})" if names else ""
+        query = f"{_LINES} WHERE time >= ? {whose} ORDER BY time, id"
+        rows = self._read("audit", names or None, query, since, *names)
         return [
             Event(datetime.fromtimestamp(when, UTC), who, action, tuple(items.split()), reason)
             for when, who, action, items, reason in rows
@@ -103,30 +106,21 @@ class Ledger:
 
     def erased_at(self, user: str) -> float:
         """When the user was last erased whole, or 0."""
-        query = "SELECT time FROM audit WHERE user = ? AND reason = ?"
-        names = self.erasures.pseudonyms(user)
-        rows = (row for name in names for row in self._read("audit", [name], query, name, _WHOLE))
-        return float(max(rows, default=[0])[0])
+        query, times = "SELECT time FROM audit WHERE user = ? AND reason = ?", [0.0]
+        for name in self.erasures.pseudonyms(user):
+            times += [when for (when,) in self._read("audit", [name], query, name, _WHOLE)]
+        return max(times)
 
     def inherit(self, others: Sequence["Ledger"]) -> None:
         """Take up the whole log of one file, or of several their erasures, as their ids clash."""
+        query = f"{_LINES} WHERE ? OR reason = ? ORDER BY id"
         for other in others:
-            for row in other.lines(only_erasures=len(others) > 1):
-                self._log(*row)
-
-    def lines(self, only_erasures: bool) -> list[Any]:
-        """The log's rows as they are stored."""
-        query = "SELECT time, user, action, items, reason FROM audit WHERE ? OR reason = ?"
-        return self._read("audit", None, f"{query} ORDER BY id", not only_erasures, _WHOLE)
+            for row in other.database.rows("audit", None, query, len(others) == 1, _WHOLE):
+                self._write(_LOG, *row)
 
     def knows(self, user: str) -> bool:
-        return any(
-            self._read(table, [user], f"SELECT 1 FROM {table} WHERE user = ? LIMIT 1", user)
-            for table in ("consents", "audit")
-        )
-
-    def _log(self, *row: object) -> None:
-        self._write("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+        query = "SELECT 1 FROM {} WHERE user = ? LIMIT 1"
+        return any(self._read(t, [user], query.format(t), user) for t in ("consents", "audit"))
 
 
 @lru_cache(maxsize=4)
@@ -139,30 +133,12 @@ def _parsed(text: str) -> PrivacyPolicy:
     return read_policy(stored)
 
 
-_OWNER = "(SELECT id FROM memories WHERE owner = ?)"
-
-
-class Shown(NamedTuple):
-    """The ids of a context's items, each with the first and last sentence of any excerpt."""
-
-    items: Mapping[str, tuple[int, int] | None]
-    last_node: int  # The id of the user's newest node at the time.
-
-
-class _Read(NamedTuple):
-    time: float
-    user: str
-    action: str
-    items: str
-    reason: str
-    uses: Counter[tuple[str, int]]  # By owner and turn.
-    shown: Shown | None
-
-
 class Reads:
-    def __init__(self, database: Database, ledger: Ledger) -> None:
-        self._database, self._ledger, self._write = database, ledger, database.write
-        self._waiting: list[_Read] = []
+    """What reading leaves. A reader never waits for a writer: its lines wait for `flush`."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._database = ledger, ledger.database
+        self._waiting: list[Callable[[Connection], None]] = []
 
     def record(
         self,
@@ -173,25 +149,38 @@ class Reads:
         uses: Iterable[tuple[str, int]] = (),
         shown: Shown | None = None,
     ) -> None:
-        """A reader never waits for a writer: if there is one, this waits for `flush`."""
-        read = _Read(time.time(), user, action, " ".join(items), reason, Counter(uses), shown)
-        if not self._database.read_only and (read.items or shown):
+        """`uses` are owners and turns."""
+        ledger, when, ids, counts = self._ledger, time.time(), " ".join(items), Counter(uses)
+
+        def write(connection: Connection) -> None:
+            erased_at = ledger.erased_at(user)
+            if ids:
+                gone = erased_at and user not in ledger.database.owners()
+                name = ledger.erasures.pseudonym(user) if gone else user
+                connection.execute(_LOG, [when, name, action, ids, reason])
+            if erased_at > when:  # A user who came back has other turns under the same ids.
+                return
+            connection.executemany(  # An episode's count stops at 255 too.
+                "INSERT INTO uses SELECT id, ?2, min(?3, 255) FROM memories WHERE owner = ?1 "
+                "ON CONFLICT (memory, turn) DO UPDATE SET count = min(count + ?3, 255)",
+                [(owner, turn, count) for (owner, turn), count in counts.items()],
+            )
+            if shown:
+                query = "REPLACE INTO contexts SELECT id, ?, ? FROM memories WHERE owner = ?"
+                connection.execute(query, [shown[1], json.dumps(shown[0]), user])
+
+        if not self._database.read_only and (ids or shown):
             with self._database.lock, suppress(SMAError):
-                self._waiting.append(read)
+                self._waiting.append(write)
                 self.flush(patient=False)
 
     def flush(self, patient: bool = True) -> None:
         with self._database.lock:
-            if not self._waiting:
-                return
-            with self._database.transaction(write=True, patient=patient):
-                for read in self._waiting:
-                    if read.items:
-                        self._ledger.log_late(*read[:5])
-                    # A user who was erased and came back has other turns under the same ids.
-                    if self._ledger.erased_at(read.user) <= read.time:
-                        self._queue(read)
-            self._waiting.clear()
+            if self._waiting:
+                with self._database.transaction(write=True, patient=patient) as connection:
+                    for write in self._waiting:
+                        write(connection)
+                self._waiting.clear()
 
     def uses(self, owner: str) -> Array:
         """The id of each turn, as often as it was recalled since `clear_uses`."""
@@ -199,30 +188,17 @@ class Reads:
         return np.repeat(*np.array(rows, dtype=int).reshape(-1, 2).T)
 
     def clear_uses(self, owner: str) -> None:
-        self._write(f"DELETE FROM uses WHERE memory = {_OWNER}", owner)
+        self._database.write(f"DELETE FROM uses WHERE memory = {_OWNER}", owner)
 
     def shown(self, user: str) -> Shown:
         rows = self._read("contexts", "items, last_node", user)
-        return Shown(json.loads(rows[0][0]), rows[0][1]) if rows else Shown({}, 0)
+        return (json.loads(rows[0][0]), rows[0][1]) if rows else ({}, 0)
 
     def clear_shown(self, user: str | None = None) -> None:
         """Of one user, or of all."""
-        self._write(f"DELETE FROM contexts WHERE ? OR memory = {_OWNER}", user is None, user)
-
-    def _queue(self, read: _Read) -> None:
-        with self._database.transaction(write=True) as connection:
-            connection.executemany(  # An episode's count stops at 255 too.
-                "INSERT INTO uses SELECT id, ?2, min(?3, 255) FROM memories WHERE owner = ?1 "
-                "ON CONFLICT (memory, turn) DO UPDATE SET count = min(count + ?3, 255)",
-                [(owner, turn, count) for (owner, turn), count in read.uses.items()],
-            )
-            if read.shown:
-                connection.execute(
-                    "REPLACE INTO contexts SELECT id, ?, ? FROM memories WHERE owner = ?",
-                    [read.shown.last_node, json.dumps(read.shown.items), read.user],
-                )
+        self._database.write(f"DELETE FROM contexts WHERE ? OR memory = {_OWNER}", not user, user)
 
     def _read(self, table: str, columns: str, owner: str) -> list[Any]:
         rows, query = self._database.rows, f"SELECT {columns} FROM {table} WHERE memory = ?"
         ids = rows("memories", [owner], "SELECT id FROM memories WHERE owner = ?", owner)
-        return [row for (own,) in ids for row in rows(table, [own], query, own)]
+        return rows(table, ids[0], query, *ids[0]) if ids else []

@@ -1,8 +1,7 @@
 """`ConversationMemory`, the one object that a conversational agent holds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from numbers import Real
@@ -17,140 +16,26 @@ from sma._utils.names import plugins_in
 from sma._utils.plugins import pinned
 from sma._utils.settings import fill, parse_budget
 from sma._utils.tensors import choose_device
-from sma.data.messages.checking import Message, Time, as_time, checked_messages, matcher
+from sma.data.messages.checking import Time, checked_messages
 from sma.data.messages.shapes import USER
-from sma.dialogue.controls import ItemControls
-from sma.dialogue.items import Added, Item, Narrative, Profile
-from sma.dialogue.ledger import Shown
+from sma.dialogue.controls import Controls, checked_user, moment_of
+from sma.dialogue.core import Undated
+from sma.dialogue.items import Added, Profile
 from sma.dialogue.llm import LLM
 from sma.dialogue.model import DialogueModel
-from sma.dialogue.owner import Options
 from sma.dialogue.policy import Policy, shipped_policy
 from sma.dialogue.privacy import OWN, plain
 from sma.dialogue.recall import FLOOR, build_profile
 from sma.dialogue.reward import RewardModel
-from sma.dialogue.rules.narratives import list_narratives
-from sma.dialogue.schema import item_id, local_time, turn_number
-from sma.dialogue.settings import DialogueSettings
-from sma.dialogue.store import Store, add_messages, checked_user
+from sma.dialogue.rules import DialogueSettings
+from sma.dialogue.schema import item_id, turn_number
+from sma.dialogue.store import Options, Store
 from sma.dialogue.text.words import count_tokens
-from sma.dialogue.view import Searchable, as_item, list_facts
 from sma.encoders.intake import Intake
-from sma.episodic.bank import EpisodicBank
 from sma.storage.database import COMMON, Database, Unfiled
 
 
-class Listings:
-    """A part of `ConversationMemory`. No call changes anything."""
-
-    _store: Store
-
-    def facts(
-        self,
-        user: str,
-        *,
-        as_of: Time | None = None,
-        history: bool = False,
-        common: bool = False,
-        audience: str | None = None,
-        where: Mapping[str, Any] | None = None,
-    ) -> list[Item]:
-        """List the facts and preferences that hold.
-
-        Args:
-            user: Whose to list.
-            as_of: List those that held at this time instead.
-            history: Whether to include those that have ended, and the endings themselves.
-            common: Whether to list those of the common memory instead.
-            audience: List only those that it may be shown.
-            where: List only those with this session or metadata, as in `recall`.
-
-        Returns:
-            The items, oldest first.
-        """
-        with self._reading(user, common, as_of, audience, where) as memory:
-            return list_facts(memory.view, history) if memory else []
-
-    def turns(
-        self,
-        user: str,
-        *,
-        common: bool = False,
-        audience: str | None = None,
-        where: Mapping[str, Any] | None = None,
-    ) -> list[Item]:
-        """List the turns that have not been forgotten.
-
-        Args:
-            user: Whose to list.
-            common: Whether to list those of the common memory instead.
-            audience: List only those that it may be shown.
-            where: List only those with this session or metadata, as in `recall`.
-
-        Returns:
-            The items, oldest first.
-        """
-        with self._reading(user, common, None, audience, where) as memory:
-            return [as_item(memory.view, turn) for turn in memory.view.turns] if memory else []
-
-    def narratives(self, user: str) -> list[Narrative]:
-        """List the narratives into which a user's conversations have been grouped.
-
-        Args:
-            user: Whose to list.
-
-        Returns:
-            The narratives, in the order in which they were made.
-        """
-        with self._reading(user, False, None, None, None) as memory:
-            return list_narratives(memory.view, memory.index) if memory else []
-
-    def users(self) -> list[str]:
-        """List the users who have a memory here.
-
-        Returns:
-            Their names, sorted.
-        """
-        return self._store.database.owners()
-
-    @contextmanager
-    def _reading(
-        self,
-        user: str,
-        common: bool,
-        as_of: Time | None,
-        audience: str | None,
-        where: Mapping[str, Any] | None,
-    ) -> Iterator[Searchable | None]:
-        owner = [checked_user(user), COMMON][bool(common)]
-        audience = None if audience is None else plain(audience, "An audience")
-        with self._store.turn_of(owner), self._store.reading():
-            yield self._searchable(user, owner, as_of, audience, where)
-
-    def _searchable(
-        self,
-        user: str,
-        owner: str,
-        as_of: Time | None,
-        audience: str | None,
-        where: Mapping[str, Any] | None,
-    ) -> Searchable | None:
-        matches = None if where is None else matcher(where)
-        if (core := self._store.core(owner)) is None:
-            return None
-        moment = np.inf if as_of is None else moment_of(as_of, core.bank).timestamp()
-        return core.searchable(
-            core.visible(self._store.scope(user, owner, audience), moment, matches)
-        )
-
-
-def moment_of(time: Time, bank: EpisodicBank) -> datetime:
-    """A date or time with no zone is in that of the user's last message."""
-    zone = local_time(0, bank["zone"][-1:].sum()).tzinfo
-    return as_time(time, day_end=True, zone=zone or UTC)
-
-
-class ConversationMemory(ItemControls, Listings):
+class ConversationMemory(Controls):
     """The long-term memory of an agent: a private memory for each user, and a common one.
 
     Input that is refused changes nothing. Threads may share one object, and one user's `add` does
@@ -175,6 +60,13 @@ class ConversationMemory(ItemControls, Listings):
             what code runs, so they must be named again.
         **settings: Such as `extra_rules`, `rules`, `rule_settings` and `forgetting`. A user's first
             message fixes them.
+
+    Example:
+        >>> memory = ConversationMemory(encoder="hashing")
+        >>> memory.add([{"role": "user", "content": "I love jazz.", "time": "2025-01-06"}], "ann")
+        ['t1']
+        >>> print(memory.recall("Which music do I love?", "ann"))
+        [2025-01-06] I love jazz.
     """
 
     def __init__(
@@ -203,18 +95,14 @@ class ConversationMemory(ItemControls, Listings):
         reward = RewardModel.load(reward) if isinstance(reward, str | Path) else reward
         require(isinstance(reward, RewardModel | None), 'Give the reward as a file, or "shipped".')
         require(path is not None or key is None, "A key encrypts a file: give a path too.")
-        self._model = DialogueModel(
-            intake.encoder, Policy.load(policy) if policy else shipped_policy(), llm, reward
-        )
-        database = (
-            Unfiled()
-            if path is None
-            else Database(Path(path).expanduser(), read_only=read_only, wait=wait, key=key)
-        )
-        own_budget = budget if budget == "auto" else parse_budget(budget)
-        self._store = Store(
-            database, Options(self._model, intake, own_budget, settings, filled, offered)
-        )
+        network = Policy.load(policy) if policy else shipped_policy()
+        self._model = DialogueModel(intake.encoder, network, llm, reward)
+        if path is None:
+            database: Database = Unfiled()
+        else:
+            database = Database(Path(path).expanduser(), read_only=read_only, wait=wait, key=key)
+        size = budget if budget == "auto" else parse_budget(budget)
+        self._store = Store(database, Options(self._model, intake, size, settings, filled, offered))
         self.users()  # Refuse a bad file now.
 
     def add(
@@ -247,26 +135,25 @@ class ConversationMemory(ItemControls, Listings):
             is an instruction, an empty message, recalled context, what was erased, or what the
             privacy policy refuses. Its `left_out` counts them by reason.
         """
-        store, owner = self._store, [checked_user(user), COMMON][bool(common)]
-        listed = messages if isinstance(messages, str | Mapping) else list(messages)
+        checked_user(user)
         require(isinstance(metadata, Mapping | None), "Give the metadata as a dictionary.")
+        listed = messages if isinstance(messages, str | Mapping) else list(messages)
         usual = {"session": session, "metadata": metadata, "expires": expires}
-        checked, undated = _dated(listed, left_out := Counter[str](), usual)
-        ids: list[str | None] = [None] * len(listed)
-        if not any(checked):
-            return Added(ids, left_out)
+        left_out, start = Counter[str](), datetime.now(UTC)
+        checked = list(filter(None, checked_messages(listed, left_out=left_out, usual=usual)))
+        # Those that came with no time have got that of the clock, 10 microseconds apart.
+        end = datetime.now(UTC) + timedelta(microseconds=10 * len(listed))
+        checked = [Undated(**vars(m)) if start < m.time <= end else m for m in checked]
         if common:
-            checked = [
-                each and replace(each, role=USER, name=user, was_reply=each.is_reply)
-                for each in checked
-            ]
-        turns, refusals = add_messages(store, checked, undated, user, owner, anew)
-        unstored = 0
+            checked = [replace(m, role=USER, name=user, was_reply=m.is_reply) for m in checked]
+        ids: list[str | None] = [None] * len(listed)
+        if not checked:
+            return Added(ids, left_out)
+        turns, refusals = self._store.add(checked, user, COMMON if common else user, anew)
         for message, turn in zip(checked, turns, strict=True):
-            if message and turn:
+            if turn:
                 ids[message.place] = item_id(0, turn, bool(common))
-            unstored += bool(message and not turn)
-        left_out["it is recalled context"] = unstored - refusals.total()
+        left_out["it is recalled context"] = turns.count(None) - refusals.total()
         return Added(ids, left_out + refusals)
 
     def recall(
@@ -314,20 +201,18 @@ class ConversationMemory(ItemControls, Listings):
         audience, given = plain(audience, "An audience"), as_of if now is None else now
         bounded = isinstance(floor, Real) and 0 <= float(floor) <= 1
         require(bounded, f"floor must be from 0 to 1, not {floor!r}.")
-        owners = [checked_user(user), *[COMMON] * (not private)]
-        with self._store.turn_of(user), self._store.turn_of(owners[-1]), self._store.reading():
-            found = {o: self._searchable(user, o, as_of, audience, where) for o in owners}
-            held = {owner: memory for owner, memory in found.items() if memory}
-            if not (memories := list(held.values())):
+        owners = [user] if private else [user, COMMON]
+        with self._views(user, owners, audience, where, as_of) as views:
+            if not views:
                 return Profile()
-            first = memories[0].view
+            first = views[0]
             asked = datetime.now().astimezone() if given is None else moment_of(given, first.bank)
-            with memories[0].model.caching():
+            with first.model.caching():
                 profile, excerpts = build_profile(
-                    memories, query, asked, history, tokens, count, floor
+                    views, query, asked, history, tokens, count, floor
                 )
             items = {item.id: excerpts.get(item.id) for item in profile}
-            shown = Shown(items, first.nodes.last_id) if user in held else None
+            shown = None if first.common else (items, first.nodes.last_id)
         uses = [(COMMON if i.common else user, turn_number(s)) for i in profile for s in i.sources]
         if audience != OWN:  # What others ask must not decide what is forgotten.
             uses, shown = [], shown if profile else None
@@ -370,13 +255,3 @@ class ConversationMemory(ItemControls, Listings):
 def store_of(memory: ConversationMemory) -> Store:
     """For merging and serving, which need more than users do."""
     return memory._store  # noqa: SLF001
-
-
-def _dated(
-    given: Iterable[Any], left_out: Counter[str], usual: Mapping[str, Any]
-) -> tuple[list[Message | None], set[float]]:
-    """The messages, and the times of those that got theirs from the clock."""
-    start = datetime.now(UTC)
-    checked = checked_messages(given, left_out=left_out, usual=usual)
-    end = datetime.now(UTC) + timedelta(microseconds=10 * len(checked))
-    return checked, {m.time.timestamp() for m in checked if m and start < m.time <= end}

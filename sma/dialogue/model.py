@@ -18,8 +18,7 @@ from sma.dialogue.marks import ASKING, ORDINARY, classifier, marks_of, meant
 from sma.dialogue.policy import IDLES, PASTES, SUBJECT, Policy, floats, padded
 from sma.dialogue.privacy import BACKGROUND, DETAILS, KINDS, PrivacyPolicy
 from sma.dialogue.reward import RewardModel
-from sma.dialogue.text.claims import claims
-from sma.dialogue.text.wording import compared, wording
+from sma.dialogue.text.claims import claims, compared, wording
 from sma.dialogue.text.words import sentences
 from sma.encoders.frozen import Encoder, Remembering
 from sma.encoders.sentences import in_role
@@ -50,9 +49,8 @@ class DialogueModel:
         vectors = in_role(encoder, role)(np.array(clean, dtype=object))
         # A user's encoder may give any length. The others' vectors are left exactly as they are.
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.asarray(
-            vectors / np.where((abs(lengths - 1) < 0.01) | (lengths == 0), 1, lengths)
-        )
+        lengths[(abs(lengths - 1) < 0.01) | (lengths == 0)] = 1
+        return np.asarray(vectors / lengths)
 
     def embed_turns(self, texts: Sequence[str], users: Array) -> Array:
         """Unit vectors [n, width]. A user's turn has its sentences' mean, by their lengths.
@@ -63,7 +61,7 @@ class DialogueModel:
         vectors[~users] = self.embed(list(compress(texts, ~users)))
         owners, parts = _sentences_of(texts, users)
         np.add.at(vectors, owners, self.embed(parts) * np.array([*map(len, parts)])[:, None])
-        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
+        return unit(vectors)
 
     @contextmanager
     def caching(self) -> Iterator[None]:
@@ -115,8 +113,7 @@ class DialogueModel:
 
     def subjects(self, vectors: Array) -> Array:
         """Unit vectors that are near for claims which could revise each other."""
-        own = self.meanings(vectors)[:, :SUBJECT]
-        return np.asarray(own / np.linalg.norm(own, axis=1, keepdims=True).clip(1e-9))
+        return unit(self.meanings(vectors)[:, :SUBJECT])
 
     def read(self, texts: Sequence[str], vectors: Array) -> Tensor:
         grams = padded([wording(text).grams for text in texts])
@@ -190,6 +187,10 @@ class DialogueModel:
     def _encoder_key(self) -> str:
         probe = np.rint(100 * self._ordinary[0]).astype(int).tolist()  # It may have changed.
         return f"{self.encoder.fingerprint} {probe}"
+
+
+def unit(vectors: Array) -> Array:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
 
 
 def mixing(anchor_vectors: Array) -> tuple[Array, Array]:

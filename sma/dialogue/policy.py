@@ -16,8 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sma._utils.errors import SMAError, first_line
-from sma.dialogue.text.claims import GAP_BUCKETS, gap_features
-from sma.dialogue.text.wording import BUCKETS, COMPARED
+from sma.dialogue.text.claims import BUCKETS, COMPARED, GAP_BUCKETS, gap_features
 from sma.prediction.term_gnn import TermGNN
 from sma.storage.modules import module_state, restore_module
 from sma.storage.snapshot import load_snapshot, save_snapshot

@@ -13,15 +13,15 @@ from scipy.special import expit, logit
 
 from sma.data.messages.shapes import USER
 from sma.dialogue.candidates import candidates, named_speakers
-from sma.dialogue.credentials import secrets_in, unasked_credentials
+from sma.dialogue.credentials import credentials
 from sma.dialogue.items import Item, Profile
-from sma.dialogue.judgement import objections, recall_features
+from sma.dialogue.judgement import objections
 from sma.dialogue.policy import AMENDS, APART, REPLACES
 from sma.dialogue.privacy import OWN
-from sma.dialogue.schema import ENDING, turn_number
+from sma.dialogue.schema import ENDING, SCENE_GAP, turn_number
 from sma.dialogue.text.dates import absolute_dates, is_older_news, relative_dates
 from sma.dialogue.text.words import count_tokens, excerpt, sentences, terms
-from sma.dialogue.view import Searchable, View, as_item
+from sma.dialogue.view import View, as_item
 from sma.storage.state import Array
 
 FLOOR = 0.33  # The least score of an item.
@@ -29,6 +29,7 @@ FLOOR = 0.33  # The least score of an item.
 _ROOT = 6  # A score is this root of the chance that the item is evidence.
 _UNMATCHED, _UNLIKELY = -8.5, -2.0  # Logits: of the best fusion, and of the best entry.
 _GUESSES = 3  # Items that reach the usual floor where none is likely.
+_WORKING_TURNS = 6
 _SHARE = 0.25  # Of the tokens: the most for the standing profile, and for working memory.
 _REPLY_SHARE = 1 / 6  # The most for an assistant's turn, unless it is the best item.
 _SURE = 4.0  # The logit of a statement that clearly must be heeded, and of a pinned item.
@@ -45,138 +46,129 @@ _ON_TOPIC = 0.5  # The score from which an item is surely on the query's matter.
 Count = Callable[[str], int]
 
 
-class Ranking(NamedTuple):
-    """Best first, with the policy's logits, and each one's cosine to the query."""
-
-    entries: Array
-    logits: Array
-    cosines: Array
-
-    @property
-    def scores(self) -> Array:
-        return np.asarray(expit(self.logits.astype(float)) ** (1 / _ROOT))
-
-
-class Retrieved(NamedTuple):
-    """`excerpts` has the first and last sentence of each turn that is given in part, by its id."""
-
-    profile: Profile
-    excerpts: dict[str, tuple[int, int]]
-
-
 class _Offer(NamedTuple):
     """An entry for the context. Its `worth` is its chance, over the root of its tokens."""
 
     score: float
     worth: float
     entry: int
-    memory: Searchable
+    view: View
     allowed: Array
 
 
 @torch.inference_mode()
 def build_profile(
-    memories: Sequence[Searchable],
+    memories: Sequence[View],
     query: str,
     now: datetime,
     history: bool,
     tokens: int,
     count: Count,
     floor: float = FLOOR,
-) -> Retrieved:
-    """The standing profile and working memory come last, but have their room first."""
+) -> tuple[Profile, dict[str, tuple[int, int]]]:
+    """The context, and by id the first and last sentence of each turn that is given in part.
+
+    The standing profile and working memory come last, but have their room first.
+    """
     standing, working, offers, excerpts = [], [], [], {}
-    looks_back, share = _looks_back(memories[0].view, query, now), int(_SHARE * tokens)
+    topics, share = [named_speakers(view, query)[1] for view in memories], int(_SHARE * tokens)
+    # A query that names a speaker or a past date asks what was said, rather than what holds.
+    dates = absolute_dates(query, now.date()) or relative_dates(query, now.date())
+    looks_back = topics[0] != query or (dates and dates[0].last < now.date())
     floor *= memories[0].model.knows_meaning
-    for memory in memories:
-        view, secrets = memory.view, secrets_in(memory)
-        allowed = view.known & (history | np.isnan(view.until))
-        allowed &= ~unasked_credentials(memory, query, secrets)
-        if not allowed.any():
+    for view, topic in zip(memories, topics, strict=True):
+        secrets, unasked = credentials(view, query, topic)
+        if not (allowed := (view.known if history else view.holds) & ~unasked).any():
             continue
-        ranking = _judged(memory, ranked(memory, query, now, allowed), history)
-        offers += _offers(memory, ranking, allowed, tokens, floor)
+        entries, logits, cosines = ranked(view, query, now, allowed)
+        against, out = objections(view, entries, cosines, history)
+        order = np.argsort(against - logits, kind="stable")
+        order = order[~out[order]]
+        entries, scores = entries[order], expit(logits - against)[order] ** (1 / _ROOT)
+        offers += _offers(view, entries, scores, allowed, tokens, floor)
         if not view.common:
-            last = view.working(now.timestamp())
-            last = _welcome(memory, last[allowed[last]], query, history)
-            working = fitting((as_item(view, entry, 0.0) for entry in last), share, count)
+            latest = _latest_turns(view, now.timestamp())
+            latest = _welcome(view, latest[allowed[latest]], query, history)
+            working = fitting((as_item(view, entry, 0.0) for entry in latest), share, count)
         if not view.common and view.scope.audience in (OWN, None):
-            holding = view.known & np.isnan(view.until) & ~secrets
-            standing = _standing(memory, query, ranking, holding, share, count)
+            relevance = np.bincount(entries, scores, len(allowed))
+            standing = _standing(view, query, relevance, view.holds & ~secrets, share, count)
+    offers.sort(key=lambda offer: -offer.score)
 
     def items(given: Iterable[_Offer]) -> Iterator[Item]:
         for offer in given:
-            view, entry, allowed = offer.memory.view, offer.entry, offer.allowed
+            score, _, entry, view, allowed = offer
             for each in [entry] if looks_back else _after_doubters(view, entry, allowed):
-                item = as_item(view, _in_full(view, each, allowed), offer.score)
+                # An update is given as its whole turn: "Finished it at last! On to Piranesi."
+                turn = int(view.turn_entry[each])
+                partial = view.updates[each] and len(view.text(each)) < len(view.text(turn))
+                item = as_item(view, turn if partial and allowed[turn] else each, score)
                 most = _REPLY_SHARE if offer is not offers[0] and item.role != USER else 0.5
                 if span := _best_span(item, query, int(most * tokens), count):
                     excerpts[item.id], item = span, replace(item, text=excerpt(item.text, *span))
                 yield item
 
-    offers.sort(key=lambda offer: -offer.score)
+    if not offers:
+        return Profile(standing), excerpts
     leading = list(islice(_distinct(items(offers)), 1 if looks_back else _LEADING))
-    leading = _newest_first(offers[0].memory, leading, floor) if offers else []
-    others = sorted((own for own in offers if own.score >= floor), key=lambda own: -own.worth)
-    working = working if offers else []
+    leading = _newest_first(offers[0].view, leading, floor)
+    others = sorted((each for each in offers if each.score >= floor), key=lambda each: -each.worth)
     room = tokens - size(standing + working, count)
     chosen = fitting(_distinct(chain(leading, items(others))), room, count, standing)
     chosen.sort(key=lambda item: -(item.score or 0))
 
-    cited = {source for item in chosen for source in item.sources}
     given = {item.id for item in chosen}
     whole = given - excerpts.keys()
     rest = [item for item in standing if item.id not in given and not whole >= set(item.sources)]
-    cited |= {item.id for item in standing}
+    cited = {item.id for item in standing}.union(*(item.sources for item in chosen))
     rest += [item for item in working[::-1] if item.id not in cited]
-    return Retrieved(Profile(chosen + rest), excerpts)
+    return Profile(chosen + rest), excerpts
 
 
-def ranked(memory: Searchable, query: str, now: datetime, allowed: Array) -> Ranking:
-    entries, cosines, seen = candidates(memory, query, now, allowed)
-    logits = memory.model.policy.recall(seen).numpy()
+def ranked(view: View, query: str, now: datetime, allowed: Array) -> tuple[Array, Array, Array]:
+    """Entries, best first, with the policy's logits, and each one's cosine to the query."""
+    entries, cosines, seen = candidates(view, query, now, allowed)
+    logits = view.model.policy.recall(seen).numpy()
     order = np.argsort(-logits, kind="stable")
     # Even if nothing is likely, the answer may be there: "Where do I work?", "I joined Globex".
     if logits.max() < _UNLIKELY:
         guesses, others = np.split(order, [_GUESSES])
         logits[guesses] = np.maximum(logits[guesses], logit((FLOOR + 0.01) ** _ROOT))
         logits[others] += _UNMATCHED * (seen.fusion.max().item() < _UNMATCHED)
-    return Ranking(entries[order], logits[order], cosines[order])
+    return entries[order], logits[order], cosines[order]
 
 
 def _offers(
-    memory: Searchable, ranking: Ranking, allowed: Array, tokens: int, floor: float
+    view: View, entries: Array, scores: Array, allowed: Array, tokens: int, floor: float
 ) -> list[_Offer]:
     """If any reaches the floor, the first few are offered too, for one may replace the best."""
-    reaching = int(np.count_nonzero(ranking.scores >= floor))
-    most = reaching and max(reaching, 2 * _LEADING)
-    entries, scores = ranking.entries[:most], ranking.scores[:most]
-    lengths = np.minimum(memory.view.column("text_bytes")[entries] / 4, _REPLY_SHARE * tokens)
+    reaching = int(np.count_nonzero(scores >= floor))
+    lengths = np.minimum(view.column("text_bytes")[entries] / 4, _REPLY_SHARE * tokens)
     worths = scores**_ROOT / np.sqrt(_SHORTEST + lengths)
-    columns = zip(scores.round(4).tolist(), worths.tolist(), entries.tolist(), strict=True)
-    return [_Offer(*row, memory, allowed) for row in columns]
+    rows = zip(scores.round(4).tolist(), worths.tolist(), entries.tolist(), strict=True)
+    most = max(reaching, 2 * _LEADING) if reaching else 0
+    return [_Offer(*row, view, allowed) for row in islice(rows, most)]
 
 
-def _in_full(view: View, entry: int, allowed: Array) -> int:
-    """An update is given as its whole turn: "Finished it at last! On to Piranesi." """
-    turn = int(view.turn_entry[entry])
-    partial = view.updates[entry] and allowed[turn] and len(view.text(entry)) < len(view.text(turn))
-    return turn if partial else entry
+def _latest_turns(view: View, now: float) -> Array:
+    """The last few, newest first, while the conversation is going on."""
+    recent = view.turns[view.times[view.turns] <= now][::-1][:_WORKING_TURNS]
+    gaps = -np.diff(view.times[recent], prepend=now)
+    return np.asarray(recent[np.cumsum(gaps > SCENE_GAP) == 0])
 
 
 def _standing(
-    memory: Searchable, query: str, ranking: Ranking, allowed: Array, tokens: int, count: Count
+    view: View, query: str, relevance: Array, allowed: Array, tokens: int, count: Count
 ) -> list[Item]:
     """What must always be heeded, the surest and most relevant first.
 
     The fuller the profile and the memory are, the surer it must be of the next: errors add up.
     """
-    view, items, room = memory.view, dict[str, Item](), tokens
+    items, room = dict[str, Item](), tokens
     crowding = np.log(max(np.count_nonzero(view.kind[allowed]) / _FEW, 1))
-    needs = np.maximum(memory.index.column("heeded") - crowding, _SURE * view.column("pinned"))
+    needs = np.maximum(view.index.column("heeded") - crowding, _SURE * view.column("pinned"))
     entries = np.flatnonzero(allowed & (needs > 0) & (view.kind < ENDING))
-    entries, urgency = _welcome(memory, entries, query, False), needs.copy()
-    urgency[ranking.entries] += _SURE * ranking.scores
+    entries, urgency = _welcome(view, entries, query, False), needs + _SURE * relevance
     for entry in entries[np.argsort(-urgency[entries], kind="stable")].tolist():
         if room > _SHORTEST and needs[entry] > _SURE * (1 - room / tokens):
             # It has its room before what doubts it, though it is shown after.
@@ -194,51 +186,34 @@ def _after_doubters(view: View, entry: int, allowed: Array) -> list[int]:
         if allowed[later := waiting.pop(0)] and later not in (entry, *newer):
             newer.append(later)
             waiting += view.doubters(later)
-    return [*sorted(newer, key=lambda own: (view.times[own], own))[::-1], entry]
+    return [*view.newest_first(newer), entry]
 
 
-def _judged(memory: Searchable, ranking: Ranking, history: bool) -> Ranking:
-    """A reward model's objections lower the policy's logits, and may rule an entry out."""
-    if not (reward := memory.model.reward):
-        return ranking
-    described = recall_features(memory, ranking.entries, ranking.cosines, history)
-    against, out = objections(reward, described, memory.view.scope.audience)
-    ranking = ranking._replace(logits=ranking.logits - against)
-    order = np.argsort(-ranking.logits, kind="stable")
-    return Ranking(*(column[order[~out[order]]] for column in ranking))
-
-
-def _welcome(memory: Searchable, entries: Array, query: str, history: bool) -> Array:
+def _welcome(view: View, entries: Array, query: str, history: bool) -> Array:
     """Those that no reward model rules out."""
-    if (reward := memory.model.reward) and len(entries):
-        cosines = memory.index.vectors(entries) @ memory.model.embed([query], "query")[0]
-        described = recall_features(memory, entries, cosines, history)
-        entries = entries[~objections(reward, described, memory.view.scope.audience)[1]]
+    if view.model.reward and len(entries):
+        cosines = view.index.vectors(entries) @ view.model.embed([query], "query")[0]
+        entries = entries[~objections(view, entries, cosines, history)[1]]
     return entries
 
 
-def _looks_back(view: View, query: str, now: datetime) -> bool:
-    """A query that names a speaker or a past date asks what was said, rather than what holds."""
-    dated = absolute_dates(query, now.date()) or relative_dates(query, now.date())
-    return bool(dated and dated[0].last < now.date()) or named_speakers(view, query)[1] != query
-
-
-def _newest_first(memory: Searchable, items: Sequence[Item], floor: float) -> list[Item]:
+def _newest_first(view: View, items: Sequence[Item], floor: float) -> list[Item]:
     """In a new order, in which an item follows its newer rivals, even those under the `floor`.
 
     A pair alone seldom shows that one replaces the other: "I drive a Corolla", and later "rolling
     in a used Mazda". That one query finds both is the evidence that was lacking.
     """
-    own = [n for n, item in enumerate(items) if item.common == memory.view.common]
-    pairs = np.array([(a, b) for a, b in permutations(own, 2) if _may_revise(items[a], items[b])])
+    entries = {n: view.entry(item.id) for n, item in enumerate(items) if item.common == view.common}
+    pairs = np.array(
+        [(a, b) for a, b in permutations(entries, 2) if _may_revise(items[a], items[b])]
+    )
     if not len(pairs):
         return [item for item in items if (item.score or 0) >= floor]
     texts = [(item.quote or item.text)[:2000] for item in items]
-    entries = [memory.view.entry(item.id) if n in own else 0 for n, item in enumerate(items)]
-    vectors = memory.index.vectors(np.array(entries))
+    vectors = view.index.vectors(np.array([entries.get(n, 0) for n in range(len(items))]))
     turns = np.array([turn_number(item.sources[-1]) for item in items])
     adjacent = np.isin(np.diff(turns[pairs])[:, 0], (1, 2))
-    relations, _ = memory.model.relations(texts, vectors, pairs, adjacent)
+    relations, _ = view.model.relations(texts, vectors, pairs, adjacent)
     scores = np.array([item.score or 0 for item in items])
     old, new = np.minimum(scores[pairs.T] / _ON_TOPIC, 1) ** _ROOT
     relations[:, APART] /= np.maximum(_TOGETHER * new, _TOGETHER / 6)
@@ -249,19 +224,18 @@ def _newest_first(memory: Searchable, items: Sequence[Item], floor: float) -> li
             marked[a] = replace(marked[a], doubted_by=(*marked[a].doubted_by, items[b].id))
     doubted = [items[b].id in items[a].doubted_by for a, b in pairs]
     rivals = pairs[(replaces + amends > _RIVALRY) | doubted]
-    order = dict.fromkeys(n for start in range(len(items)) for n in _led(start, rivals, items))
+    order = dict.fromkeys(_after_rivals(range(len(items)), rivals, items))
     needed = pairs[(replaces + amends > _POSSIBLE) & (scores[pairs[:, 0]] >= floor), 1]
     kept = [n for n in order if scores[n] >= floor or n in needed]
-    places = sorted(np.maximum(scores[kept], floor).tolist(), reverse=True)
-    return [replace(marked[n], score=score) for n, score in zip(kept, places, strict=True)]
+    falling = sorted(np.maximum(scores[kept], floor).tolist(), reverse=True)
+    return [replace(marked[n], score=score) for n, score in zip(kept, falling, strict=True)]
 
 
-def _led(place: int, rivals: Array, items: Sequence[Item]) -> Iterator[int]:
-    """The place, after those of all its newer rivals."""
-    newer = rivals[rivals[:, 0] == place, 1].tolist()
-    for each in sorted(newer, key=lambda n: items[n].time, reverse=True):
-        yield from _led(each, rivals, items)
-    yield place
+def _after_rivals(places: Iterable[int], rivals: Array, items: Sequence[Item]) -> Iterator[int]:
+    """Each place, after those of all its newer rivals."""
+    for place in places:
+        newer = sorted(rivals[rivals[:, 0] == place, 1], key=lambda n: items[n].time, reverse=True)
+        yield from (*_after_rivals(newer, rivals, items), place)
 
 
 def _may_revise(old: Item, new: Item) -> bool:
@@ -282,7 +256,7 @@ def fitting(
     """As many as fit, in order. One that is among the `paid` takes the room that it has there."""
     chosen, misfits = [], 0
     for item in items:
-        cost = size([item], count) - size((own for own in paid if own.id == item.id), count)
+        cost = size([item], count) - size((each for each in paid if each.id == item.id), count)
         if cost <= tokens:
             chosen.append(item)
             tokens -= cost
@@ -299,8 +273,8 @@ def _best_span(item: Item, query: str, tokens: int, count: Count) -> tuple[int, 
         return None
     wanted = set(terms(query))
     shared = [wanted.intersection(terms(part)) for part in parts]
-    spread = Counter(term for own in shared for term in own)
-    first = last = int(np.argmax([sum(1 / spread[term] for term in own) for own in shared]))
+    spread = Counter(chain.from_iterable(shared))
+    first = last = int(np.argmax([sum(1 / spread[term] for term in each) for each in shared]))
     sizes = list(map(count, parts))
     for step in range(2 * len(parts)):
         wider = (max(first - 1, 0), last) if step % 2 else (first, min(last + 1, len(parts) - 1))
@@ -312,13 +286,10 @@ def _best_span(item: Item, query: str, tokens: int, count: Count) -> tuple[int, 
 
 def _distinct(items: Iterable[Item]) -> Iterator[Item]:
     """A turn is given whole, or as its statements, whichever ranks higher."""
-    seen: set[str] = set()
-    whole: set[str] = set()
-    cited: set[str] = set()
+    seen, cited = set[str](), set[str]()
     for item in items:
-        covered = (cited if item.kind == "turn" else whole) >= set(item.sources)
+        covered = (cited if item.kind == "turn" else seen) >= set(item.sources)
         if item.id not in seen and not covered:
             seen.add(item.id)
             cited.update(item.sources)
-            whole.update(item.sources * (item.kind == "turn"))
             yield item

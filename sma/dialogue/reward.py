@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ SHIPPED_REWARD = Path(__file__).with_name("reward.json")
 ACTIONS = ("store", "recall", "update", "forget")
 GIVEN = ("relevance", "staleness", "sensitivity", "consent", "redundancy")
 FEATURES = ("bias", *GIVEN, *DETAILS)
+NOTHING = np.zeros((len(ACTIONS), len(FEATURES)))
 FORMAT = 1
 _PRIOR_VARIANCE = 9.0
 
@@ -37,17 +39,14 @@ def features(count: int, kinds: Array | None = None, **given: Array | float) -> 
     Sensitivity is at least the sum over its kinds, and consent counts only as far as there is any.
     """
     kinds = np.zeros((count, len(DETAILS))) if kinds is None else kinds
-    own = {name: np.broadcast_to(given.get(name, 0.0), count) for name in GIVEN}
-    own["sensitivity"] = np.maximum(own["sensitivity"], kinds.sum(axis=1))
-    own["consent"] = own["consent"] * own["sensitivity"]
-    return np.column_stack([np.ones(count), *own.values(), kinds])
+    columns = {name: np.broadcast_to(given.get(name, 0.0), count) for name in GIVEN}
+    columns["sensitivity"] = np.maximum(columns["sensitivity"], kinds.sum(axis=1))
+    columns["consent"] = columns["consent"] * columns["sensitivity"]
+    return np.column_stack([np.ones(count), *columns.values(), kinds])
 
 
 def decision(action: str, row: Array) -> Array:
     return np.outer(np.array(ACTIONS) == action, row)
-
-
-NOTHING = np.zeros((len(ACTIONS), len(FEATURES)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +57,10 @@ class RewardModel:
     The chance that `a` is preferred to `b` is `sigmoid(r(a) - r(b))`. The weights of a context are
     shared ones plus its own, both with the prior N(0, 9). A context that was never met has only the
     shared ones.
+
+    Example:
+        >>> RewardModel.load("shipped").score("recall", "public", sensitivity={"health": 1}) < 0
+        True
     """
 
     _shared: Array
@@ -114,19 +117,13 @@ class RewardModel:
         Returns:
             The model.
         """
-
-        def table(named: Any) -> Array:
-            weights = _table(named)
-            require(np.isfinite(weights).all(), "A weight is not a number.")
-            return weights
-
         file = SHIPPED_REWARD if path == "shipped" else Path(path).expanduser()
         require(file.is_file(), f"There is no reward model at {file}.")
         try:
             content = json.loads(read_text(file))
             require(content["format"] == FORMAT, "It needs a newer version of SMA.")
-            own = {plain(name, "A context"): table(w) for name, w in content["contexts"].items()}
-            return RewardModel(table(content["shared"]), own)
+            contexts = {plain(n, "A context"): _table(w) for n, w in content["contexts"].items()}
+            return RewardModel(_table(content["shared"]), contexts)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
             raise SMAError(f"Could not read {file} as a reward model ({cause}).") from error
@@ -137,7 +134,9 @@ class RewardModel:
 
 
 def _table(named: Mapping[str, Mapping[str, float]]) -> Array:
-    return np.array([[named[a][f] for f in FEATURES] for a in ACTIONS], dtype=float)
+    weights = np.array([itemgetter(*FEATURES)(named[action]) for action in ACTIONS], dtype=float)
+    require(np.isfinite(weights).all(), "A weight is not a number.")
+    return weights
 
 
 def weights_of(model: RewardModel, action: str, context: str) -> Array:
@@ -157,15 +156,11 @@ def fit(pairs: Sequence[Pair], counts: Array | None = None) -> RewardModel:
     gaps = csr_array(np.stack([(pair.chosen - pair.rejected).ravel() for pair in pairs]))
     design = hstack([gaps, *(gaps * (owners == n)[:, None] for n in range(len(contexts)))])
     # Each pair is given both ways round, to have two classes, and so at half its weight.
-    regression = LogisticRegression(
-        C=_PRIOR_VARIANCE / 2, fit_intercept=False, max_iter=5000, tol=1e-8
-    ).fit(
-        vstack([design, -design]).tocsr(),
-        np.repeat([1, 0], len(pairs)),
-        None if counts is None else np.tile(counts, 2),
-    )
-    shared, *own = regression.coef_.reshape(-1, *NOTHING.shape)
-    totals = (np.round(shared + offsets, 3) + 0 for offsets in own)
+    both_ways, answers = vstack([design, -design]).tocsr(), np.repeat([1, 0], len(pairs))
+    model = LogisticRegression(C=_PRIOR_VARIANCE / 2, fit_intercept=False, max_iter=5000, tol=1e-8)
+    model.fit(both_ways, answers, None if counts is None else np.tile(counts, 2))
+    shared, *offsets = model.coef_.reshape(-1, *NOTHING.shape)
+    totals = (np.round(shared + offset, 3) + 0 for offset in offsets)
     return RewardModel(np.round(shared, 3) + 0, dict(zip(contexts.tolist(), totals, strict=True)))
 
 

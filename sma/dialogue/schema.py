@@ -2,11 +2,12 @@
 
 An episode is a turn. Its `concept` is its narrative, and its `scene` the id of the first turn of
 its run, or 0 while that run is open. A *statement* is a node that quotes one claim of the turn
-`episode`. Times are Unix seconds, with the `zone` in hours; an open `valid_until` is NaN.
+`episode`: its text is the quote and then, on a second line, any wording by an LLM. Times are Unix
+seconds, with the `zone` in hours; an open `valid_until` is NaN.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
@@ -22,38 +23,41 @@ STATEMENTS = {FACT: "fact", PREFERENCE: "preference", ENDING: "ending"}
 # an entity; from a statement to an earlier one that it ends or may replace.
 SAME, MENTIONS, REVISES = 2, 3, 4
 
-TURN_COLUMNS = {
-    "time": float,
+_SHARED_COLUMNS = {
     "zone": np.float16,
     "speaker": int,
-    "users": bool,  # Said by a user, rather than an assistant or a tool.
     "salience": int,  # The filter's chance of keeping its best sentence, from 0 to 255.
-    "scene": int,
     "marks": int,  # See privacy.py.
     "expires": float,  # 0 for never.
+}
+TURN_COLUMNS = _SHARED_COLUMNS | {
+    "time": float,
+    "undated": bool,  # Its time is only when it was added.
+    "users": bool,  # Said by a user, rather than an assistant or a tool.
+    "scene": int,
     "worth": int,  # A reward model's chance that it is better kept than forgotten, up to 255.
 }
-NODE_COLUMNS = {
+NODE_COLUMNS = _SHARED_COLUMNS | {
     "valid_from": float,
     "valid_until": float,
-    "zone": np.float16,
-    "speaker": int,
     "episode": int,
-    "salience": int,
     "narrative": int,
     "active": float,  # A narrative's latest turn.
     "quiet": bool,
-    "marks": int,
-    "expires": float,
     "pinned": bool,
     "turns": int,  # How many a narrative was made from, of which some may be forgotten.
 }
 SCENE_GAP = 1200  # Seconds of silence that end a scene.
 REPLY_GAP = 86400  # Seconds within which a first reply is taken to answer a user.
+_LONGEST_NAME = 200
 
 
 def statements(nodes: TextTable) -> Array:
     return np.flatnonzero(nodes["kind"] <= ENDING)
+
+
+def rows_with(table: TextTable, column: str, values: Array | Sequence[float] | int) -> Array:
+    return np.flatnonzero(np.isin(table[column], values))
 
 
 def item_id(kind: int, number: int, common: bool) -> str:
@@ -62,20 +66,18 @@ def item_id(kind: int, number: int, common: bool) -> str:
 
 
 def turn_number(name: str) -> int:
-    return int(name.lstrip("ct"))
-
-
-def item_text(bank: TextTable, nodes: TextTable, name: str) -> str:
-    """What the turn or statement with this id shows, or nothing if it has gone."""
-    table = bank if "t" in name else nodes
-    rows = np.flatnonzero(table["id"] == int(name.lstrip("ctf"))).tolist()
-    text = "".join(table.text(row) or "" for row in rows)
-    return text if table is bank else text.rpartition("\n")[2]
+    """The number in the id of a turn or a statement."""
+    return int(name.lstrip("ctf"))
 
 
 def quote(nodes: TextTable, row: int) -> str:
-    """A statement's text is its quote and then, on a second line, any wording by an LLM."""
     return (nodes.text(row) or "").partition("\n")[0]
+
+
+def shown_text(table: TextTable, row: int) -> str:
+    """What a turn or a statement says in a context."""
+    text = table.text(row) or ""
+    return text.rpartition("\n")[2] if "episode" in table.stored else text
 
 
 def local_time(seconds: float, zone: float) -> datetime:
@@ -92,39 +94,50 @@ def role_and_name(speakers: Vocabulary, number: int) -> tuple[str, str | None]:
     return role, name
 
 
-def earliest_expiry(*expires: float) -> float:
-    return min(filter(None, expires), default=0)
+def speaker_names(speakers: Vocabulary) -> list[str]:
+    """By number, with "" for a speaker who has none."""
+    return [role_and_name(speakers, number)[1] or "" for number in range(len(speakers))]
 
 
-_LONGEST_NAME = 200
+def linked_rows(graph: SemanticGraph, kind: int) -> Array:
+    """The rows [2, edges] of the later and the earlier node of each edge of this kind."""
+    links = graph.links(kind)
+    return np.stack([graph.nodes.rows(graph.edges[end][links]) for end in ("source", "target")])
+
+
+def same_groups(graph: SemanticGraph) -> Array:
+    """A number [nodes] that is equal for statements that say the same."""
+    ends, groups = linked_rows(graph, SAME), np.arange(len(graph.nodes))
+    while (groups[ends[0]] != groups[ends[1]]).any():  # Each takes the least number around it.
+        np.minimum.at(groups, ends, groups[ends[::-1]])
+        groups = groups[groups]
+    return groups
 
 
 def entity_ids(graph: SemanticGraph) -> dict[str, int]:
-    nodes = graph.nodes
-    rows = np.flatnonzero(nodes["kind"] == ENTITY).tolist()
-    return {nodes.text(row) or "": int(nodes["id"][row]) for row in rows}
+    rows = np.flatnonzero(graph.nodes["kind"] == ENTITY)
+    return dict(zip(graph.nodes.texts(rows), graph.nodes["id"][rows].tolist(), strict=True))
 
 
-def mention(graph: SemanticGraph, ids: Array, named: Sequence[Sequence[str]]) -> None:
+def mention(graph: SemanticGraph, ids: Array, named: Iterable[Iterable[str]]) -> None:
     """Link each of these nodes to the entities that it names, unless it is linked already."""
-    nodes, edges, known = graph.nodes, graph.edges, entity_ids(graph)
-    pairs = [
-        (i, n[:_LONGEST_NAME]) for i, own in zip(ids.tolist(), named, strict=True) for n in own
-    ]
-    if new := list(dict.fromkeys(name for _, name in pairs if name not in known)):
+    nodes, edges, entities, pairs = graph.nodes, graph.edges, entity_ids(graph), []
+    for source, names in zip(ids.tolist(), named, strict=True):
+        pairs += [(source, name[:_LONGEST_NAME]) for name in names]
+    if new := list(dict.fromkeys(name for _, name in pairs if name not in entities)):
         rows = nodes.append(len(new), kind=ENTITY, valid_until=np.nan)
         nodes.set_texts(rows, new)
-        known |= zip(new, nodes["id"][rows].tolist(), strict=True)
-    links = graph.links(MENTIONS)
-    links = links[np.isin(edges["source"][links], ids)]
+        entities |= zip(new, nodes["id"][rows].tolist(), strict=True)
+    links = mentions_from(graph, ids)
     linked = set(zip(edges["source"][links].tolist(), edges["target"][links].tolist(), strict=True))
-    if wanted := sorted({(source, known[name]) for source, name in pairs} - linked):
+    if wanted := sorted({(source, entities[name]) for source, name in pairs} - linked):
         graph.connect(MENTIONS, *np.array(wanted).T)
 
 
-def mentioned(graph: SemanticGraph, source: int) -> Array:
-    """The rows of the edges from this node to its entities."""
-    return np.flatnonzero((graph.edges["kind"] == MENTIONS) & (graph.edges["source"] == source))
+def mentions_from(graph: SemanticGraph, ids: Array) -> Array:
+    """The rows of the edges from these nodes to their entities."""
+    links = graph.links(MENTIONS)
+    return np.asarray(links[np.isin(graph.edges["source"][links], ids)])
 
 
 def drop_unmentioned(graph: SemanticGraph) -> None:

@@ -1,72 +1,179 @@
 """All the conversation memories of one file. Each change here keeps the policy, and is logged."""
 
+import json
 import re
+import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import asdict, dataclass, field, replace
+from sqlite3 import Connection
 from threading import Lock, RLock
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from sma._utils.errors import SMAError, require
-from sma._utils.limits import LONGEST_LABEL
+from sma._utils.plugins import Offered
+from sma._utils.settings import fill, parse_budget
 from sma.data.messages.checking import Message
 from sma.dialogue.core import Admitted, DialogueCore
-from sma.dialogue.echoes import LastContext, backdated, without_recalled
-from sma.dialogue.editing import remove
-from sma.dialogue.erased import lost, said, sent_again
+from sma.dialogue.echoes import backdated, said, sent_again, without_recalled
+from sma.dialogue.editing import mark_background, remove
 from sma.dialogue.ledger import Ledger, Reads
-from sma.dialogue.owner import InertCore, Options, StoredCore
-from sma.dialogue.privacy import Scope
-from sma.dialogue.schema import item_id, item_text, statements
-from sma.dialogue.text.wording import wording
+from sma.dialogue.model import DialogueModel
+from sma.dialogue.privacy import KINDS, Scope
+from sma.dialogue.rules import DialogueSettings
+from sma.dialogue.schema import item_id, shown_text, statements, turn_number
+from sma.dialogue.text.claims import wording
 from sma.dialogue.text.words import excerpt, stem
+from sma.encoders.intake import Intake
 from sma.storage.database import COMMON, Database
-from sma.storage.state import Array
+from sma.storage.migrations import FORMAT
+from sma.storage.persistent import Contents, Persistent
+from sma.storage.state import Array, State
+from sma.storage.table import Table
 
 ADDED = "a message was added"
 FULL = "forgot", "the budget is full"
+_USUAL_BUDGET = "256MiB"
+
+# The keys of all turns and statements, and of those that have ended, and the last turn's id. A key
+# is twice an id, plus 1 for a statement.
+_Standing = tuple[Array, Array, int]
 
 
-class Standing(NamedTuple):
-    """Keys of all turns and statements, and of those that have ended. A statement's is odd."""
+@dataclass(frozen=True)
+class Options:
+    """What a file was opened with, for all of its owners."""
 
-    held: Array
-    ended: Array
-    last_turn: int
+    model: DialogueModel
+    intake: Intake
+    budget: str | int | None  # It may be `auto`.
+    asked: Mapping[str, Any]  # The settings that the caller gave.
+    settings: DialogueSettings  # Those over the defaults, for a new owner.
+    plugins: Sequence[str]
+    # Stored settings, with any conflict. Owners mostly have the same, and checking them is slow.
+    checked: dict[str, tuple[DialogueSettings, str]] = field(default_factory=dict)
+    models: dict[int, DialogueModel] = field(default_factory=dict)  # For owners' own encoders.
+
+    def conflict(self, stored: dict[str, Any]) -> str:
+        """A stored setting for which the caller has asked another value, or ""."""
+        try:
+            asked = asdict(fill(DialogueSettings, stored, self.asked)) if self.asked else {}
+        except (
+            SMAError
+        ):  # Another part was asked for, and the stored one's settings do not suit it.
+            asked = {k: value for k, value in asdict(self.settings).items() if k in self.asked}
+        return next((f"{key}={stored[key]}" for key in asked if asked[key] != stored[key]), "")
+
+
+class StoredCore(Persistent):
+    """One owner's part of the file. It has no `core` until its owner's first message.
+
+    An `inert` one needs no plug-in, and is only for removing entries, which runs none. Its
+    description, and the arrays that its plug-ins keep, are written back as they were.
+    """
+
+    core: DialogueCore | None
+
+    def __init__(
+        self, database: Database, owner: str, options: Options, inert: bool = False
+    ) -> None:
+        super().__init__(database, owner)
+        self._options, self._common, self._inert = options, owner == COMMON, inert
+        self._become(None, {})
+
+    @contextmanager
+    def changing(self, last_turn: int | None = None) -> Iterator[None]:
+        """`last_turn` is the last id that the file has known, if the core has later ones."""
+        with super().changing():
+            if last_turn is None:
+                last_turn = self.core.bank.last_id if self.core else 0
+            yield
+            ids, now = self.core.bank["id"].tolist() if self.core else [], int(time.time())
+            self.sources = {turn: (None, now) for turn in ids if turn > last_turn}
+
+    def opened(self) -> DialogueCore:
+        """The core that is to learn, which is made if need be."""
+        whose = "The common memory" if self._common else "This user's memory"
+        refusal = f"{whose} was made with {self._conflict}, which cannot change: leave it out."
+        require(not self._conflict, refusal)
+        if self.core is None:
+            self.intake = self._options.intake.settled(["text"]).probed(["text"])
+            self.core = self._new_core(self.intake(["text"], None)[0].shape[1])
+        return self.core
+
+    def copy(self, other: "StoredCore", budget: int | None) -> DialogueCore:
+        """Become what `other` is, which has a core."""
+        self.intake, self.settings, self.budget = other.intake, other.settings, budget
+        self.core = self._new_core(other.opened().graph.width)
+        self.core.restore(other.opened().state())
+        return self.core
+
+    def _new_core(self, width: int) -> DialogueCore:
+        model, encoder = self._options.model, self.intake.encoder
+        if encoder is not model.encoder:
+            model = self._options.models.setdefault(id(encoder), replace(model, encoder=encoder))
+        return DialogueCore(model, width, self.budget, self.settings, self._common)
+
+    def _contents(self) -> Contents:
+        arrays, tables = (
+            (self.core.state(rows=slice(0)), self.core.tables) if self.core else ({}, {})
+        )
+        if self._inert:
+            return Contents(self._description, self._arrays | arrays, tables)
+        description = {"budget": self.budget, "encoder": self.intake.describe()}
+        description |= {"settings": asdict(self.settings), "marks": KINDS, "format": FORMAT}
+        return Contents(description, arrays, tables)
+
+    def _become(self, description: dict[str, Any] | None, arrays: State) -> Mapping[str, Table]:
+        options = self._options
+        self.core, self.intake, self._conflict, self._lacks_marks = None, options.intake, "", False
+        self.settings: DialogueSettings = options.settings
+        self.budget = parse_budget(_USUAL_BUDGET if options.budget == "auto" else options.budget)
+        if description is None or not arrays:
+            return {}
+        asked, self.budget = self.budget, description["budget"]
+        if self._inert:
+            self._description, self._arrays = description, arrays
+            self.settings = DialogueSettings(rules=[])
+        else:
+            agreed = options.budget == "auto" or self._common or asked == self.budget
+            require(
+                agreed,
+                f"This user's memory was made with budget={self.budget}, which cannot change.",
+            )
+            offered = Offered(options.plugins, self.database.path)
+            self.intake = options.intake.restored(description["encoder"], offered)
+            if (key := json.dumps(description["settings"])) not in options.checked:
+                settings = DialogueSettings.stored(description["settings"], offered)
+                options.checked[key] = settings, options.conflict(asdict(settings))
+            self.settings, self._conflict = options.checked[key]
+            self._lacks_marks = not description["marks"]
+        self.core = self._new_core(int(arrays["shape"][0]))
+        self.core.restore(arrays)
+        return self.core.tables
+
+    def _read(self, connection: Connection) -> None:
+        """An older file gets its marks here, and keeps them from its next change on."""
+        super()._read(connection)
+        if self.core and self._lacks_marks:
+            mark_background(self.core)
+            self._lacks_marks = False
 
 
 class Store:
     """An *owner* is a user, or `COMMON`. Owners share no table, index or graph."""
 
     def __init__(self, database: Database, options: Options) -> None:
-        self.database, self.ledger = database, Ledger(database)
-        self.reads = Reads(database, self.ledger)
-        self._options = options
-        self._owners: dict[str, StoredCore] = {}
+        self.database, self.ledger, self._options = database, Ledger(database), options
+        self.reads, self._owners = Reads(self.ledger), dict[str, StoredCore]()
         self._turns, self._turns_lock = WeakValueDictionary[str, Any](), Lock()
 
-    def turn_of(self, owner: str) -> AbstractContextManager[Any]:
-        """Held while a core is checked out. Take a user's, then the common one, then the file."""
-        with self._turns_lock:
-            turn: AbstractContextManager[Any] = self._turns.setdefault(owner, RLock())
-        return turn
-
-    def check_out(self, owner: str) -> StoredCore:
-        """The owner's copy, to be changed outside any transaction. Others would load a new one."""
-        self.core(owner)
-        return self._owners.pop(owner)
-
-    def check_in(self, draft: StoredCore) -> bool:
-        """Take it back, unless the file's copy has changed meanwhile."""
-        with self.database.transaction() as connection:
-            if current := not draft.mirror.is_behind(connection):
-                self._owners[draft.owner] = draft
-        return current
+    def owners(self) -> list[str]:
+        return [*self.database.owners(), COMMON]
 
     def stored(self, owner: str) -> StoredCore:
         with self.database.lock:
@@ -74,8 +181,24 @@ class Store:
                 self._owners[owner] = StoredCore(self.database, owner, self._options)
             return self._owners[owner]
 
+    def core(self, owner: str) -> DialogueCore | None:
+        """As it stands in the transaction that is open."""
+        stored = self.stored(owner)
+        with stored.transaction() if self.database.exists else nullcontext():
+            return stored.core
+
+    def release(self, *owners: str) -> None:
+        """Let go of these owners' copies in this process."""
+        for owner in owners:
+            self._owners.pop(owner, None)
+
     def scope(self, user: str, owner: str, audience: str | None = None) -> Scope:
         return Scope(self.ledger.policy(), self.ledger.consents(user), audience, owner == COMMON)
+
+    def turn_of(self, owner: str) -> AbstractContextManager[Any]:
+        """Held while a core learns. Take a user's, then the common one, then the file."""
+        with self._turns_lock:
+            return cast(AbstractContextManager[Any], self._turns.setdefault(owner, RLock()))
 
     def reading(self) -> AbstractContextManager[Any]:
         return self.database.transaction() if self.database.exists else self.database.lock
@@ -85,34 +208,17 @@ class Store:
         return self.database.transaction(write=True)
 
     @contextmanager
-    def erasing(self) -> Iterator[None]:
-        """`writing`, for a change after which a recalled sentence may be news again."""
+    def erasing(self, *owners: str) -> Iterator[None]:
+        """`writing`, which leaves no copy of what these owners lost in the process or the file."""
         with self.writing():
-            self.reads.clear_shown()
+            self.reads.clear_shown()  # A recalled sentence may be news again.
             yield
-
-    @contextmanager
-    def for_good(self, owner: str, user: str) -> Iterator[None]:
-        """Records which of the user's sentences go meanwhile, so that they can be kept out."""
-        before = said(self.core(owner), user)
-        yield
-        self.ledger.erasures.record(user, lost(before, said(self.core(owner), user)))
-
-    def last_context(self, user: str) -> LastContext:
-        """Its claims come from the items as they stand, so those that have gone give none."""
-        items, last_node = self.reads.shown(user)
-        owners = {COMMON if name.startswith("c") else user for name in items}
-        cores, shown = {owner: self.core(owner) for owner in owners}, set()
-        for name, span in items.items():
-            if core := cores[COMMON if name.startswith("c") else user]:
-                text = item_text(core.bank, core.graph.nodes, name)
-                shown.update(core.model.claims(excerpt(text, *span) if span else text))
-        return LastContext(frozenset(shown), last_node)
-
-    def core(self, owner: str) -> DialogueCore | None:
-        """As it stands in the transaction that is open."""
-        with (stored := self.stored(owner)).reading():
-            return stored.core
+        with self.database.lock:
+            self.release(*owners)
+            stem.cache_clear()
+            wording.cache_clear()
+            re.purge()  # Speakers' names become patterns.
+            self.database.scrub("run `sma dialogue expire`, or expire(),")
 
     @contextmanager
     def changing(
@@ -121,65 +227,70 @@ class Store:
         user: str | None,
         why: str,
         gone: tuple[str, str] | None = None,
-        before: Standing | None = None,
+        before: _Standing | None = None,
     ) -> Iterator[StoredCore]:
         """Logs under `user` what the change did. `gone` is the action and reason for what went.
 
         `before` is needed if the core has been changed already.
         """
-        with (stored := self.stored(owner)).changing(before and before.last_turn):
-            held, ended, _ = before or standing(stored.core)
+        with (stored := self.stored(owner)).changing(before and before[2]):
+            held, ended, _ = before or _standing(stored.core)
             yield stored
-            now_held, now_ended, _ = standing(stored.core)
-            new, went = np.setdiff1d(now_held, held), np.setdiff1d(held, now_held)
+            now_held, now_ended, _ = _standing(stored.core)
+            went = np.setdiff1d(held, now_held)
             for (action, reason), keys in (
-                (("stored", why), new),
+                (("stored", why), np.setdiff1d(now_held, held)),
                 (("changed", "a later fact ended it"), np.setdiff1d(now_ended, ended)),
                 (("changed", "it holds again"), np.setdiff1d(ended, np.append(now_ended, went))),
                 (gone or ("erased", why), went),
             ):
-                ids = [item_id(key % 2, key // 2, owner == COMMON) for key in keys.tolist()]
-                if ids:
+                if ids := [item_id(key % 2, key // 2, owner == COMMON) for key in keys.tolist()]:
                     self.ledger.log(user, action, ids, reason)
+
+    @contextmanager
+    def changing_for_good(self, owner: str, user: str, why: str) -> Iterator[None]:
+        """It also records which of the user's sentences go, so that they can be kept out."""
+        before = said(self.core(owner), user)
+        with self.changing(owner, user, why):
+            yield
+        after = said(self.core(owner), user)
+        self.ledger.erasures.record(user, [before[each] for each in before.keys() - after.keys()])
 
     def enforce(self, owner: str) -> Counter[str]:
         """Remove what the policy does not let this memory hold, and count it by user and reason."""
         counts = Counter[str]()
-        if core := self.core(owner):
-            for user in core.speakers if core.common else [owner]:
-                held = _size(core)
-                while reason := self._remove_refused(owner, user, core):
-                    counts[f"{user}: {reason}"] += held - (held := _size(core))
+        if not (core := self.core(owner)):
+            return counts
+        tables = core.bank, core.graph.nodes
+        for user in core.speakers if core.common else [owner]:
+            scope = self.scope(user, owner)
+            while scope.restricts or any(scope.past(table["expires"]).any() for table in tables):
+                view = core.visible(scope)
+                reasons = scope.refusals(view.marks, view.times, view.expires)
+                reasons[~(view.by(user) & view.answerable)] = ""
+                if not (reason := max(reasons, default="")):
+                    break
+                held, refused, turn = len(_standing(core)[0]), reasons == reason, view.kind == 0
+                with self.changing(owner, user, reason):
+                    remove(core, view.ids[refused & turn], view.ids[refused & ~turn], revive=False)
+                self.reads.clear_shown(owner)
+                counts[f"{user}: {reason}"] += held - len(_standing(core)[0])
         return counts
-
-    def _remove_refused(self, owner: str, user: str, core: DialogueCore) -> str:
-        """Those that are refused for one reason, which it returns, or "" if none is."""
-        scope = self.scope(user, owner)
-        expired = (scope.past(table["expires"]).any() for table in (core.bank, core.graph.nodes))
-        if not (scope.restricts or any(expired)):
-            return ""
-        view = core.visible(scope)
-        reasons = np.where(view.by(user), view.refusals(), "")
-        if reason := max(reasons, default=""):
-            refused, turn = reasons == reason, view.kind == 0
-            with self.changing(owner, user, reason):
-                remove(core, view.ids[refused & turn], view.ids[refused & ~turn], revive=False)
-            self.reads.clear_shown(owner)
-        return str(reason)
 
     def erase_user(self, user: str, why: str) -> None:
         """Their memory, readable or not, and what they wrote in common. It needs no plug-in."""
         known = user in self.database.owners() or self.ledger.knows(user)
         for owner in (user, COMMON):
-            self._owners[owner] = InertCore(self.database, owner, self._options)
+            self._owners[owner] = StoredCore(self.database, owner, self._options, inert=True)
         try:
             spoken = {}
             with suppress(SMAError):  # A damaged memory must go too.
                 spoken = said(self.core(user), user)
-            self.ledger.erasures.record(user, lost(spoken, ()))
-            self.stored(user).delete()
+            self.ledger.erasures.record(user, spoken.values())
+            with self.database.transaction(write=True) as connection:
+                self.stored(user).mirror.delete(connection)
             if (core := self.core(COMMON)) and user in core.speakers:
-                with self.for_good(COMMON, user), self.changing(COMMON, user, why):
+                with self.changing_for_good(COMMON, user, why):
                     view = core.visible()
                     remove(core, view.turn[view.by(user)], [], revive=False)
         finally:
@@ -187,98 +298,65 @@ class Store:
         if known:
             self.ledger.erase(user)
 
-    def owners(self) -> list[str]:
-        return [*self.database.owners(), COMMON]
+    def add(self, messages: list[Message], user: str, owner: str, anew: bool) -> Admitted:
+        """If another writer changes what the work rests on, it is done again under the lock."""
+        with self.turn_of(owner):
+            if admitted := self._try_to_add(messages, user, owner, anew):
+                return admitted
+            with self.writing():
+                return cast(Admitted, self._try_to_add(messages, user, owner, anew))
 
-    def release(self, *owners: str) -> None:
-        """Let go of these owners' copies in this process."""
-        for owner in owners:
-            self._owners.pop(owner, None)
+    def _try_to_add(
+        self, messages: list[Message], user: str, owner: str, anew: bool
+    ) -> Admitted | None:
+        with self.writing():
+            self.enforce(owner)
+            if other := self.core(user if owner == COMMON else COMMON):
+                messages = [without_recalled(other, message) for message in messages]
+            recalled = {} if owner == COMMON else self._last_recalled(user)
+            scope, erased = self.scope(user, owner), self.ledger.erasures.of(user)
+            uses, before = self.reads.uses(owner), _standing(self.core(owner))
+            draft = self._owners.pop(owner)  # It learns outside the lock. Others load a new one.
 
-    def scrub(self, *owners: str) -> None:
-        """Leave no copy of what these owners have lost, in this process or in the file."""
-        with self.database.lock:
-            self.release(*owners)
-            for cached in (stem, wording):
-                cached.cache_clear()
-            re.purge()  # Speakers' names become patterns.
-            if self.database.exists:
-                self.database.scrub("run `sma dialogue expire`, or expire(),")
+        core = draft.opened()
+        core.count_uses(uses)
+        messages = backdated(core, [without_recalled(core, message) for message in messages])
+        again = sent_again(core, messages, erased) if erased and not anew else ()
+        admitted = core.add(messages, scope, recalled, again)
+
+        with self.writing() as connection:
+            same_rules = replace(self.scope(user, owner), now=scope.now) == scope
+            same_erasures = self.ledger.erasures.of(user).all == erased.all
+            if not (same_rules and same_erasures) or draft.mirror.is_behind(connection):
+                return None
+            self._owners[owner] = draft
+            with self.changing(owner, user, ADDED, FULL, before):
+                self.reads.clear_uses(owner)
+            if owner == COMMON and not self.core(user):
+                with (stored := self.stored(user)).changing():
+                    stored.opened()  # Whoever writes is one of the `users`.
+            for reason, count in admitted.refusals.items():
+                self.ledger.log(user, "refused", [], f"{reason}: {count:,} of the messages")
+        return admitted
+
+    def _last_recalled(self, user: str) -> dict[str, int]:
+        """Its claims come from the items as they stand, so those that have gone give none."""
+        (items, last_node), claims = self.reads.shown(user), []
+        owners = {name: COMMON if name.startswith("c") else user for name in items}
+        cores = {owner: self.core(owner) for owner in set(owners.values())}
+        for name, span in items.items():
+            if core := cores[owners[name]]:
+                table = core.bank if "t" in name else core.graph.nodes
+                for row in np.flatnonzero(table["id"] == turn_number(name)).tolist():
+                    text = shown_text(table, row)
+                    claims += core.model.claims(excerpt(text, *span) if span else text)
+        return dict.fromkeys(claims, last_node)
 
 
-def checked_user(user: str) -> str:
-    named = isinstance(user, str) and user.isprintable() and 0 < len(user) <= LONGEST_LABEL
-    require(named, f"A user is a printable text of 1 to {LONGEST_LABEL:,} characters.")
-    return user
-
-
-def _size(core: DialogueCore) -> int:
-    return len(core.bank) + len(statements(core.graph.nodes))
-
-
-def standing(core: DialogueCore | None) -> Standing:
+def _standing(core: DialogueCore | None) -> _Standing:
     if core is None:
-        return Standing(np.zeros(0, int), np.zeros(0, int), 0)
+        return np.zeros(0, int), np.zeros(0, int), 0
     nodes, rows = core.graph.nodes, statements(core.graph.nodes)
     stated = 2 * nodes["id"][rows] + 1
     ended = stated[~np.isnan(nodes["valid_until"][rows])]
-    return Standing(np.append(2 * core.bank["id"], stated), ended, core.bank.last_id)
-
-
-def add_messages(
-    store: Store,
-    messages: Sequence[Message | None],
-    undated: Collection[float],
-    user: str,
-    owner: str,
-    anew: bool,
-) -> Admitted:
-    """If another writer changes what the work rests on, it is done again under the lock."""
-    attempt = partial(_attempt, store, messages, undated, user, owner, anew)
-    with store.turn_of(owner):
-        if admitted := attempt():
-            return admitted
-        with store.writing():
-            return cast(Admitted, attempt())
-
-
-def _attempt(
-    store: Store,
-    messages: Sequence[Message | None],
-    undated: Collection[float],
-    user: str,
-    owner: str,
-    anew: bool,
-) -> Admitted | None:
-    common = owner == COMMON
-    with store.writing():
-        store.enforce(owner)
-        if other := store.core(user if common else COMMON):
-            messages = [
-                m and replace(m, content=without_recalled(other, m.content)) for m in messages
-            ]
-        last_context = None if common else store.last_context(user)
-        scope, erased = store.scope(user, owner), store.ledger.erasures.of(user)
-        uses, before = store.reads.uses(owner), standing(store.core(owner))
-        draft = store.check_out(owner)
-
-    core = draft.opened()
-    core.count_uses(uses)
-    messages, undated = backdated(core, messages, undated)
-    again = () if anew else sent_again(core, messages, undated, erased)
-    admitted = core.add(messages, scope, last_context, again, undated)
-
-    with store.writing():
-        same = replace(store.scope(user, owner), now=scope.now) == scope
-        if not (
-            same and store.ledger.erasures.of(user).all == erased.all and store.check_in(draft)
-        ):
-            return None
-        with store.changing(owner, user, ADDED, FULL, before):
-            store.reads.clear_uses(owner)
-        if common and not store.core(user):
-            with (stored := store.stored(user)).changing():
-                stored.opened()  # Whoever writes is one of the `users`.
-        for reason, count in admitted.refusals.items():
-            store.ledger.log(user, "refused", [], f"{reason}: {count:,} of the messages")
-    return admitted
+    return np.append(2 * core.bank["id"], stated), ended, core.bank.last_id

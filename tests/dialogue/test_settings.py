@@ -14,8 +14,8 @@ import pytest
 from sma import SMAError
 from sma.dialogue import ConversationMemory
 from sma.dialogue.memory import store_of
+from sma.dialogue.rules import DialogueSettings
 from sma.dialogue.rules.statements import Distil
-from sma.dialogue.settings import RULES
 from sma.encoders.hashing import HashingEncoder
 from sma.merging import merge
 from sma.storage.state import state_bytes
@@ -72,7 +72,7 @@ def test_the_example_of_a_rule_prints_what_it_says(capsys):
 
 def test_the_docs_give_every_rules_defaults():
     page = (ROOT / "docs/dialogue.md").read_text()
-    for rule, own in RULES.settings_by_name([], {}).items():
+    for rule, own in DialogueSettings.RULES.settings_by_name([], {}).items():
         listed = ", ".join(
             f"`{name}` {str(value).lower().removesuffix('.0')}" for name, value in own.items()
         )
@@ -216,7 +216,7 @@ def test_a_changed_default_alters_no_memory_that_exists(monkeypatch):
     shutil.copy(ROOT / "tests/formats/1-talk.db", "old.db")
     with hashing("new.db") as memory:
         memory.add(JOBS[:1], "ann")
-    monkeypatch.setitem(RULES.built_in, "distil", Stricter)
+    monkeypatch.setitem(DialogueSettings.RULES.built_in, "distil", Stricter)
     for path in ("old.db", "new.db"):
         with ConversationMemory(
             path, encoder="hashing:64" if "old" in path else "hashing"

@@ -9,8 +9,14 @@ from sma.data.conversations.threads import written_threads
 from sma.dialogue import train_reward
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.policy import COLUMNS, REPLACES, Policy
-from sma.dialogue.training import Training, train_recall, trained_reader
-from sma.dialogue.training.recalling import advantages, case_of, remembered
+from sma.dialogue.training import (
+    Training,
+    advantages,
+    case_of,
+    remembered,
+    train_recall,
+    trained_reader,
+)
 from sma.encoders.frozen import Remembering
 from sma.encoders.hashing import HashingEncoder
 
@@ -25,7 +31,7 @@ def model():
 
 
 def cases(model, chats, reward=None):
-    memories = [(remembered(model, chat).searchable(), chat) for chat in chats]
+    memories = [(remembered(model, chat).visible(), chat) for chat in chats]
     return [case_of(own, ask, reward) for own, chat in memories for ask in chat.questions]
 
 

@@ -11,28 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sma._utils.settings import at_least, within
-from sma.dialogue.index import Index, TextIndex
+from sma.dialogue import schema
 from sma.dialogue.items import Narrative
 from sma.dialogue.policy import floats
-from sma.dialogue.rules import DialogueContext
-from sma.dialogue.schema import (
-    ENDING,
-    MENTIONS,
-    NARRATIVE,
-    SCENE_GAP,
-    drop_unmentioned,
-    earliest_expiry,
-    entity_ids,
-    local_time,
-    mention,
-    mentioned,
-    quote,
-)
+from sma.dialogue.schema import ENDING, MENTIONS, NARRATIVE, SCENE_GAP, local_time, rows_with
 from sma.dialogue.text.words import names, sentences
-from sma.dialogue.view import View, turn_names
+from sma.dialogue.view import DialogueContext, View
 from sma.episodic.bank import EpisodicBank
 from sma.storage.state import Array
-from sma.storage.texts import TextTable
 
 _COMPARED = 4  # Of a story's latest scenes.
 _FEW_TURNS = 20  # With fewer, their mean is more of a topic than a style.
@@ -51,44 +37,61 @@ class Bind:
         within(self, longest_scene=at_least(1), nearest=at_least(0), least_cosine=(-1, 1))
 
     def __call__(self, context: DialogueContext) -> None:
-        bank, graph, nodes = context.bank, context.graph, context.graph.nodes
+        bank, longest = context.bank, self.longest_scene
         if context.common:  # It has no narratives, so that no text in it has two authors.
             bank.set(bank.pending, scene=bank["id"][bank.pending])
             return
-        for rows in _closed_scenes(bank, self.longest_scene):
-            named, centre = list(names_in(bank, rows)), centre_of(bank, context.index.turns, rows)
-            if not (narrative := _continued(context, self, rows, centre, named)):
-                first = {"valid_from": bank["time"][rows[0]], "zone": bank["zone"][rows[0]]}
-                ids = nodes.add(
-                    centre[None], graph.bits, kind=NARRATIVE, valid_until=np.nan, **first
-                )
-                nodes.set_texts(nodes.rows(ids), [headline(bank, nodes, context.index, rows)])
-                (narrative,) = ids
-            _join(context, rows, centre, np.array([narrative]))
-            mention(graph, np.array([narrative]), [named])
+        rows = np.flatnonzero(bank["scene"] == 0)
+        rows = rows[bank["time"][rows].argsort(kind="stable")]
+        runs = np.split(rows, 1 + np.flatnonzero(np.diff(bank["time"][rows]) > SCENE_GAP))
+        scenes = [run[n : n + longest] for run in runs for n in range(0, len(run), longest)]
+        ongoing = scenes and bank["time"][rows[-1]] >= bank["time"].max() - SCENE_GAP
+        for scene in scenes[:-1] if ongoing else scenes:
+            self._bind(context, scene)
 
+    def _bind(self, context: DialogueContext, rows: Array) -> None:
+        bank, graph, nodes = context.bank, context.graph, context.graph.nodes
+        named, centre, times = _names_in(bank, rows), _centre(context, rows), bank["time"][rows]
+        if len(ids := self._continued(context, rows, centre, named)):
+            row = nodes.rows(ids)
+            (scenes,) = nodes["count"][row]
+            nodes.write(row, (scenes * nodes.vectors(row) + centre) / (scenes + 1), graph.bits)
+        else:
+            first = {"valid_from": times[0], "active": times[-1], "zone": bank["zone"][rows[0]]}
+            ids = nodes.add(centre[None], graph.bits, kind=NARRATIVE, valid_until=np.nan, **first)
+            nodes.set_texts(row := nodes.rows(ids), [_headline(context, rows)])
+        nodes.set(
+            row,
+            count=nodes["count"][row] + 1,
+            turns=nodes["turns"][row] + len(rows),
+            quiet=False,
+            expires=min(filter(None, [*nodes["expires"][row], *bank["expires"][rows]]), default=0),
+            marks=nodes["marks"][row] | np.bitwise_or.reduce(bank["marks"][rows]),
+            valid_from=np.minimum(nodes["valid_from"][row], times[0]),
+            active=np.maximum(nodes["active"][row], times[-1]),
+        )
+        bank.set(rows, concept=ids, scene=bank["id"][rows[0]])
+        nodes.set(rows_with(nodes, "episode", bank["id"][rows]), narrative=ids)
+        schema.mention(graph, ids, [named])
 
-def _continued(
-    context: DialogueContext, rule: Bind, rows: Array, centre: Array, named: list[str]
-) -> int:
-    """The id of the narrative that the scene in `rows` continues, or 0."""
-    bank, graph, nodes = context.bank, context.graph, context.graph.nodes
-    narratives = np.flatnonzero(nodes["kind"] == NARRATIVE)
-    cosines = context.index.nodes["vector"][narratives] @ centre
-    near = np.argsort(-cosines)[: min(rule.nearest, (cosines > rule.least_cosine).sum())]
-    known = entity_ids(graph)
-    links = graph.links(MENTIONS, np.array([known[name] for name in named if name in known], int))
-    sharing = np.bincount(nodes.rows(graph.edges["source"][links]), minlength=len(nodes))[
-        narratives
-    ]
-    by_name = np.argsort(-sharing, kind="stable")[: min(rule.nearest, np.count_nonzero(sharing))]
-    ids = nodes["id"][narratives[np.union1d(near, by_name)]]
-    stories = {own: members for own in ids if len(members := bank.members(own[None]))}
-    if not stories:
-        return 0
-    features = kinship(context, rows, stories.values())
-    logits = context.model.policy.bind(floats(features))[:, 0]
-    return int([*stories][logits.argmax()]) if logits.max() > 0 else 0
+    def _continued(
+        self, context: DialogueContext, rows: Array, centre: Array, named: Iterable[str]
+    ) -> Array:
+        """The id [1] of the narrative that the scene in `rows` continues, or none."""
+        bank, graph, nodes = context.bank, context.graph, context.graph.nodes
+        narratives, entities = np.flatnonzero(nodes["kind"] == NARRATIVE), schema.entity_ids(graph)
+        cosines = context.index.nodes["vector"][narratives] @ centre
+        near = np.argsort(-cosines)[: min(self.nearest, (cosines > self.least_cosine).sum())]
+        links = graph.links(MENTIONS, np.array([entities[n] for n in named if n in entities], int))
+        naming = np.bincount(nodes.rows(graph.edges["source"][links]), minlength=len(nodes))
+        shared = naming[narratives]
+        by_name = np.argsort(-shared, kind="stable")[: min(self.nearest, np.count_nonzero(shared))]
+        ids = nodes["id"][narratives[np.union1d(near, by_name)]]
+        if not len(ids := ids[np.isin(ids, bank["concept"])]):
+            return ids
+        features = kinship(context, rows, map(bank.members, ids[:, None]))
+        logits = context.model.policy.bind(floats(features))[:, 0].numpy()
+        return np.asarray(ids[[logits.argmax()]] if logits.max() > 0 else ids[:0])
 
 
 def kinship(context: DialogueContext, scene: Array, stories: Iterable[Array]) -> Array:
@@ -99,57 +102,23 @@ def kinship(context: DialogueContext, scene: Array, stories: Iterable[Array]) ->
     """
     bank, turns = context.bank, context.index.turns
     usual = turns["vector"].sum(axis=0) / (len(bank) + _FEW_TURNS)
-
-    def described(rows: Array) -> tuple[Array, Array]:
-        centre = _weights(bank, rows) @ (turns["vector"][rows] - usual)
-        terms = np.unique(np.concatenate([*turns["terms"][rows]]))
-        return centre / max(np.linalg.norm(centre), 1e-9), terms
-
-    centre, ours = described(scene)
+    centre, ours = _centre(context, scene, usual), np.unique(np.hstack([*turns["terms"][scene]]))
     edges = turns.terms.edges(ours)
     degrees = np.bincount(np.unique(edges.terms << 32 | bank["scene"][edges.texts]) >> 32)
     by_chance = (degrees - 1) / max(len(np.unique(bank["scene"])) - 1, _COMPARED)
 
     def nearness(rows: Array) -> tuple[float, float]:
-        other, theirs = described(rows)
+        theirs = np.unique(np.hstack([*turns["terms"][rows]]))
         shared = (np.isin(ours, theirs) - by_chance) / degrees.clip(2)
-        return float(centre @ other), 10 * shared.sum() / max(len(ours) * len(theirs), 1) ** 0.5
+        cosine = float(centre @ _centre(context, rows, usual))
+        return cosine, 10 * shared.sum() / max(len(ours) * len(theirs), 1) ** 0.5
 
-    found = []
+    features = []
     for story in stories:
         scenes = bank["scene"][story]
         latest = np.unique(scenes)[-_COMPARED:]
-        found.append(np.mean([nearness(story[scenes == each]) for each in latest], axis=0))
-    return np.array(found)
-
-
-def _closed_scenes(bank: EpisodicBank, longest: int) -> list[Array]:
-    rows = np.flatnonzero(bank["scene"] == 0)
-    rows = rows[bank["time"][rows].argsort(kind="stable")]
-    runs = np.split(rows, 1 + np.flatnonzero(np.diff(bank["time"][rows]) > SCENE_GAP))
-    scenes = [run[n : n + longest] for run in runs for n in range(0, len(run), longest)]
-    ongoing = scenes and bank["time"][rows[-1]] >= bank["time"].max() - SCENE_GAP
-    return scenes[:-1] if ongoing else scenes
-
-
-def _join(context: DialogueContext, rows: Array, centre: Array, narrative: Array) -> None:
-    bank, nodes = context.bank, context.graph.nodes
-    row, times = nodes.rows(narrative), bank["time"][rows]
-    (scenes,) = nodes["count"][row]
-    if scenes:
-        nodes.write(row, (scenes * nodes.vectors(row) + centre) / (scenes + 1), context.graph.bits)
-    nodes.set(
-        row,
-        count=scenes + 1,
-        turns=nodes["turns"][row] + len(rows),
-        quiet=False,
-        expires=earliest_expiry(*nodes["expires"][row], *bank["expires"][rows]),
-        marks=nodes["marks"][row] | np.bitwise_or.reduce(bank["marks"][rows]),
-        valid_from=np.minimum(nodes["valid_from"][row], times[0]),
-        active=np.maximum(nodes["active"][row], times[-1]) if scenes else times[-1],
-    )
-    bank.set(rows, concept=narrative, scene=bank["id"][rows[0]])
-    nodes.set(np.flatnonzero(np.isin(nodes["episode"], bank["id"][rows])), narrative=narrative)
+        features.append(np.mean([nearness(story[scenes == each]) for each in latest], axis=0))
+    return np.array(features)
 
 
 @dataclass
@@ -163,88 +132,100 @@ class Settle:
         within(self, quiet_days=at_least(0), characters=at_least(0))
 
     def __call__(self, context: DialogueContext) -> None:
-        bank, graph, nodes = context.bank, context.graph, context.graph.nodes
-        turns, llm = context.index.turns, context.model.llm
-        awake = (nodes["kind"] == NARRATIVE) & ~nodes["quiet"]
-        due = np.flatnonzero(
-            awake & (nodes["active"] < bank["time"].max(initial=0) - 86400 * self.quiet_days)
+        bank, graph, nodes, llm = (
+            context.bank,
+            context.graph,
+            context.graph.nodes,
+            context.model.llm,
         )
-        known, minor = entity_ids(graph) if len(due) else {}, []
+        quiet = nodes["active"] < bank["time"].max(initial=0) - 86400 * self.quiet_days
+        due = np.flatnonzero((nodes["kind"] == NARRATIVE) & quiet & ~nodes["quiet"])
+        entities, minor = schema.entity_ids(graph) if len(due) else {}, []
         for row in due[:, None]:
             if not len(rows := bank.members(nodes["id"][row])):
                 continue
             if llm or nodes["count"][row] > 1:
-                gist = [
-                    (bank.text(r) or "")[:300] for r in np.sort(most_central(bank, turns, rows)[:8])
-                ]
-                written = llm and llm.headline(gist)
-                nodes.set_texts(row, [written or headline(bank, nodes, context.index, rows)])
+                gist = bank.texts(np.sort(_most_central(context, rows)[:8]))
+                written = llm and llm.headline([text[:300] for text in gist])
+                nodes.set_texts(row, [written or _headline(context, rows)])
                 nodes.write(row, nodes.vectors(row), graph.bits)
-            if len(links := mentioned(graph, nodes["id"][row[0]])) > self.characters:
-                main = [known.get(name, 0) for name in main_characters(bank, rows, self.characters)]
+            if len(links := schema.mentions_from(graph, nodes["id"][row])) > self.characters:
+                main = [entities.get(name, 0) for name in self.main_characters(bank, rows)]
                 minor += links[~np.isin(graph.edges["target"][links], main)].tolist()
         nodes.set(due, quiet=True)
         if minor:
             graph.edges.remove(np.array(minor))
-            drop_unmentioned(graph)
+            schema.drop_unmentioned(graph)
+
+    def main_characters(self, bank: EpisodicBank, rows: Array) -> list[str]:
+        counts = _names_in(bank, rows)
+        return sorted(counts, key=lambda name: -counts[name] * len(name))[: self.characters]
 
 
-def names_in(bank: EpisodicBank, rows: Array) -> Counter[str]:
-    spoken = rows[bank["users"][rows]]
-    return Counter(name for row in spoken for name in names(bank.text(row) or ""))
+def recompose(context: DialogueContext, ids: Array, rule: Settle) -> None:
+    """Make these narratives again from the turns that they still have, or else remove them."""
+    bank, graph, nodes = context.bank, context.graph, context.graph.nodes
+    empty = np.setdiff1d(ids, bank["concept"])
+    nodes.set(rows_with(nodes, "narrative", empty), narrative=0)
+    graph.remove(empty)
+    graph.edges.remove(np.isin(graph.edges["source"], ids))
+    for narrative in np.setdiff1d(ids, empty)[:, None]:
+        row, rows = nodes.rows(narrative), bank.members(narrative)
+        nodes.set(
+            row,
+            turns=len(rows),
+            expires=min(filter(None, bank["expires"][rows]), default=0),
+            count=len(np.unique(bank["scene"][rows])),
+            marks=np.bitwise_or.reduce(bank["marks"][rows]),
+            valid_from=bank["time"][rows].min(),
+            active=bank["time"][rows].max(),
+        )
+        nodes.set_texts(row, [_headline(context, rows)])
+        nodes.write(row, _centre(context, rows)[None], graph.bits)
+        schema.mention(graph, narrative, [rule.main_characters(bank, rows)])
 
 
-def main_characters(bank: EpisodicBank, rows: Array, most: int) -> list[str]:
-    counts = names_in(bank, rows)
-    return sorted(counts, key=lambda name: -counts[name] * len(name))[:most]
+def _names_in(bank: EpisodicBank, rows: Array) -> Counter[str]:
+    return Counter(name for text in bank.texts(rows[bank["users"][rows]]) for name in names(text))
 
 
-def centre_of(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:
-    centre = _weights(bank, rows) @ turns["vector"][rows]
+def _centre(context: DialogueContext, rows: Array, origin: Array | float = 0) -> Array:
+    """A unit vector, in which long and salient turns count for more than greetings."""
+    bank, vectors = context.bank, context.index.turns["vector"][rows] - origin
+    weights = np.minimum(bank["text_bytes"][rows], 200) * (64 + bank["salience"][rows])
+    centre = weights.astype(np.float32) @ vectors
     return np.asarray(centre / max(np.linalg.norm(centre), 1e-9))
 
 
-def _weights(bank: EpisodicBank, rows: Array) -> Array:
-    """Long and salient turns count for more than greetings."""
-    sizes = np.minimum(bank["text_bytes"][rows], 200)
-    return np.asarray(sizes * (64 + bank["salience"][rows]), np.float32)
-
-
-def most_central(bank: EpisodicBank, turns: TextIndex, rows: Array) -> Array:
-    nearness = turns["vector"][rows] @ centre_of(bank, turns, rows)
+def _most_central(context: DialogueContext, rows: Array) -> Array:
+    bank, nearness = context.bank, context.index.turns["vector"][rows] @ _centre(context, rows)
     return rows[np.argsort(-nearness - bank["users"][rows] - bank["salience"][rows] / 1000)]
 
 
-def headline(bank: EpisodicBank, nodes: TextTable, index: Index, rows: Array) -> str:
+def _headline(context: DialogueContext, rows: Array) -> str:
     """The statement of these turns that is most like them all, or failing any, such a sentence."""
+    bank, nodes = context.bank, context.graph.nodes
     stated = np.flatnonzero(np.isin(nodes["episode"], bank["id"][rows]) & (nodes["kind"] < ENDING))
     if len(stated):
-        nearness = index.nodes["vector"][stated] @ centre_of(bank, index.turns, rows)
-        line = quote(nodes, stated[nearness.argmax()])
+        nearness = context.index.nodes["vector"][stated] @ _centre(context, rows)
+        line = schema.quote(nodes, stated[nearness.argmax()])
     else:
-        text = bank.text(most_central(bank, index.turns, rows)[0]) or ""
-        line = max(sentences(text), key=len, default="")
+        line = max(sentences(bank.text(_most_central(context, rows)[0]) or ""), key=len, default="")
     return line if len(line) <= _LONGEST_HEADLINE else f"{line[:_LONGEST_HEADLINE]}…"
 
 
-def as_narrative(view: View, index: Index, entry: int) -> Narrative:
-    bank, nodes, graph, row = view.bank, view.nodes, view.graph, entry - len(view.bank)
-    turns = view.in_order(bank.members(nodes["id"][row][None]))
+def as_narrative(view: View, entry: int) -> Narrative:
+    bank, nodes, graph, row = view.bank, view.nodes, view.context.graph, entry - len(view.bank)
+    turns = view.in_order(bank.members(view.ids[[entry]]))
     scenes = [turns[bank["scene"][turns] == s] for s in dict.fromkeys(bank["scene"][turns])]
-    characters = nodes.rows(graph.edges["target"][mentioned(graph, nodes["id"][row])])
-    start, end = (local_time(nodes[n][row], nodes["zone"][row]) for n in ("valid_from", "active"))
+    characters = graph.edges["target"][schema.mentions_from(graph, view.ids[[entry]])]
     return Narrative(
-        nodes.text(row) or "",
-        tuple(nodes.text(character) or "" for character in characters),
-        tuple(headline(bank, nodes, index, scene) for scene in scenes),
-        turn_names(view, bank["id"][turns]),
-        start,
-        end,
+        view.text(entry),
+        tuple(nodes.texts(nodes.rows(characters))),
+        tuple(_headline(view.context, scene) for scene in scenes),
+        view.sources(turns),
+        local_time(nodes["valid_from"][row], nodes["zone"][row]),
+        local_time(nodes["active"][row], nodes["zone"][row]),
         bool(nodes["quiet"][row]),
         view.name(entry),
     )
-
-
-def list_narratives(view: View, index: Index) -> list[Narrative]:
-    entries = np.flatnonzero(view.shown & (view.kind == NARRATIVE))
-    return [as_narrative(view, index, entry) for entry in entries.tolist()]

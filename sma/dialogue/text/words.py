@@ -77,6 +77,11 @@ def names(text: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def exact_terms(text: str) -> set[str]:
+    """Those of its names and numbers, which no rewording may change."""
+    return {*terms(" ".join(names(text))), *(term for term in terms(text) if term[0].isdigit())}
+
+
 def count_tokens(text: str) -> int:
     """About what a language model's tokeniser gives for English, and more for other scripts."""
     return len(_TOKEN.findall(text))

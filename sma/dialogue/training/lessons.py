@@ -1,15 +1,27 @@
-"""Labelled claims, and labelled pairs of them, from the threads and from Memora."""
+"""Training the stages before recall, on labelled claims and pairs from the threads and Memora.
+
+A stage's reward is 1 for a right decision. Each has few choices, so its expected reward is known
+exactly and need not be sampled: the loss is minus its logarithm.
+"""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations, product
+from itertools import accumulate, chain, permutations, product
 from typing import NamedTuple
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
 
+from sma._utils.tensors import descend
 from sma.data.conversations.history import Change, History, Turn
 from sma.data.conversations.threads import Thread
 from sma.dialogue import policy as p
+from sma.dialogue.model import DialogueModel, mixing, unit
+from sma.dialogue.policy import AMENDS, APART, CHOICES, MEANING, SUBJECT, Policy, floats, padded
+from sma.dialogue.text.claims import GAP_BUCKETS, compared, gap_features, wording
 from sma.dialogue.text.words import sentences, terms
 from sma.encoders.frozen import Remembering
 from sma.storage.state import Array
@@ -21,7 +33,7 @@ _FACTUAL = ("home", "invented", "life", "links", "progress", "relatives", "wishe
 # What a line with the second label does to one of the same thread with the first.
 _RELATIONS = {
     ("fact", "fact"): p.REPEATS,
-    ("fact", "fix"): p.AMENDS,
+    ("fact", "fix"): AMENDS,
     ("fact", "over"): p.REPLACES,
     **dict.fromkeys([("fact", "new"), ("new", "fact"), ("new", "new")], p.REPLACES),
     **dict.fromkeys(product(["fact", "new"], ["also", "other", "plan"]), p.LEAVES),
@@ -36,6 +48,12 @@ _TIED = {"job": "employer", "manager": "employer", "salary": "employer", "addres
 _STRANGERS, _TOGETHER = 8, 40
 _IDLE = 1200  # Sentences of a history that change nothing.
 _ENOUGH = 0.5  # Of a value's terms, for a sentence to state it.
+_BATCH, _RATE, _DECAY = 256, 0.004, 0.25
+_WORDLESS = 0.25  # The share of words that are dropped, where there is a meaning.
+_MEANINGLESS = 0.15  # The share of examples with no meaning, as under hashing.
+_NOISE = 0.8  # Added to each vector, relative to its size.
+_RARITY = 6  # In a memory, claims on one matter are so many times rarer than in the lessons.
+_JOINERS = (" and", ", and", ",", "", "", " but", ", but", ";", " and", " also", ", plus")
 
 Random = np.random.Generator
 _Pairs = Iterator[tuple[int, int, int]]
@@ -93,7 +111,7 @@ def _within(owners: Array, labels: Array, plain: Array, vectors: Array, random: 
                 earlier = np.arange(rows[0], row)
                 earlier = earlier[vectors[earlier] @ vectors[row] < _PARAPHRASE]
                 count = _STRANGERS if labels[row] == "also" else _STRANGERS // 4
-                yield from ((a, row, p.APART) for a in _near(row, earlier, vectors, count, random))
+                yield from ((a, row, APART) for a in _near(row, earlier, vectors, count, random))
 
 
 def _across(
@@ -104,21 +122,19 @@ def _across(
     centres = np.zeros((len(titles), vectors.shape[1]))
     telling = np.isin(labels, ("fact", "new", "over", "ask"))  # In their mean, the values cancel.
     np.add.at(centres, topics[telling], vectors[telling])
-    centres /= np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
+    centres = unit(centres)
     apart, stated = centres @ centres.T < _SAME_SUBJECT, np.flatnonzero(facts | (labels == "new"))
     for row in np.flatnonzero(np.isin(labels, ("fact", "new", "over", "fix"))).tolist():
         others = stated[apart[topics[row], topics[stated]]]
         # Threads that were written together have one style, which must not pass for a revision.
-        for own in (
-            others[random.random(len(others)) < 0.2],
-            others[abs(owners[others] - owners[row]) < _TOGETHER],
-        ):
-            yield from ((a, row, p.APART) for a in _near(row, own, vectors, 3, random))
+        together = others[abs(owners[others] - owners[row]) < _TOGETHER]
+        for drawn in (others[random.random(len(others)) < 0.2], together):
+            yield from ((a, row, APART) for a in _near(row, drawn, vectors, 3, random))
     # Most of what follows a fact has nothing to do with it, however it is worded.
     for row in np.flatnonzero(~np.isin(labels, ("undo", "fix"))).tolist():
         others = random.choice(stated, 2)
         far = (vectors[others] @ vectors[row] < _UNLIKE) & apart[topics[row], topics[others]]
-        yield from ((a, row, p.APART) for a in others[far].tolist())
+        yield from ((a, row, APART) for a in others[far].tolist())
 
 
 def _other_attributes(attributes: Array, labels: Array, vectors: Array, random: Random) -> _Pairs:
@@ -128,7 +144,7 @@ def _other_attributes(attributes: Array, labels: Array, vectors: Array, random: 
     for row in stated.tolist():
         others = stated[attributes[stated] != attributes[row]]
         others = others[random.random(len(others)) < 0.1]
-        yield from ((a, row, p.APART) for a in _near(row, others, vectors, 3, random))
+        yield from ((a, row, APART) for a in _near(row, others, vectors, 3, random))
 
 
 def _near(row: int, others: Array, vectors: Array, count: int, random: Random) -> list[int]:
@@ -158,9 +174,8 @@ def history_lessons(history: History, encoder: Remembering, random: Random) -> L
 
     If its turns have no `changes`, it is not known what is worth keeping.
     """
-    revised = {
-        n for q in history.questions if q.kind == "update" for own in q.evidence for n in own
-    }
+    updates = [question for question in history.questions if question.kind == "update"]
+    revised = set[int]().union(*chain.from_iterable(question.evidence for question in updates))
     found = [
         (own, changes_in(turn, own))
         for place, turn in enumerate(history.turns)
@@ -179,15 +194,93 @@ def history_lessons(history: History, encoder: Remembering, random: Random) -> L
         else:
             answers.append((p.IDLES if history.labelled else UNKNOWN, UNKNOWN, 0))
         akin = [a for a, own in enumerate(keys) if (begins | ends) & (own[0] | own[1])]
-        for earlier in {
-            *akin[-4:],
-            *_near(row, np.arange(row), vectors, 8, random),
-            max(row - 1, 0),
-        }:
-            began, ended = keys[earlier] if row else (begins, ends)
+        near = _near(row, np.arange(row), vectors, 8, random)
+        for earlier in {*akin[-4:], *near, row - 1} if row else ():
+            began, ended = keys[earlier]
             replaced = began & ends or (not began and ended & begins)
-            relation = p.REPEATS if began and began == begins else p.APART
-            pairs += [(earlier, row, p.REPLACES if replaced else relation, 1)] * bool(row)
+            relation = p.REPEATS if began and began == begins else APART
+            pairs.append((earlier, row, p.REPLACES if replaced else relation, 1))
         keys.append((begins, ends))
     pairs_array = np.array(pairs, int).reshape(-1, 4)
     return Lessons(texts, vectors, np.array(answers), np.ones(len(texts)), pairs_array)
+
+
+def train_reading(model: DialogueModel, sources: Sequence[Lessons], steps: int) -> None:
+    """The map from a mix of anchors to a meaning starts as the main components, and learns too."""
+    policy, texts = model.policy, [text for own in sources for text in own.texts]
+    starts = np.cumsum([0, *(len(lessons.texts) for lessons in sources[:-1])])
+    pairs = np.vstack([np.add(s.pairs, [n, n, 0, 0]) for s, n in zip(sources, starts, strict=True)])
+    vectors = np.vstack([own.vectors for own in sources])
+    answers = torch.from_numpy(np.vstack([own.answers for own in sources]))
+    wordings = list(map(wording, texts))
+    grams = padded([own.grams[:80] for own in wordings])
+    comparisons = (compared(wordings[a], wordings[b]) for a, b in pairs[:, :2])
+    values, overlaps = zip(*comparisons, strict=True)
+    nearness = model.nearness(np.array([vectors[a] @ vectors[b] for a, b in pairs[:, :2]]))
+    described, overlap = floats(np.c_[values, nearness]), padded([own[:60] for own in overlaps])
+
+    mean, mix = mixing(anchors := model.embed(policy.anchors))
+    mixed = floats((vectors - mean) @ (mix @ (anchors - mean)))
+    projection = nn.Linear(mixed.shape[1], MEANING, bias=False)
+    components = torch.linalg.eigh(mixed.T @ mixed).eigenvectors.T.flip(0)
+    projection.weight.data = 4 * components[torch.arange(MEANING) % SUBJECT % len(components)]
+    parts = policy.grams, policy.overlap, policy.reader, policy.heads, policy.judge, projection
+    parameters = nn.ModuleList(parts).parameters()
+    optimiser = torch.optim.AdamW(parameters, weight_decay=_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, max(steps, 10))
+    jitter = _NOISE * mixed.std() * torch.randn(4096, mixed.shape[1])
+
+    often = pairs[:, 3], np.concatenate([own.weights for own in sources])
+    drawing = [floats(own.cumsum() / own.sum()) for own in often]
+
+    def thinned(hashes: Tensor, meant: Tensor) -> Tensor:
+        return hashes * (torch.rand(hashes.shape) >= _WORDLESS * meant)
+
+    def read(rows: Tensor, meant: Tensor) -> tuple[Tensor, Tensor]:
+        meanings = projection(mixed[rows] + jitter[torch.randint(len(jitter), rows.shape)]) * meant
+        return meanings, policy.read(meanings, thinned(grams[rows], meant))
+
+    for _ in range(steps):
+        rows, single = (torch.searchsorted(own, torch.rand(_BATCH)) for own in drawing)
+        meant = (torch.rand(_BATCH, 1) >= _MEANINGLESS) & model.knows_meaning
+        batch = torch.from_numpy(pairs[rows])
+        adjacent = torch.rand(_BATCH) < torch.where(batch[:, 2] == AMENDS, 0.8, 0.3)
+        seen = torch.column_stack([described[rows], adjacent])
+        seen[:, -2:-1] *= meant
+        both = read(batch[:, :2].flatten(), meant.repeat_interleave(2, dim=0))
+        meanings, readings = (own.unflatten(0, (-1, 2)) for own in both)
+        logits = policy.relate(meanings, readings, seen, thinned(overlap[rows], meant))
+        loss, readings = F.cross_entropy(logits, batch[:, 2]), read(single, meant)[1]
+        for action, right in zip(CHOICES, answers[single].T, strict=True):
+            logits = policy.heads[action](readings)
+            loss += F.cross_entropy(logits, right, ignore_index=UNKNOWN, reduction="sum") / _BATCH
+        descend(optimiser, loss)
+        schedule.step()
+    known = (heed := answers[:, -1].numpy()) != UNKNOWN
+    weights = np.minimum(often[1], 4)[known] / 4
+    plain = LogisticRegression(C=5, max_iter=300).fit(mixed[known], heed[known], weights)
+    columns = torch.vstack([projection.weight.detach(), floats(plain.coef_)])
+    policy.meaning.copy_(floats(anchors - mean) @ columns.T)
+    policy.heeding.copy_(floats(plain.intercept_))
+    policy.get_parameter("judge.3.bias").data[APART] += np.log(_RARITY)
+
+
+def train_cuts(
+    policy: Policy, compounds: list[list[str]], claims: list[str], random: Random
+) -> None:
+    """Beside the `compounds`, it learns from single `claims`, and from short ones joined."""
+    own = [text for text in claims if text.split()[0].lower() in ("i", "i'm", "im", "my", "we")]
+    short = [text.rstrip(".!") for text in own if len(text.split()) < 10 and "," not in text]
+    examples = [*compounds * 4, *([text] for text in random.choice(claims, 3000).tolist())]
+    for first, second in random.choice(short, (800, 2)).tolist():
+        mark, _, word = _JOINERS[random.integers(len(_JOINERS))].partition(" ")
+        examples.append([first + mark, f"{word} {second}"])
+    buckets, answers = [], []
+    for parts in examples:
+        starts = set(accumulate(len(part.split()) for part in parts))
+        buckets += (gaps := gap_features(" ".join(parts).split()))
+        answers += [place + 1 in starts for place in range(len(gaps))]
+    columns, ends = np.concatenate(buckets), np.cumsum([0, *map(len, buckets)])
+    features = csr_array((np.ones(len(columns)), columns, ends), (len(buckets), GAP_BUCKETS))
+    fitted = LogisticRegression(max_iter=200).fit(features, answers)
+    policy.gaps.copy_(torch.tensor([*fitted.coef_[0], *fitted.intercept_]))
