@@ -146,9 +146,9 @@ def _graph(view: View, entries: Array, *lit: _Lit) -> list[torch.Tensor]:
     places[entries] = np.arange(len(entries))
     targets, features = [], []
     for edges, messages, by_term in lit:
-        own = places[edges.texts] >= 0
-        targets.append(places[edges.texts[own]])
-        parts = [6 * messages[own], np.log(edges.counts[own]), by_term[edges.terms[own]]]
+        into = places[edges.texts] >= 0
+        targets.append(places[edges.texts[into]])
+        parts = [6 * messages[into], np.log(edges.counts[into]), by_term[edges.terms[into]]]
         features.append(np.column_stack(parts))
     sizes = np.log1p(view.index.lengths[entries]) / 3, view.kind[entries] == 0
     rest = np.vstack(features), np.full(len(entries), 0.5), np.column_stack(sizes)
@@ -158,19 +158,19 @@ def _graph(view: View, entries: Array, *lit: _Lit) -> list[torch.Tensor]:
 def _neighbours(view: View) -> Array:
     """[steps, turns + 1]: the turn so many places on in the same scene, or -1, as for no turn."""
     turns, scenes = view.turns, view.bank["scene"][view.turns]
-    found = np.full((len(_STEPS), len(view.bank) + 1), -1)
-    for own, step in zip(found, _STEPS.values(), strict=True):
+    neighbours = np.full((len(_STEPS), len(view.bank) + 1), -1)
+    for row, step in zip(neighbours, _STEPS.values(), strict=True):
         places = np.arange(max(-step, 0), len(turns) - max(step, 0))
         places = places[scenes[places] == scenes[places + step]]
-        own[turns[places]] = turns[places + step]
-    return found
+        row[turns[places]] = turns[places + step]
+    return neighbours
 
 
 def _greatest(values: Array, groups: Array, size: int) -> Array:
     """[kinds, size + 1] for `values` [kinds, n] of at least 0. The group -1 gets nothing."""
     pooled = np.zeros((len(values), size + 1))
-    for own, sent in zip(pooled, values, strict=True):
-        np.maximum.at(own, groups, sent)
+    for row, sent in zip(pooled, values, strict=True):
+        np.maximum.at(row, groups, sent)
     pooled[:, -1] = 0
     return pooled
 
@@ -196,7 +196,7 @@ def _messages(view: View, matches: Array, neighbours: Array, scenes: Array) -> d
     by_turn = _greatest(matches, view.turn_entry, size)
     received = {"turn": by_turn, "scene": _greatest(by_turn, scenes, size)[:, scenes]}
     received |= zip(_STEPS, by_turn[:, neighbours].swapaxes(0, 1), strict=True)
-    sums = np.array([np.bincount(scenes, own) for own in by_turn])
+    sums = np.array([np.bincount(scenes, row) for row in by_turn])
     sizes = np.bincount(scenes, np.append(view.known[:size], 0))
     received["scene mean"] = (sums / sizes.clip(1))[:, scenes]
     narratives = np.append(np.where(bank["concept"] > 0, view.nodes.rows(bank["concept"]), -1), -1)

@@ -26,6 +26,7 @@ from sma.storage.weights import Weights
 ERASED = "it had been erased"
 _CONTEXT = 6  # Messages before a new one whose marks may pass to it, if they are sent again.
 _COLUMN_BYTES = 26  # Beyond those of any episode.
+_HOUR = timedelta(hours=1)
 
 R = TypeVar("R")
 
@@ -62,9 +63,8 @@ class DialogueCore(Engine[DialogueModel]):
 
     def context(self, scope: Scope | None = None, **fields: Any) -> DialogueContext:
         fields = vars(super().context(**fields)) | {"scope": scope or Scope()} | self._writer
-        return DialogueContext(
-            index=self.index, speakers=self.vocabulary, common=self.common, **fields
-        )
+        fields |= {"index": self.index, "speakers": self.vocabulary, "common": self.common}
+        return DialogueContext(**fields)
 
     def rule(self, kind: type[R]) -> R | None:
         """The one in use, if any. An edit is judged with its settings."""
@@ -118,9 +118,8 @@ class DialogueCore(Engine[DialogueModel]):
         if (new := np.array([key not in turns for key in batch])).any():
             with self.model.caching():
                 marks = self._marks(list(batch.values()), times, new, scope)
-                reasons = scope.refusals(
-                    marks, times, np.array([m.expires for m in batch.values()])
-                )
+                expires = np.array([message.expires for message in batch.values()])
+                reasons = scope.refusals(marks, times, expires)
                 reasons[[message in erased for message in batch.values()]] = ERASED
                 refusals.update(filter(None, reasons[new]))
                 if (allowed := new & (reasons == "")).any():
@@ -146,9 +145,8 @@ class DialogueCore(Engine[DialogueModel]):
     def _store(self, messages: list[Message], marks: Array) -> Array:
         texts, speakers = [m.content for m in messages], list[Label](m.speaker for m in messages)
         vocabulary = self.vocabulary.extended(speakers)
-        self.require_room(
-            0, vocabulary.nbytes, max(text_bytes(m.content + m.note) for m in messages)
-        )
+        longest = max(text_bytes(m.content + m.note) for m in messages)
+        self.require_room(0, vocabulary.nbytes, longest)
         self.vocabulary = vocabulary
         ids = self.observe(
             self.model.embed_turns(texts, np.array([not m.is_reply for m in messages])),
@@ -158,9 +156,7 @@ class DialogueCore(Engine[DialogueModel]):
             notes=[m.note for m in messages],
             expires=np.array([m.expires for m in messages]),
             time=np.array([m.time.timestamp() for m in messages]),
-            zone=np.array(
-                [(m.time.utcoffset() or timedelta()) / timedelta(hours=1) for m in messages]
-            ),
+            zone=np.array([(m.time.utcoffset() or timedelta()) / _HOUR for m in messages]),
             speaker=vocabulary.numbers(speakers),
             users=np.array([m.role == USER for m in messages]),
             marks=marks,

@@ -7,10 +7,9 @@ import re
 
 import numpy as np
 
-from sma.dialogue.marks import worded
+from sma.dialogue.marks import ASKING, worded
 from sma.dialogue.privacy import KINDS
-from sma.dialogue.text.claims import tells_of_change
-from sma.dialogue.text.words import sentences, terms
+from sma.dialogue.text.words import sentences, tells_of_change, terms
 from sma.dialogue.view import View
 from sma.storage.state import Array
 
@@ -22,7 +21,7 @@ _RUNNER_UP = 0.3  # How far behind the best match another credential may be, and
 _MOST_MEANT = 4  # Turns, unless more have every term of the query.
 
 # The chance, by meaning, from which a query asks for one. Less will do if one is on its topic.
-_ASKING, _HINTING, _ON_TOPIC = 0.6, 0.35, 0.35
+_SURE, _HINTING, _ON_TOPIC = 0.6, 0.35, 0.35
 _SUSPECT = 0.25  # The chance, by meaning, from which a text may hold one.
 
 _NAMES_ONE = re.compile(
@@ -67,7 +66,7 @@ def credentials(view: View, query: str, topic: str) -> tuple[Array, Array]:
     particular = _IN_GENERAL.sub("", query)
     named = worded(particular)[_CREDENTIALS] or _NAMES_ONE.search(particular)
     on_topic = nearness.max() > _ON_TOPIC and particular == query
-    if named or model.asks_for_credential(asked) > (_HINTING if on_topic else _ASKING):
+    if named or model.meant(ASKING, asked[None])[0, 0] > (_HINTING if on_topic else _SURE):
         meant = _meant(view, query, entries, nearness)
         withheld[meant] = False
         # "I changed my password. It's tulip." has its secret in a sentence that matches nothing.

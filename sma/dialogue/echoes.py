@@ -142,13 +142,10 @@ def _sentences(core: DialogueCore, user: str, claims: bool) -> list[tuple[int, S
     """
     view, held = core.visible(), []
     for entry in np.flatnonzero(view.by(user) & (view.kind <= ENDING)).tolist():
-        text, is_turn = view.quote(entry), not view.kind[entry]
-        by_user = not is_turn or bool(core.bank["users"][entry])
-        parts = sentences(text) + (
-            core.model.claims(text) if claims and is_turn and by_user else []
-        )
+        text, by_user = view.quote(entry), bool(view.kind[entry] or core.bank["users"][entry])
+        parts = core.model.claims(text) if claims and by_user and not view.kind[entry] else []
         place = core.common, float(view.times[entry]), by_user
-        held += [(entry, Sentence(place, part)) for part in parts]
+        held += [(entry, Sentence(place, part)) for part in sentences(text) + parts]
     return held
 
 

@@ -12,8 +12,7 @@ from sma.dialogue.marks import Thread, marks_of, passed_on
 from sma.dialogue.rules.narratives import Settle, recompose
 from sma.dialogue.rules.statements import Distil, Relate
 from sma.dialogue.schema import ENDING, NARRATIVE, REPLY_GAP, SCENE_GAP, quote, rows_with
-from sma.dialogue.text.claims import finder
-from sma.dialogue.text.words import names, sentences, terms
+from sma.dialogue.text.words import finder, names, sentences, terms
 from sma.dialogue.view import View
 from sma.storage.labels import Vocabulary
 from sma.storage.state import Array
@@ -35,16 +34,13 @@ def remove(
     bank, nodes, turns = core.bank, core.graph.nodes, list(turns)
     gone = np.isin(nodes["episode"], turns) | np.isin(nodes["id"], list(others))
     touched, is_narrative = [*turns, *changed], nodes["kind"] == NARRATIVE
-    narratives = [
-        *bank["concept"][rows_with(bank, "id", touched)],
-        *nodes["id"][gone & is_narrative],
-    ]
-    narratives += list(nodes["narrative"][gone | np.isin(nodes["episode"], touched)])
+    narratives = [bank["concept"][rows_with(bank, "id", touched)], nodes["id"][gone & is_narrative]]
+    narratives.append(nodes["narrative"][gone | np.isin(nodes["episode"], touched)])
     stated = np.flatnonzero(gone & ~is_narrative)
     revived = _revive(core, stated) if revive else stated[:0]
     core.graph.remove(nodes["id"][stated])
     bank.remove(np.isin(bank["id"], turns))
-    recompose(core.context(), np.setdiff1d(narratives, 0), core.rule(Settle) or Settle())
+    recompose(core.context(), np.setdiff1d(np.hstack(narratives), 0), core.rule(Settle))
     schema.drop_unmentioned(core.graph)
 
     # A speaker's name goes with the last that they said.
@@ -70,7 +66,7 @@ def _revive(core: DialogueCore, rows: Array) -> Array:
     until[revived] = np.nan
     differing = np.flatnonzero(~np.isclose(until, nodes["valid_until"], 0, 0, equal_nan=True))
     nodes.set(differing, valid_until=until[differing])
-    return nodes["id"][revived]
+    return np.asarray(nodes["id"][revived])
 
 
 def _relate_again(core: DialogueCore, ids: Array) -> None:
@@ -115,9 +111,8 @@ def rewrite(core: DialogueCore, turn: int, old: str, new: str = "", marks: int =
         return list(bank["id"][replies + rows.tolist()].tolist())
     bank.set_texts(rows, [new] * len(rows))
     bank.set(rows, marks=bank["marks"][rows] | marks)
-    bank.write(
-        rows, core.model.embed_turns([new] * len(rows), bank["users"][rows]), core.settings.bits
-    )
+    vectors = core.model.embed_turns([new] * len(rows), bank["users"][rows])
+    bank.write(rows, vectors, core.settings.bits)
     return list(bank["id"][replies].tolist())
 
 

@@ -20,7 +20,7 @@ _SIEVE = 2**16
 
 
 def hashed_terms(text: str) -> Array:
-    return np.array([zlib.crc32(own.encode(errors="replace")) for own in terms(text)], np.uint32)
+    return np.array([zlib.crc32(t.encode(errors="replace")) for t in terms(text)], np.uint32)
 
 
 class Edges(NamedTuple):
@@ -103,9 +103,8 @@ class TextIndex:
             hashed[place] = hashed_terms(text := table.text(row) or "")
             if span := happened(text, local_time(times[row], table["zone"][row]).date()):
                 days[place] = span.first.toordinal(), span.last.toordinal()
-        cache.set(
-            rows, _vector=vectors, _subject=model.subjects(vectors), _terms=hashed, _days=days
-        )
+        subjects = model.subjects(vectors)
+        cache.set(rows, _vector=vectors, _subject=subjects, _terms=hashed, _days=days)
         if are_nodes and (stated := table["kind"][rows] <= ENDING).any():
             quotes = [quote(table, row) for row in rows[stated]]
             cache.set(rows[stated], _heeded=model.heeded(quotes, vectors[stated]).clip(0))
@@ -119,8 +118,8 @@ class Index:
 
     def vectors(self, entries: Array) -> Array:
         turns, nodes = self.turns["vector"], self.nodes["vector"]
-        vectors, own = np.zeros((len(entries), turns.shape[1]), np.float32), entries < len(turns)
-        vectors[own], vectors[~own] = turns[entries[own]], nodes[entries[~own] - len(turns)]
+        vectors, turn = np.zeros((len(entries), turns.shape[1]), np.float32), entries < len(turns)
+        vectors[turn], vectors[~turn] = turns[entries[turn]], nodes[entries[~turn] - len(turns)]
         return vectors
 
     def cosines(self, column: str, vector: Array) -> Array:

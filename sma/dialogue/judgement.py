@@ -155,15 +155,11 @@ def measured(text: str, query: str | None, model: DialogueModel) -> dict[str, An
 
 
 def as_line(pair: Pair) -> str:
-    sides = {"chosen": _fields(pair.chosen), "rejected": _fields(pair.rejected)}
-    return json.dumps({"context": pair.context, **sides}) + "\n"
-
-
-def _fields(side: Array) -> dict[str, Any] | None:
-    if not side.any():
-        return None
-    action = side[:, 0].argmax()
-    given = dict(zip(FEATURES[1:], side[action, 1:].round(4).tolist(), strict=True))
-    given["consent"] = float(given["consent"] > 0)
-    given["sensitivity"] = {kind: value for kind in DETAILS if (value := given.pop(kind))}
-    return {"action": ACTIONS[action]} | {name: value for name, value in given.items() if value}
+    line: dict[str, Any] = {"context": pair.context, "chosen": None, "rejected": None}
+    for name, side in (("chosen", pair.chosen), ("rejected", pair.rejected)):
+        for action in np.flatnonzero(side.any(axis=1)):
+            given = dict(zip(FEATURES[1:], side[action, 1:].round(4).tolist(), strict=True))
+            given["consent"] = float(given["consent"] > 0)
+            given["sensitivity"] = {kind: value for kind in DETAILS if (value := given.pop(kind))}
+            line[name] = {"action": ACTIONS[action]} | {k: v for k, v in given.items() if v}
+    return json.dumps(line) + "\n"

@@ -9,12 +9,11 @@ None of this counts towards a budget.
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from sqlite3 import Connection
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,9 @@ from sma.storage.state import Array
 _WHOLE = "the whole user"
 _LINES = "SELECT time, user, action, items, reason FROM audit"
 _LOG = "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)"
+_SHOW = "REPLACE INTO contexts SELECT id, ?, ? FROM memories WHERE owner = ?"
+_USE = """INSERT INTO uses SELECT id, ?2, min(?3, 255) FROM memories WHERE owner = ?1
+    ON CONFLICT (memory, turn) DO UPDATE SET count = min(count + ?3, 255)"""  # As an episode's.
 _OWNER = "(SELECT id FROM memories WHERE owner = ?)"
 
 # The ids of a context's items, each with the first and last sentence of any excerpt; and the id of
@@ -59,6 +61,7 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self.database, self.erasures = database, Erasures(database)
         self._read, self._write = database.rows, database.write
+        self._waiting: list[tuple[float, str, str, str, str, Counter[Any], Shown | None]] = []
 
     def policy(self) -> PrivacyPolicy:
         query = "SELECT value FROM settings WHERE name = 'privacy'"
@@ -122,24 +125,6 @@ class Ledger:
         query = "SELECT 1 FROM {} WHERE user = ? LIMIT 1"
         return any(self._read(t, [user], query.format(t), user) for t in ("consents", "audit"))
 
-
-@lru_cache(maxsize=4)
-def _parsed(text: str) -> PrivacyPolicy:
-    stored = json.loads(text)
-    everything = stored["categories"][EVERYTHING]
-    # Earlier releases wrote this into every policy that was silent, so it is nobody's choice.
-    if not stored.pop("closed_by_default", False) and everything["audiences"] == [ANYONE]:
-        everything["audiences"] = None
-    return read_policy(stored)
-
-
-class Reads:
-    """What reading leaves. A reader never waits for a writer: its lines wait for `flush`."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._database = ledger, ledger.database
-        self._waiting: list[Callable[[Connection], None]] = []
-
     def record(
         self,
         user: str,
@@ -149,56 +134,58 @@ class Reads:
         uses: Iterable[tuple[str, int]] = (),
         shown: Shown | None = None,
     ) -> None:
-        """`uses` are owners and turns."""
-        ledger, when, ids, counts = self._ledger, time.time(), " ".join(items), Counter(uses)
-
-        def write(connection: Connection) -> None:
-            erased_at = ledger.erased_at(user)
-            if ids:
-                gone = erased_at and user not in ledger.database.owners()
-                name = ledger.erasures.pseudonym(user) if gone else user
-                connection.execute(_LOG, [when, name, action, ids, reason])
-            if erased_at > when:  # A user who came back has other turns under the same ids.
-                return
-            connection.executemany(  # An episode's count stops at 255 too.
-                "INSERT INTO uses SELECT id, ?2, min(?3, 255) FROM memories WHERE owner = ?1 "
-                "ON CONFLICT (memory, turn) DO UPDATE SET count = min(count + ?3, 255)",
-                [(owner, turn, count) for (owner, turn), count in counts.items()],
-            )
-            if shown:
-                query = "REPLACE INTO contexts SELECT id, ?, ? FROM memories WHERE owner = ?"
-                connection.execute(query, [shown[1], json.dumps(shown[0]), user])
-
-        if not self._database.read_only and (ids or shown):
-            with self._database.lock, suppress(SMAError):
-                self._waiting.append(write)
+        """Of a read, with the owners and turns that it `uses`. It never waits for a writer."""
+        ids = " ".join(items)
+        if not self.database.read_only and (ids or shown):
+            with self.database.lock, suppress(SMAError):
+                self._waiting.append((time.time(), user, action, ids, reason, Counter(uses), shown))
                 self.flush(patient=False)
 
     def flush(self, patient: bool = True) -> None:
-        with self._database.lock:
-            if self._waiting:
-                with self._database.transaction(write=True, patient=patient) as connection:
-                    for write in self._waiting:
-                        write(connection)
-                self._waiting.clear()
+        """Write the reads that have waited, during which their users may have been erased."""
+        with self.database.lock:
+            if not self._waiting:
+                return
+            with self.database.transaction(write=True, patient=patient) as connection:
+                for when, user, action, ids, reason, uses, shown in self._waiting:
+                    erased_at = self.erased_at(user)
+                    if ids:
+                        gone = erased_at and user not in self.database.owners()
+                        name = self.erasures.pseudonym(user) if gone else user
+                        self._write(_LOG, when, name, action, ids, reason)
+                    if erased_at <= when:  # One who came back has other turns under the same ids.
+                        connection.executemany(_USE, [(*turn, n) for turn, n in uses.items()])
+                        if shown:
+                            self._write(_SHOW, shown[1], json.dumps(shown[0]), user)
+            self._waiting.clear()
 
     def uses(self, owner: str) -> Array:
         """The id of each turn, as often as it was recalled since `clear_uses`."""
-        rows = self._read("uses", "turn, count", owner)
+        rows = self._of_owner("uses", "turn, count", owner)
         return np.repeat(*np.array(rows, dtype=int).reshape(-1, 2).T)
 
     def clear_uses(self, owner: str) -> None:
-        self._database.write(f"DELETE FROM uses WHERE memory = {_OWNER}", owner)
+        self._write(f"DELETE FROM uses WHERE memory = {_OWNER}", owner)
 
     def shown(self, user: str) -> Shown:
-        rows = self._read("contexts", "items, last_node", user)
+        rows = self._of_owner("contexts", "items, last_node", user)
         return (json.loads(rows[0][0]), rows[0][1]) if rows else ({}, 0)
 
     def clear_shown(self, user: str | None = None) -> None:
         """Of one user, or of all."""
-        self._database.write(f"DELETE FROM contexts WHERE ? OR memory = {_OWNER}", not user, user)
+        self._write(f"DELETE FROM contexts WHERE ? OR memory = {_OWNER}", not user, user)
 
-    def _read(self, table: str, columns: str, owner: str) -> list[Any]:
-        rows, query = self._database.rows, f"SELECT {columns} FROM {table} WHERE memory = ?"
-        ids = rows("memories", [owner], "SELECT id FROM memories WHERE owner = ?", owner)
-        return rows(table, ids[0], query, *ids[0]) if ids else []
+    def _of_owner(self, table: str, columns: str, owner: str) -> list[Any]:
+        ids = self._read("memories", [owner], "SELECT id FROM memories WHERE owner = ?", owner)
+        query = f"SELECT {columns} FROM {table} WHERE memory = ?"
+        return self._read(table, ids[0], query, *ids[0]) if ids else []
+
+
+@lru_cache(maxsize=4)
+def _parsed(text: str) -> PrivacyPolicy:
+    stored = json.loads(text)
+    everything = stored["categories"][EVERYTHING]
+    # Earlier releases wrote this into every policy that was silent, so it is nobody's choice.
+    if not stored.pop("closed_by_default", False) and everything["audiences"] == [ANYONE]:
+        everything["audiences"] = None
+    return read_policy(stored)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import yaml
-from scipy.special import softmax
 
 from sma._utils.files import cached_array
 from sma.dialogue.privacy import BACKGROUND, DETAILS, KINDS
@@ -72,11 +71,6 @@ def classifier(group: tuple[str, ...], embed: Callable[[list[str]], Array], key:
 @cache
 def _examples(group: tuple[str, ...]) -> dict[str, list[str]]:
     return dict(yaml.safe_load((_FOLDER / _FILES[group]).read_bytes()))
-
-
-def meant(vectors: Array, weights: Array) -> Array:
-    """The chance [n, kinds] of each kind of one group."""
-    return np.asarray(softmax(vectors @ weights[:-1] + weights[-1], axis=1)[:, :-1])
 
 
 def marks_of(texts: Sequence[str], chances: Array) -> Array:

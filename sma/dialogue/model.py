@@ -5,21 +5,21 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
+from scipy.special import softmax
 from torch import Tensor
 
 from sma._utils.files import cached_array
 from sma.dialogue.llm import LLM
-from sma.dialogue.marks import ASKING, ORDINARY, classifier, marks_of, meant
+from sma.dialogue.marks import ASKING, ORDINARY, classifier, marks_of
 from sma.dialogue.policy import IDLES, PASTES, SUBJECT, Policy, floats, padded
-from sma.dialogue.privacy import BACKGROUND, DETAILS, KINDS, PrivacyPolicy
+from sma.dialogue.privacy import BACKGROUND, DETAILS, PrivacyPolicy
 from sma.dialogue.reward import RewardModel
-from sma.dialogue.text.claims import claims, compared, wording
-from sma.dialogue.text.words import sentences
+from sma.dialogue.text.words import claims, compared, sentences, wording
 from sma.encoders.frozen import Encoder, Remembering
 from sma.encoders.sentences import in_role
 from sma.storage.state import Array
@@ -38,6 +38,7 @@ class DialogueModel:
     policy: Policy
     llm: LLM | None = None
     reward: RewardModel | None = None
+    _classifiers: dict[tuple[str, ...], Array] = field(default_factory=dict, init=False)
 
     def embed(self, texts: Sequence[str], role: str = "passage") -> Array:
         """The encoder's vectors [n, width], at unit length. What searches has the role `query`."""
@@ -84,13 +85,17 @@ class DialogueModel:
 
     def sensitivities(self, vectors: Array) -> Array:
         """The chance [n, kinds] of each, by meaning."""
-        if not self.knows_meaning:
-            return np.zeros((len(vectors), len(KINDS)))
-        return np.hstack([meant(vectors, weights) for weights in self._classifiers])
+        return np.hstack([self.meant(group, vectors) for group in (DETAILS, BACKGROUND)])
 
-    def asks_for_credential(self, query: Array) -> float:
-        """The chance, by the meaning of a query's vector."""
-        return float(meant(query[None], self._asking)[0, 0]) if self.knows_meaning else 0.0
+    def meant(self, group: tuple[str, ...], vectors: Array) -> Array:
+        """The chance [n, kinds] of each kind in one of the classifiers' groups."""
+        if not self.knows_meaning:
+            return np.zeros((len(vectors), len(group)))
+        if group not in self._classifiers:
+            embed = partial(self.embed, role="query" if group == ASKING else "passage")
+            self._classifiers[group] = classifier(group, embed, self._encoder_key)
+        weights = self._classifiers[group]
+        return np.asarray(softmax(vectors @ weights[:-1] + weights[-1], axis=1)[:, :-1])
 
     def marks(self, policy: PrivacyPolicy, texts: Sequence[str], users: Array) -> Array:
         """Of each text, and if it is one of the `users`' own, of any of its sentences."""
@@ -158,14 +163,6 @@ class DialogueModel:
         return self.embed(ORDINARY)
 
     @cached_property
-    def _classifiers(self) -> list[Array]:
-        return [classifier(group, self.embed, self._encoder_key) for group in (DETAILS, BACKGROUND)]
-
-    @cached_property
-    def _asking(self) -> Array:
-        return classifier(ASKING, partial(self.embed, role="query"), self._encoder_key)
-
-    @cached_property
     def _to_meaning(self) -> Array:
         """The weights [width + 1, MEANING + 1] of an affine map, which the cache keeps."""
         of_anchors, width = self.policy.meaning.numpy(), self._ordinary.shape[1]
@@ -206,4 +203,4 @@ def _sentences_of(texts: Sequence[str], chosen: Array) -> tuple[Array, list[str]
     """The sentences of the `chosen` texts, and for each the place of its text."""
     split = [sentences(text) or [text] for text in compress(texts, chosen)]
     owners = np.flatnonzero(chosen).repeat(np.fromiter(map(len, split), int))
-    return owners, [part for own in split for part in own]
+    return owners, [part for parts in split for part in parts]

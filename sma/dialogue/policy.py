@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sma._utils.errors import SMAError, first_line
-from sma.dialogue.text.claims import BUCKETS, COMPARED, GAP_BUCKETS, gap_features
+from sma.dialogue.text.words import BUCKETS, COMPARED, GAP_BUCKETS, gap_features
 from sma.prediction.term_gnn import TermGNN
 from sma.storage.modules import module_state, restore_module
 from sma.storage.snapshot import load_snapshot, save_snapshot
@@ -76,8 +76,8 @@ class Bag(nn.EmbeddingBag):
 
 def padded(rows: Sequence[Sequence[int]]) -> Tensor:
     table = np.zeros((len(rows), max(map(len, rows), default=0) + 1), dtype=np.int64)
-    for own, row in zip(table, rows, strict=True):
-        own[: len(row)] = row
+    for cells, row in zip(table, rows, strict=True):
+        cells[: len(row)] = row
     return torch.from_numpy(table)
 
 
@@ -128,7 +128,7 @@ class Policy(nn.Module):
 
         `values` has what `compared` gives, the vectors' nearness, and whether the two are adjacent.
         """
-        subjects, rest = (F.normalize(own, dim=2) for own in meanings.split(SUBJECT, dim=2))
+        subjects, rest = (F.normalize(part, dim=2) for part in meanings.split(SUBJECT, dim=2))
         alike = subjects[:, 0] * subjects[:, 1]
         parts = [8 * alike, 4 * (rest[:, 0] - rest[:, 1]).abs(), readings.flatten(1)]
         parts += [self.overlap.of(overlap), 2 * values, 4 * alike.sum(1, keepdim=True)]
@@ -147,7 +147,7 @@ class Policy(nn.Module):
     def cuts(self, tokens: Sequence[str]) -> list[int]:
         """The places of the words that start a new claim, which has two words or more."""
         weights = self.gaps.numpy()
-        logits = [weights[own].sum() + weights[-1] for own in gap_features(tokens)]
+        logits = [weights[gap].sum() + weights[-1] for gap in gap_features(tokens)]
         chosen: list[int] = []
         for place in (1 + np.argsort(logits)[::-1]).tolist():
             if logits[place - 1] > 0 and all(abs(place - o) > 1 for o in (0, len(tokens), *chosen)):

@@ -186,10 +186,8 @@ class Scope:
     @property
     def restricts(self) -> bool:
         """Whether anything at all may be refused."""
-        categories = self.policy.categories.values()
-        return self.common or any(
-            rules.keep_days or rules.store != "always" for rules in categories
-        )
+        limited = (r.keep_days or r.store != "always" for r in self.policy.categories.values())
+        return self.common or any(limited)
 
     def refusals(self, marks: Array, times: Array, expires: Array | float = 0) -> Array:
         """Why each may not be stored, or "" if it may."""

@@ -204,10 +204,8 @@ def _newest_first(view: View, items: Sequence[Item], floor: float) -> list[Item]
     in a used Mazda". That one query finds both is the evidence that was lacking.
     """
     entries = {n: view.entry(item.id) for n, item in enumerate(items) if item.common == view.common}
-    pairs = np.array(
-        [(a, b) for a, b in permutations(entries, 2) if _may_revise(items[a], items[b])]
-    )
-    if not len(pairs):
+    revising = [(a, b) for a, b in permutations(entries, 2) if _may_revise(items[a], items[b])]
+    if not len(pairs := np.array(revising)):
         return [item for item in items if (item.score or 0) >= floor]
     texts = [(item.quote or item.text)[:2000] for item in items]
     vectors = view.index.vectors(np.array([entries.get(n, 0) for n in range(len(items))]))

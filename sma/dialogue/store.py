@@ -20,14 +20,13 @@ from sma._utils.settings import fill, parse_budget
 from sma.data.messages.checking import Message
 from sma.dialogue.core import Admitted, DialogueCore
 from sma.dialogue.echoes import backdated, said, sent_again, without_recalled
-from sma.dialogue.editing import mark_background, remove
-from sma.dialogue.ledger import Ledger, Reads
+from sma.dialogue.editing import mark_again, mark_background, remove
+from sma.dialogue.ledger import Ledger
 from sma.dialogue.model import DialogueModel
-from sma.dialogue.privacy import KINDS, Scope
+from sma.dialogue.privacy import KINDS, PrivacyPolicy, Scope
 from sma.dialogue.rules import DialogueSettings
 from sma.dialogue.schema import item_id, shown_text, statements, turn_number
-from sma.dialogue.text.claims import wording
-from sma.dialogue.text.words import excerpt, stem
+from sma.dialogue.text.words import excerpt, stem, wording
 from sma.encoders.intake import Intake
 from sma.storage.database import COMMON, Database
 from sma.storage.migrations import FORMAT
@@ -39,9 +38,9 @@ ADDED = "a message was added"
 FULL = "forgot", "the budget is full"
 _USUAL_BUDGET = "256MiB"
 
-# The keys of all turns and statements, and of those that have ended, and the last turn's id. A key
-# is twice an id, plus 1 for a statement.
-_Standing = tuple[Array, Array, int]
+# The keys of all turns and statements, and of those that have ended: twice an id, and 1 more for a
+# statement.
+_Standing = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -77,23 +76,13 @@ class StoredCore(Persistent):
     """
 
     core: DialogueCore | None
+    settings: DialogueSettings
+    _conflict: str
 
-    def __init__(
-        self, database: Database, owner: str, options: Options, inert: bool = False
-    ) -> None:
+    def __init__(self, database: Database, owner: str, options: Options, inert: bool) -> None:
         super().__init__(database, owner)
         self._options, self._common, self._inert = options, owner == COMMON, inert
         self._become(None, {})
-
-    @contextmanager
-    def changing(self, last_turn: int | None = None) -> Iterator[None]:
-        """`last_turn` is the last id that the file has known, if the core has later ones."""
-        with super().changing():
-            if last_turn is None:
-                last_turn = self.core.bank.last_id if self.core else 0
-            yield
-            ids, now = self.core.bank["id"].tolist() if self.core else [], int(time.time())
-            self.sources = {turn: (None, now) for turn in ids if turn > last_turn}
 
     def opened(self) -> DialogueCore:
         """The core that is to learn, which is made if need be."""
@@ -119,19 +108,18 @@ class StoredCore(Persistent):
         return DialogueCore(model, width, self.budget, self.settings, self._common)
 
     def _contents(self) -> Contents:
-        arrays, tables = (
-            (self.core.state(rows=slice(0)), self.core.tables) if self.core else ({}, {})
-        )
+        arrays = self.core.state(rows=slice(0)) if self.core else {}
+        tables = self.core.tables if self.core else {}
         if self._inert:
             return Contents(self._description, self._arrays | arrays, tables)
-        description = {"budget": self.budget, "encoder": self.intake.describe()}
+        description: dict[str, Any] = {"budget": self.budget, "encoder": self.intake.describe()}
         description |= {"settings": asdict(self.settings), "marks": KINDS, "format": FORMAT}
         return Contents(description, arrays, tables)
 
     def _become(self, description: dict[str, Any] | None, arrays: State) -> Mapping[str, Table]:
         options = self._options
         self.core, self.intake, self._conflict, self._lacks_marks = None, options.intake, "", False
-        self.settings: DialogueSettings = options.settings
+        self.settings = options.settings
         self.budget = parse_budget(_USUAL_BUDGET if options.budget == "auto" else options.budget)
         if description is None or not arrays:
             return {}
@@ -140,11 +128,8 @@ class StoredCore(Persistent):
             self._description, self._arrays = description, arrays
             self.settings = DialogueSettings(rules=[])
         else:
-            agreed = options.budget == "auto" or self._common or asked == self.budget
-            require(
-                agreed,
-                f"This user's memory was made with budget={self.budget}, which cannot change.",
-            )
+            refusal = f"This user's memory was made with budget={self.budget}, which cannot change."
+            require(options.budget == "auto" or self._common or asked == self.budget, refusal)
             offered = Offered(options.plugins, self.database.path)
             self.intake = options.intake.restored(description["encoder"], offered)
             if (key := json.dumps(description["settings"])) not in options.checked:
@@ -168,8 +153,8 @@ class Store:
     """An *owner* is a user, or `COMMON`. Owners share no table, index or graph."""
 
     def __init__(self, database: Database, options: Options) -> None:
-        self.database, self.ledger, self._options = database, Ledger(database), options
-        self.reads, self._owners = Reads(self.ledger), dict[str, StoredCore]()
+        self.database, self._options, self._owners = database, options, dict[str, StoredCore]()
+        self.ledger = self.reads = Ledger(database)
         self._turns, self._turns_lock = WeakValueDictionary[str, Any](), Lock()
 
     def owners(self) -> list[str]:
@@ -178,7 +163,7 @@ class Store:
     def stored(self, owner: str) -> StoredCore:
         with self.database.lock:
             if owner not in self._owners:
-                self._owners[owner] = StoredCore(self.database, owner, self._options)
+                self._owners[owner] = StoredCore(self.database, owner, self._options, inert=False)
             return self._owners[owner]
 
     def core(self, owner: str) -> DialogueCore | None:
@@ -204,14 +189,14 @@ class Store:
         return self.database.transaction() if self.database.exists else self.database.lock
 
     def writing(self) -> AbstractContextManager[Any]:
-        self.reads.flush()
+        self.ledger.flush()
         return self.database.transaction(write=True)
 
     @contextmanager
     def erasing(self, *owners: str) -> Iterator[None]:
         """`writing`, which leaves no copy of what these owners lost in the process or the file."""
         with self.writing():
-            self.reads.clear_shown()  # A recalled sentence may be news again.
+            self.ledger.clear_shown()  # A recalled sentence may be news again.
             yield
         with self.database.lock:
             self.release(*owners)
@@ -233,13 +218,15 @@ class Store:
 
         `before` is needed if the core has been changed already.
         """
-        with (stored := self.stored(owner)).changing(before and before[2]):
-            held, ended, _ = before or _standing(stored.core)
+        with (stored := self.stored(owner)).changing():
+            held, ended = before or _standing(stored.core)
             yield stored
-            now_held, now_ended, _ = _standing(stored.core)
-            went = np.setdiff1d(held, now_held)
+            now_held, now_ended = _standing(stored.core)
+            new, went = np.setdiff1d(now_held, held), np.setdiff1d(held, now_held)
+            turns = (new[new % 2 == 0] // 2).tolist()
+            stored.sources = dict.fromkeys(turns, (None, int(time.time())))
             for (action, reason), keys in (
-                (("stored", why), np.setdiff1d(now_held, held)),
+                (("stored", why), new),
                 (("changed", "a later fact ended it"), np.setdiff1d(now_ended, ended)),
                 (("changed", "it holds again"), np.setdiff1d(ended, np.append(now_ended, went))),
                 (gone or ("erased", why), went),
@@ -273,8 +260,19 @@ class Store:
                 held, refused, turn = len(_standing(core)[0]), reasons == reason, view.kind == 0
                 with self.changing(owner, user, reason):
                     remove(core, view.ids[refused & turn], view.ids[refused & ~turn], revive=False)
-                self.reads.clear_shown(owner)
+                self.ledger.clear_shown(owner)
                 counts[f"{user}: {reason}"] += held - len(_standing(core)[0])
+        return counts
+
+    def enforce_everywhere(self, marked_by: PrivacyPolicy | None = None) -> Counter[str]:
+        """What was `marked_by` an older policy is marked again first."""
+        counts = Counter[str]()
+        for owner in self.owners():
+            if marked_by and (core := self.core(owner)):
+                with self.stored(owner).changing():
+                    mark_again(core, marked_by, self.ledger.policy())
+            counts += self.enforce(owner)
+            self.release(owner)  # So that a file of many users is never held whole.
         return counts
 
     def erase_user(self, user: str, why: str) -> None:
@@ -301,21 +299,19 @@ class Store:
     def add(self, messages: list[Message], user: str, owner: str, anew: bool) -> Admitted:
         """If another writer changes what the work rests on, it is done again under the lock."""
         with self.turn_of(owner):
-            if admitted := self._try_to_add(messages, user, owner, anew):
+            if admitted := self._try(messages, user, owner, anew):
                 return admitted
             with self.writing():
-                return cast(Admitted, self._try_to_add(messages, user, owner, anew))
+                return cast(Admitted, self._try(messages, user, owner, anew))
 
-    def _try_to_add(
-        self, messages: list[Message], user: str, owner: str, anew: bool
-    ) -> Admitted | None:
+    def _try(self, messages: list[Message], user: str, owner: str, anew: bool) -> Admitted | None:
         with self.writing():
             self.enforce(owner)
             if other := self.core(user if owner == COMMON else COMMON):
                 messages = [without_recalled(other, message) for message in messages]
             recalled = {} if owner == COMMON else self._last_recalled(user)
             scope, erased = self.scope(user, owner), self.ledger.erasures.of(user)
-            uses, before = self.reads.uses(owner), _standing(self.core(owner))
+            uses, before = self.ledger.uses(owner), _standing(self.core(owner))
             draft = self._owners.pop(owner)  # It learns outside the lock. Others load a new one.
 
         core = draft.opened()
@@ -331,7 +327,7 @@ class Store:
                 return None
             self._owners[owner] = draft
             with self.changing(owner, user, ADDED, FULL, before):
-                self.reads.clear_uses(owner)
+                self.ledger.clear_uses(owner)
             if owner == COMMON and not self.core(user):
                 with (stored := self.stored(user)).changing():
                     stored.opened()  # Whoever writes is one of the `users`.
@@ -341,7 +337,7 @@ class Store:
 
     def _last_recalled(self, user: str) -> dict[str, int]:
         """Its claims come from the items as they stand, so those that have gone give none."""
-        (items, last_node), claims = self.reads.shown(user), []
+        (items, last_node), claims = self.ledger.shown(user), []
         owners = {name: COMMON if name.startswith("c") else user for name in items}
         cores = {owner: self.core(owner) for owner in set(owners.values())}
         for name, span in items.items():
@@ -355,8 +351,7 @@ class Store:
 
 def _standing(core: DialogueCore | None) -> _Standing:
     if core is None:
-        return np.zeros(0, int), np.zeros(0, int), 0
+        return np.zeros(0, int), np.zeros(0, int)
     nodes, rows = core.graph.nodes, statements(core.graph.nodes)
     stated = 2 * nodes["id"][rows] + 1
-    ended = stated[~np.isnan(nodes["valid_until"][rows])]
-    return np.append(2 * core.bank["id"], stated), ended, core.bank.last_id
+    return np.append(2 * core.bank["id"], stated), stated[~np.isnan(nodes["valid_until"][rows])]

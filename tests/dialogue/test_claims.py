@@ -7,7 +7,7 @@ from sma.data.conversations.chats import load_chats
 from sma.data.conversations.threads import written_threads
 from sma.dialogue.model import mixing
 from sma.dialogue.policy import shipped_policy
-from sma.dialogue.text.claims import claims, finder
+from sma.dialogue.text.words import claims, finder
 
 
 @pytest.mark.parametrize(

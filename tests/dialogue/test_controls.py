@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from sma import SMAError, merge
 from sma.dialogue import LLM, ConversationMemory
 from sma.dialogue.index import hashed_terms
-from sma.dialogue.text.claims import wording
-from sma.dialogue.text.words import stem
+from sma.dialogue.text.words import stem, wording
 from sma.storage.state import state_bytes
 from tests.helpers import daily, long_talk
 

@@ -34,7 +34,9 @@ def test_dates_worked_out_on_a_calendar(text, first, last):
     assert (str(span.first), str(span.last)) == (first, last)
 
 
-@pytest.mark.parametrize("text", ["May I ask?", "the last week of term", "31 June", "yesterdays"])
+@pytest.mark.parametrize(
+    "text", ["May I ask?", "the last week of term", "31 June", "yesterdays", "9999-12-31"]
+)
 def test_what_is_no_date(text):
     assert relative_dates(text, WEDNESDAY) + absolute_dates(text, WEDNESDAY) == []
 

@@ -1,5 +1,6 @@
 """The six rules of a conversation memory and its settings, with those on what it forgets first."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -22,20 +23,13 @@ from sma.memory.settings import CoreSettings
 from sma.semantic.graph import GraphSettings
 from sma.storage.state import Array
 
-
-def salience(bank: EpisodicBank) -> Array:
-    """How near the filter came to keeping a sentence of the turn. Users' turns come first."""
-    return np.asarray(0.1 * bank["users"] + 0.9 * np.sqrt(bank["salience"] / 255))
-
-
-def working(bank: EpisodicBank) -> Array:
-    """1 for the turns of the open scene."""
-    return np.asarray(bank["scene"] == 0, dtype=float)
-
-
-def worth(bank: EpisodicBank) -> Array:
-    """The reward model's chance that keeping the turn is preferred, or 0 without one."""
-    return bank["worth"] / 255
+_SIGNALS: dict[str, Callable[[EpisodicBank], Array]] = {
+    # How near the filter came to keeping a sentence of the turn. Users' turns come first.
+    "salience": lambda bank: 0.1 * bank["users"] + 0.9 * np.sqrt(bank["salience"] / 255),
+    "working": lambda bank: (bank["scene"] == 0).astype(float),  # The turns of the open scene.
+    "worth": lambda bank: bank["worth"] / 255,  # What `weigh` has set.
+}
+_WEIGHTS = {"salience": 2.0, "working": 8.0, "worth": 2.0, "use": 1.0, "recency": 0.1}
 
 
 def weigh(context: DialogueContext) -> None:
@@ -87,7 +81,6 @@ class Prune:
 
 
 _RULES = {rule.__name__.lower(): rule for rule in (Distil, Relate, Bind, Settle, weigh, Prune)}
-_WEIGHTS = {"salience": 2.0, "working": 8.0, "worth": 2.0, "use": 1.0, "recency": 0.1}
 
 
 @dataclass
@@ -99,7 +92,7 @@ class DialogueForgetting(ForgettingSettings):
     spared: float = 0.0
 
     def __post_init__(self) -> None:
-        extra = {f.__name__: Plugin(f.__name__, given=f) for f in (salience, working, worth)}
+        extra = {name: Plugin(name, given=signal) for name, signal in _SIGNALS.items()}
         self.signals = {extra.get(name, name): weight for name, weight in self.signals.items()}
         super().__post_init__()
 

@@ -162,7 +162,7 @@ class Settle:
         return sorted(counts, key=lambda name: -counts[name] * len(name))[: self.characters]
 
 
-def recompose(context: DialogueContext, ids: Array, rule: Settle) -> None:
+def recompose(context: DialogueContext, ids: Array, rule: Settle | None) -> None:
     """Make these narratives again from the turns that they still have, or else remove them."""
     bank, graph, nodes = context.bank, context.graph, context.graph.nodes
     empty = np.setdiff1d(ids, bank["concept"])
@@ -182,7 +182,7 @@ def recompose(context: DialogueContext, ids: Array, rule: Settle) -> None:
         )
         nodes.set_texts(row, [_headline(context, rows)])
         nodes.write(row, _centre(context, rows)[None], graph.bits)
-        schema.mention(graph, narrative, [rule.main_characters(bank, rows)])
+        schema.mention(graph, narrative, [(rule or Settle()).main_characters(bank, rows)])
 
 
 def _names_in(bank: EpisodicBank, rows: Array) -> Counter[str]:

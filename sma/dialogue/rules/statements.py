@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from operator import ne
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -19,14 +18,14 @@ from sma._utils.settings import at_least, within
 from sma.dialogue import schema
 from sma.dialogue.policy import AMENDS, PASTES, REPEATS, REPLACES, STATES, UNDOES
 from sma.dialogue.schema import ENDING, FACT, REVISES, SAME, linked_rows, quote, statements
-from sma.dialogue.text.claims import tells_of_change
 from sma.dialogue.text.dates import is_older_news
-from sma.dialogue.text.words import exact_terms, names, terms, words
+from sma.dialogue.text.words import exact_terms, names, tells_of_change, terms, words
 from sma.dialogue.view import DialogueContext
 from sma.semantic.graph import SemanticGraph
 from sma.storage.state import Array
 
 _MOST_STATEMENTS = 12  # From one message. The rest of a long one is recalled as its turn.
+_INHERITED = "zone", "speaker", "marks", "pinned", "expires"  # From a statement's turn.
 _PASTED = 0.7  # The chance at which a claim is believed to open a paste.
 _MOST_DOUBTED = 4  # By one statement.
 _RECENT = 4  # Statements that a new one is compared with, whatever they are about.
@@ -45,7 +44,7 @@ class Distil:
         within(self, threshold=(0, 1))
 
     def __call__(self, context: DialogueContext) -> None:
-        bank, turns, claims = context.bank, [], []
+        bank, turns, claims = context.bank, list[int](), []
         for row in bank.pending[bank["users"][bank.pending]]:
             claims += context.model.claims(bank.text(row) or "")
             turns += [bank["id"][row]] * (len(claims) - len(turns))
@@ -83,9 +82,7 @@ class Distil:
             valid_from=bank["time"][rows],
             valid_until=np.nan,
             salience=salience[kept],
-            **{
-                name: bank[name][rows] for name in ("zone", "speaker", "marks", "pinned", "expires")
-            },
+            **{name: bank[name][rows] for name in _INHERITED},
             narrative=bank["concept"][rows],
         )
         texts = []
@@ -129,17 +126,7 @@ class Relate:
         belated = context.index.nodes["days"][pairs[:, 1], 0] > 0
         belated[belated] = [is_older_news(*said(b), *said(a)) for a, b in pairs[belated]]
         pairs[belated] = pairs[belated, ::-1]
-        verdicts = _judged(context, pairs)
-        merged = logit(verdicts.repeats) > self.margin
-        needed = np.where(verdicts.hinted, self.margin, max(self.unhinted_margin, self.margin))
-        ended, doubted = verdicts.evidence > needed, (verdicts.revises > self.doubt) & ~merged
-        order = np.flatnonzero(doubted)[np.argsort(-verdicts.revises[doubted], kind="stable")]
-        doubted[order[rank_in_group(pairs[order, 1]) >= _MOST_DOUBTED]] = False
-        if self.ask_llm and (llm := context.model.llm):
-            for place in np.flatnonzero(doubted & ~ended & ~verdicts.amends):
-                outdated = llm.outdates(*(quote(nodes, row) for row in pairs[place]))
-                if outdated is not None:
-                    doubted[place] = ended[place] = outdated
+        merged, doubted, ended, undoes = self._judged(context, pairs)
         # What will expire must not take a lasting statement with it.
         ended &= (nodes["expires"][pairs[:, 1]] == 0) & ~belated
 
@@ -149,7 +136,7 @@ class Relate:
             earlier, later = nodes["id"][chosen[~linked]].T
             graph.connect(kind, later, earlier)
         _end(graph, *pairs[ended].T)
-        _take_back(graph, pairs[ended & verdicts.undoes, 0])
+        _take_back(graph, pairs[ended & undoes, 0])
 
     def _likely_pairs(self, context: DialogueContext, new: Array, rows: Array) -> Array:
         """The rows [pairs, 2] of an earlier and a later statement by one speaker, one `new`."""
@@ -167,6 +154,45 @@ class Relate:
         which, rank = np.nonzero(np.take_along_axis(nearness, nearest, 1) >= self.least_cosine)
         pairs = np.stack([rows[nearest[which, rank]], new[which]], axis=1)
         return np.take_along_axis(pairs, ranks[pairs].argsort(axis=1), 1)
+
+    def _judged(self, context: DialogueContext, pairs: Array) -> tuple[Array, Array, Array, Array]:
+        """By pair, whether the later one repeats, doubts, ends and takes back the earlier."""
+        rows, places = np.unique(pairs, return_inverse=True)
+        index, adjacent, later = context.index.nodes, _adjacent(context, pairs), places[:, 1]
+        texts = [quote(context.graph.nodes, row) for row in rows]
+        relations, stances = context.model.relations(texts, index["vector"][rows], places, adjacent)
+        relations, stances = relations.clip(1e-6, 1 - 1e-6), stances[later].clip(1e-6, 1 - 1e-6)
+        amends = adjacent & (relations[:, AMENDS] > relations[:, REPLACES])
+        revises = relations[:, REPLACES] + adjacent * relations[:, AMENDS]
+
+        # An ending needs more, the more it would hide. Both claims must state what has happened.
+        said = [set(terms(text)) for text in texts]
+        hidden = [len(said[a] - said[b]) + max(len(said[a]) - _SHORT, 0) for a, b in places]
+        evidence = logit(relations[:, REPLACES]) - _PER_TERM * np.add(hidden, 1)
+        evidence = np.minimum(evidence, 2 * logit(stances[:, STATES]))
+        quoted = np.array([text.startswith(('"', "\u201c")) for text in texts])
+        evidence[quoted[later]] = -np.inf  # They may be someone else's words.
+        undoes = adjacent & (stances[:, UNDOES] > 0.5)
+        revises[undoes] = stances[undoes, UNDOES]
+        evidence[undoes] = logit(stances[undoes, UNDOES]) - 1
+
+        spelt, repeats = list(map(words, texts)), relations[:, REPEATS]
+        same = np.array([spelt[a] == spelt[b] for a, b in places])
+        repeats[same], revises[same], evidence[same] = 1 - 1e-6, 0, -np.inf
+        for place in np.flatnonzero(repeats > 0.5):
+            paraphrase = np.vecdot(*index["subject"][pairs[place]]) > _SAME_SUBJECT
+            repeats[place] *= _covers(texts[places[place, 0]], texts[later[place]], paraphrase)
+        hinted = np.array(list(map(tells_of_change, texts)))[later] | undoes
+        ended = evidence > np.where(hinted, self.margin, max(self.unhinted_margin, self.margin))
+        merged = logit(repeats) > self.margin
+        doubted = (revises > self.doubt) & ~merged
+        order = np.flatnonzero(doubted)[np.argsort(-revises[doubted], kind="stable")]
+        doubted[order[rank_in_group(later[order]) >= _MOST_DOUBTED]] = False
+        if self.ask_llm and (llm := context.model.llm):
+            for place in np.flatnonzero(doubted & ~ended & ~amends):
+                if (outdated := llm.outdates(*(texts[n] for n in places[place]))) is not None:
+                    doubted[place] = ended[place] = outdated
+        return merged, doubted, ended, undoes
 
 
 def _end(graph: SemanticGraph, earlier: Array, later: Array) -> None:
@@ -187,50 +213,9 @@ def _take_back(graph: SemanticGraph, rows: Array) -> None:
     if (undone := np.isin(later, rows)).any():
         groups = schema.same_groups(graph)
         ended = np.isin(nodes["valid_until"], nodes["valid_from"][rows])
-        nodes.set(
-            np.flatnonzero(ended & np.isin(groups, groups[earlier[undone]])), valid_until=np.nan
-        )
+        revised = np.isin(groups, groups[earlier[undone]])
+        nodes.set(np.flatnonzero(ended & revised), valid_until=np.nan)
         graph.edges.remove(graph.links(REVISES)[undone])
-
-
-class _Verdicts(NamedTuple):
-    """By pair. `repeats` and `revises` are chances, and `evidence` is the logit of an ending."""
-
-    repeats: Array
-    revises: Array
-    evidence: Array
-    hinted: Array  # A word of the later statement speaks of a change.
-    amends: Array  # The later one needs the earlier, if it revises it.
-    undoes: Array  # The later one takes the earlier back.
-
-
-def _judged(context: DialogueContext, pairs: Array) -> _Verdicts:
-    involved, places = np.unique(pairs, return_inverse=True)
-    index, adjacent, later = context.index.nodes, _adjacent(context, pairs), places[:, 1]
-    texts = [quote(context.graph.nodes, row) for row in involved]
-    relations, stances = context.model.relations(texts, index["vector"][involved], places, adjacent)
-    relations, stances = relations.clip(1e-6, 1 - 1e-6), stances[later].clip(1e-6, 1 - 1e-6)
-    amends = adjacent & (relations[:, AMENDS] > relations[:, REPLACES])
-    revises = relations[:, REPLACES] + adjacent * relations[:, AMENDS]
-
-    # An ending needs more, the more it would hide. Both claims must state what has happened.
-    said = [set(terms(text)) for text in texts]
-    hidden = np.array([len(said[a] - said[b]) + max(len(said[a]) - _SHORT, 0) for a, b in places])
-    evidence = logit(relations[:, REPLACES]) - _PER_TERM * (hidden + 1)
-    evidence = np.minimum(evidence, 2 * logit(stances[:, STATES]))
-    quoted = np.array([text.startswith(('"', "\u201c")) for text in texts])
-    evidence[quoted[later]] = -np.inf  # They may be someone else's words.
-    undoes = adjacent & (stances[:, UNDOES] > 0.5)
-    revises[undoes], evidence[undoes] = stances[undoes, UNDOES], logit(stances[undoes, UNDOES]) - 1
-
-    spelt, repeats = list(map(words, texts)), relations[:, REPEATS]
-    same = np.array([spelt[a] == spelt[b] for a, b in places])
-    repeats[same], revises[same], evidence[same] = 1 - 1e-6, 0, -np.inf
-    for place in np.flatnonzero(repeats > 0.5):
-        paraphrase = np.vecdot(*index["subject"][pairs[place]]) > _SAME_SUBJECT
-        repeats[place] *= _covers(texts[places[place, 0]], texts[later[place]], paraphrase)
-    hints = np.array(list(map(tells_of_change, texts)))
-    return _Verdicts(repeats, revises, evidence, hints[later] | undoes, amends, undoes)
 
 
 def _adjacent(context: DialogueContext, pairs: Array) -> Array:
@@ -239,10 +224,9 @@ def _adjacent(context: DialogueContext, pairs: Array) -> Array:
     (start, end), turns = nodes["valid_from"][pairs.T], nodes["episode"][pairs]
     between, speakers = np.zeros(len(pairs), int), nodes["speaker"][pairs[:, 0]]
     for speaker in np.unique(speakers):
-        theirs, spoken = speakers == speaker, np.sort(bank["time"][bank["speaker"] == speaker])
-        between[theirs] = spoken.searchsorted(end[theirs]) - spoken.searchsorted(
-            start[theirs], "right"
-        )
+        spoken = np.sort(bank["time"][bank["speaker"] == speaker])
+        counts = spoken.searchsorted(end) - spoken.searchsorted(start, "right")
+        between[speakers == speaker] = counts[speakers == speaker]
     first = np.diff(nodes["episode"][rows], prepend=0)[rows.searchsorted(pairs[:, 1])] != 0
     in_a_row = np.diff(rows.searchsorted(pairs))[:, 0] == 1
     # Turns that share a date tell their order by their ids.

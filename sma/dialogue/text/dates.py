@@ -1,6 +1,5 @@
 """The days that a text speaks of: "yesterday", "two weeks ago", "in May 2023"."""
 
-import calendar
 import re
 from contextlib import suppress
 from datetime import date, timedelta
@@ -56,19 +55,19 @@ def relative_dates(text: str, today: date) -> list[Span]:
     """Weeks start on Monday. "Last Friday" is the latest before today, "next" the first after."""
     spans = []
     for match in _RELATIVE.finditer(text) if _TIMELY.search(text.lower()) else ():
-        found = {name: part.lower() for name, part in match.groupdict().items() if part}
+        parts = {name: part.lower() for name, part in match.groupdict().items() if part}
         with suppress(ValueError, OverflowError):  # Beyond the calendar.
-            spans.append(Span(match[0], *_resolve(found, today)))
+            spans.append(Span(match[0], *_resolve(parts, today)))
     return spans
 
 
-def _resolve(found: dict[str, str], today: date) -> tuple[date, date]:
-    if name := found.get("day") or found.get("unspaced"):
+def _resolve(parts: dict[str, str], today: date) -> tuple[date, date]:
+    if name := parts.get("day") or parts.get("unspaced"):
         return _period("day", today, _DAYS[name])
-    if count := found.get("ago") or found.get("within"):
-        steps = (_COUNTS.get(count) or int(count)) * (-1 if "ago" in found else 1)
-        return _period(found.get("past") or found["future"], today, steps)
-    unit, step = found["unit"], ("last", "this", "next").index(found["step"]) - 1
+    if count := parts.get("ago") or parts.get("within"):
+        steps = (_COUNTS.get(count) or int(count)) * (-1 if "ago" in parts else 1)
+        return _period(parts.get("past") or parts["future"], today, steps)
+    unit, step = parts["unit"], ("last", "this", "next").index(parts["step"]) - 1
     if unit == "weekend":
         sunday = _period("week", today, step)[1]
         return sunday - timedelta(1), sunday
@@ -93,7 +92,7 @@ def absolute_dates(text: str, today: date) -> list[Span]:
     """A month with no year is the latest that has begun."""
     spans = []
     for match in _ABSOLUTE.finditer(text):
-        with suppress(ValueError):  # Such as 31 June.
+        with suppress(ValueError, OverflowError):  # Such as 31 June, or 9999-12-31.
             if match["iso"]:
                 spans.append(Span(match[0], *_period("day", date.fromisoformat(match["iso"]), 0)))
             elif match["alone"]:
@@ -102,8 +101,8 @@ def absolute_dates(text: str, today: date) -> list[Span]:
                 month = _MONTHS.index(match["month"].lower()) + 1
                 year = int(match["year"] or today.year - (month > today.month))
                 day = int(match["before"] or match["after"] or 0)
-                last = day or calendar.monthrange(year, month)[1]
-                spans.append(Span(match[0], date(year, month, day or 1), date(year, month, last)))
+                first = date(year, month, day or 1)
+                spans.append(Span(match[0], *_period("day" if day else "month", first, 0)))
     return spans
 
 

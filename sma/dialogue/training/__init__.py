@@ -248,15 +248,15 @@ def recall_loss(policy: Policy, cases: Sequence[Case], rewards: Sequence[str]) -
     chosen = (costs[asked[:, None], picks].cumsum(2) <= 1) & (ranked[..., :_LONGEST] > -1e3)
     log_chances = (ranked - ranked.flip(2).logcumsumexp(2).flip(2))[..., :_LONGEST] * chosen
     given = torch.zeros_like(group).scatter(2, picks, chosen.float())  # [group, cases, n]
-    found = torch.einsum("gcn,cnp->gcp", given, hits.float()).clamp_max(1)
-    outcomes = found.sum(2) / hits.any(1).sum(1).clamp_min(1) - (given * stale).sum(2)
+    recalled = torch.einsum("gcn,cnp->gcp", given, hits.float()).clamp_max(1)
+    outcomes = recalled.sum(2) / hits.any(1).sum(1).clamp_min(1) - (given * stale).sum(2)
     for earned in (outcomes * ("outcome" in rewards), (given * judged).sum(2)):
         loss -= (advantages(earned) * log_chances.sum(2) / chosen.sum(2).clamp_min(1)).mean()
     if "contrast" in rewards:
         # What the best context had and the worst lacked must outrank what took its place.
         gaps = given[outcomes.argmax(0), asked] - given[outcomes.argmin(0), asked]
         sides = (gaps > 0) & hits.any(2), (gaps < 0) & ~hits.any(2)
-        better, worse = ((logits * own).sum(1) / own.sum(1).clamp_min(1) for own in sides)
+        better, worse = ((logits * side).sum(1) / side.sum(1).clamp_min(1) for side in sides)
         loss += (F.softplus(worse - better) * sides[0].any(1) * sides[1].any(1)).mean() / 2
     return loss
 

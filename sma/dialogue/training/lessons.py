@@ -21,8 +21,7 @@ from sma.data.conversations.threads import Thread
 from sma.dialogue import policy as p
 from sma.dialogue.model import DialogueModel, mixing, unit
 from sma.dialogue.policy import AMENDS, APART, CHOICES, MEANING, SUBJECT, Policy, floats, padded
-from sma.dialogue.text.claims import GAP_BUCKETS, compared, gap_features, wording
-from sma.dialogue.text.words import sentences, terms
+from sma.dialogue.text.words import GAP_BUCKETS, compared, gap_features, sentences, terms, wording
 from sma.encoders.frozen import Remembering
 from sma.storage.state import Array
 
@@ -73,7 +72,7 @@ class Lessons(NamedTuple):
 
 
 def thread_lessons(threads: Sequence[Thread], encoder: Remembering, random: Random) -> Lessons:
-    rows = [(n, own.source, *line) for n, own in enumerate(threads) for line in own.lines]
+    rows = [(n, t.source, *line) for n, t in enumerate(threads) for line in t.lines]
     owners, sources, labels, texts = (np.array(column) for column in zip(*rows, strict=True))
     vectors, stated = encoder(texts.astype(object)), ~np.isin(labels, [*_STANCES, "fix"])
     tasteful = (labels == "like") | (sources == "tastes") & np.isin(labels, ["fact", "new"])
@@ -88,11 +87,11 @@ def thread_lessons(threads: Sequence[Thread], encoder: Remembering, random: Rand
     asked = np.isin(owners, owners[labels == "ask"]) & np.isin(owners, owners[labels == "fact"])
     plain = sources == "invented"
     often = 1 + 3 * (asked | (labels == "fix")) + _PLAIN * plain
-    pairs = [(*own, often[own[1]]) for own in _within(owners, labels, plain, vectors, random)]
-    titles = [own.title for own in threads]
-    pairs += [(*own, 1) for own in _across(titles, owners, labels, vectors, random)]
+    pairs = [(*pair, often[pair[1]]) for pair in _within(owners, labels, plain, vectors, random)]
+    titles = [thread.title for thread in threads]
+    pairs += [(*pair, 1) for pair in _across(titles, owners, labels, vectors, random)]
     attributes = np.where(plain, np.array(titles)[owners], "")
-    pairs += [(*own, _PLAIN // 2) for own in _other_attributes(attributes, labels, vectors, random)]
+    pairs += [(*pair, _PLAIN // 2) for pair in _unrelated(attributes, labels, vectors, random)]
     weights = 1 + 3 * on_heeding + 6 * np.isin(labels, ("heed", "paste", "undo", "fix"))
     return Lessons(texts.tolist(), vectors, np.c_[stances, kinds, heeded], weights, np.array(pairs))
 
@@ -137,7 +136,7 @@ def _across(
         yield from ((a, row, APART) for a in others[far].tolist())
 
 
-def _other_attributes(attributes: Array, labels: Array, vectors: Array, random: Random) -> _Pairs:
+def _unrelated(attributes: Array, labels: Array, vectors: Array, random: Random) -> _Pairs:
     """However alike they sound, "I moved to Graz" leaves "I joined Hooli" true."""
     attributes = np.array([_TIED.get(name, name) for name in attributes])
     stated = np.flatnonzero((attributes != "") & np.isin(labels, ("fact", "new")))
@@ -158,15 +157,14 @@ def changes_in(turn: Turn, sentence: str) -> list[Change] | None:
     """None if the turn is worth keeping, but no sentence of it can be singled out."""
 
     def stated(text: str) -> list[Change]:
-        said, wanted = set(terms(text)), [set(terms(own.value)) for own in turn.changes]
-        pairs = zip(turn.changes, wanted, strict=True)
-        return [change for change, own in pairs if own and len(own & said) >= _ENOUGH * len(own)]
+        said, values = set(terms(text)), [(c, set(terms(c.value))) for c in turn.changes]
+        return [c for c, value in values if value and len(value & said) >= _ENOUGH * len(value)]
 
     if turn.changes and not any(map(stated, sentences(turn.content))):
         return None
     # Outside documents, what ends need not be named: "I moved to Oslo" ends "Lyon".
-    implied = [own for own in turn.changes if own.ends and turn.thread.startswith("session")]
-    return (own := stated(sentence)) and own + implied
+    implied = [c for c in turn.changes if c.ends and turn.thread.startswith("session")]
+    return stated(sentence) and stated(sentence) + implied
 
 
 def history_lessons(history: History, encoder: Remembering, random: Random) -> Lessons:
@@ -176,24 +174,22 @@ def history_lessons(history: History, encoder: Remembering, random: Random) -> L
     """
     updates = [question for question in history.questions if question.kind == "update"]
     revised = set[int]().union(*chain.from_iterable(question.evidence for question in updates))
-    found = [
-        (own, changes_in(turn, own))
-        for place, turn in enumerate(history.turns)
-        if turn.role == "user" and place not in revised
-        for own in sentences(turn.content)
-    ]
-    share = _IDLE / len(found)
-    found = [(text, own) for text, own in found if own or (own == [] and random.random() < share)]
-    texts, answers, pairs = [text for text, _ in found], [], []
+    said, answers, pairs = [], [], []
+    for place, turn in enumerate(history.turns):
+        if turn.role == "user" and place not in revised:
+            said += [(text, changes_in(turn, text)) for text in sentences(turn.content)]
+    share = _IDLE / len(said)
+    said = [(text, c) for text, c in said if c or (c == [] and random.random() < share)]
+    texts = [text for text, _ in said]
     vectors, keys = encoder(np.array(texts, dtype=object)), list[tuple[set[str], set[str]]]()
-    for row, (_, changes) in enumerate(found):
-        begins, ends = ({c.key for c in changes or () if c.ends == own} for own in (False, True))
+    for row, (_, changes) in enumerate(said):
+        begins, ends = ({c.key for c in changes or () if c.ends == e} for e in (False, True))
         if changes:
             kind = _PREFERENCE if changes[0].preference else _FACT if begins else _ENDING
             answers.append((p.STATES, kind, 0))
         else:
             answers.append((p.IDLES if history.labelled else UNKNOWN, UNKNOWN, 0))
-        akin = [a for a, own in enumerate(keys) if (begins | ends) & (own[0] | own[1])]
+        akin = [a for a, (began, ended) in enumerate(keys) if (begins | ends) & (began | ended)]
         near = _near(row, np.arange(row), vectors, 8, random)
         for earlier in {*akin[-4:], *near, row - 1} if row else ():
             began, ended = keys[earlier]
@@ -207,17 +203,17 @@ def history_lessons(history: History, encoder: Remembering, random: Random) -> L
 
 def train_reading(model: DialogueModel, sources: Sequence[Lessons], steps: int) -> None:
     """The map from a mix of anchors to a meaning starts as the main components, and learns too."""
-    policy, texts = model.policy, [text for own in sources for text in own.texts]
+    policy, texts = model.policy, [text for lessons in sources for text in lessons.texts]
     starts = np.cumsum([0, *(len(lessons.texts) for lessons in sources[:-1])])
     pairs = np.vstack([np.add(s.pairs, [n, n, 0, 0]) for s, n in zip(sources, starts, strict=True)])
-    vectors = np.vstack([own.vectors for own in sources])
-    answers = torch.from_numpy(np.vstack([own.answers for own in sources]))
+    vectors = np.vstack([lessons.vectors for lessons in sources])
+    answers = torch.from_numpy(np.vstack([lessons.answers for lessons in sources]))
     wordings = list(map(wording, texts))
-    grams = padded([own.grams[:80] for own in wordings])
+    grams = padded([each.grams[:80] for each in wordings])
     comparisons = (compared(wordings[a], wordings[b]) for a, b in pairs[:, :2])
     values, overlaps = zip(*comparisons, strict=True)
     nearness = model.nearness(np.array([vectors[a] @ vectors[b] for a, b in pairs[:, :2]]))
-    described, overlap = floats(np.c_[values, nearness]), padded([own[:60] for own in overlaps])
+    described, overlap = floats(np.c_[values, nearness]), padded([row[:60] for row in overlaps])
 
     mean, mix = mixing(anchors := model.embed(policy.anchors))
     mixed = floats((vectors - mean) @ (mix @ (anchors - mean)))
@@ -230,8 +226,8 @@ def train_reading(model: DialogueModel, sources: Sequence[Lessons], steps: int) 
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, max(steps, 10))
     jitter = _NOISE * mixed.std() * torch.randn(4096, mixed.shape[1])
 
-    often = pairs[:, 3], np.concatenate([own.weights for own in sources])
-    drawing = [floats(own.cumsum() / own.sum()) for own in often]
+    often = pairs[:, 3], np.concatenate([lessons.weights for lessons in sources])
+    drawing = [floats(weights.cumsum() / weights.sum()) for weights in often]
 
     def thinned(hashes: Tensor, meant: Tensor) -> Tensor:
         return hashes * (torch.rand(hashes.shape) >= _WORDLESS * meant)
@@ -241,14 +237,16 @@ def train_reading(model: DialogueModel, sources: Sequence[Lessons], steps: int) 
         return meanings, policy.read(meanings, thinned(grams[rows], meant))
 
     for _ in range(steps):
-        rows, single = (torch.searchsorted(own, torch.rand(_BATCH)) for own in drawing)
+        rows, single = (
+            torch.searchsorted(cumulative, torch.rand(_BATCH)) for cumulative in drawing
+        )
         meant = (torch.rand(_BATCH, 1) >= _MEANINGLESS) & model.knows_meaning
         batch = torch.from_numpy(pairs[rows])
         adjacent = torch.rand(_BATCH) < torch.where(batch[:, 2] == AMENDS, 0.8, 0.3)
         seen = torch.column_stack([described[rows], adjacent])
         seen[:, -2:-1] *= meant
         both = read(batch[:, :2].flatten(), meant.repeat_interleave(2, dim=0))
-        meanings, readings = (own.unflatten(0, (-1, 2)) for own in both)
+        meanings, readings = (flat.unflatten(0, (-1, 2)) for flat in both)
         logits = policy.relate(meanings, readings, seen, thinned(overlap[rows], meant))
         loss, readings = F.cross_entropy(logits, batch[:, 2]), read(single, meant)[1]
         for action, right in zip(CHOICES, answers[single].T, strict=True):
@@ -269,8 +267,8 @@ def train_cuts(
     policy: Policy, compounds: list[list[str]], claims: list[str], random: Random
 ) -> None:
     """Beside the `compounds`, it learns from single `claims`, and from short ones joined."""
-    own = [text for text in claims if text.split()[0].lower() in ("i", "i'm", "im", "my", "we")]
-    short = [text.rstrip(".!") for text in own if len(text.split()) < 10 and "," not in text]
+    mine = [text for text in claims if text.split()[0].lower() in ("i", "i'm", "im", "my", "we")]
+    short = [text.rstrip(".!") for text in mine if len(text.split()) < 10 and "," not in text]
     examples = [*compounds * 4, *([text] for text in random.choice(claims, 3000).tolist())]
     for first, second in random.choice(short, (800, 2)).tolist():
         mark, _, word = _JOINERS[random.integers(len(_JOINERS))].partition(" ")
