@@ -86,10 +86,7 @@ def backdated(core: DialogueCore, messages: list[Message]) -> list[Message]:
         held = [(row, key) for row in rows if (key := key_of(row))[2] in sessions]
         for a, b in _sent_before([key[:3] for _, key in held], [key[:3] for key in sent.values()]):
             row, key = held[a]
-            if None in (
-                key[3],
-                sent[places[b]][3],
-            ):  # An SDK's dictionary may lack its object's id.
+            if None in (key[3], sent[places[b]][3]):  # An SDK's dictionary may lack the id.
                 matches[places[b]] = row
     if named:  # An id tells a message however long ago it came.
         sizes = [text_bytes(key[1]) for key in named.values()]

@@ -122,7 +122,7 @@ def read_policy(source: str | Path | Mapping[str, Any]) -> PrivacyPolicy:
         with located(path):
             return read_policy(content)
     for key in source:
-        look_up("key", str(key), vars(USUAL_POLICY))
+        look_up("key", str(key), asdict(USUAL_POLICY))
     listed: Any = source.get("categories")
     require(isinstance(listed, Mapping), "A policy needs categories:, with the rules of each.")
     named = dict(zip(_names(list(listed), "categories"), listed.values(), strict=True))
@@ -136,7 +136,7 @@ def read_policy(source: str | Path | Mapping[str, Any]) -> PrivacyPolicy:
 def _category(name: str, given: Any) -> Category:
     require(isinstance(given, Mapping), f"The category {name} needs rules, such as store: consent.")
     for key in given:
-        look_up(f"key of {name}", str(key), vars(Category()))
+        look_up(f"key of {name}", str(key), asdict(Category()))
     rules = replace(_USUAL.get(name, Category()), **given)
     known = rules.store in ("always", "consent", "never")
     require(known, f"The store of {name} is always, consent or never, not {rules.store!r}.")

@@ -61,9 +61,7 @@ class Options:
         """A stored setting for which the caller has asked another value, or ""."""
         try:
             asked = asdict(fill(DialogueSettings, stored, self.asked)) if self.asked else {}
-        except (
-            SMAError
-        ):  # Another part was asked for, and the stored one's settings do not suit it.
+        except SMAError:  # The stored settings do not suit another part that was asked for.
             asked = {k: value for k, value in asdict(self.settings).items() if k in self.asked}
         return next((f"{key}={stored[key]}" for key in asked if asked[key] != stored[key]), "")
 

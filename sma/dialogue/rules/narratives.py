@@ -132,19 +132,14 @@ class Settle:
         within(self, quiet_days=at_least(0), characters=at_least(0))
 
     def __call__(self, context: DialogueContext) -> None:
-        bank, graph, nodes, llm = (
-            context.bank,
-            context.graph,
-            context.graph.nodes,
-            context.model.llm,
-        )
+        bank, graph, nodes = context.bank, context.graph, context.graph.nodes
         quiet = nodes["active"] < bank["time"].max(initial=0) - 86400 * self.quiet_days
         due = np.flatnonzero((nodes["kind"] == NARRATIVE) & quiet & ~nodes["quiet"])
         entities, minor = schema.entity_ids(graph) if len(due) else {}, []
         for row in due[:, None]:
             if not len(rows := bank.members(nodes["id"][row])):
                 continue
-            if llm or nodes["count"][row] > 1:
+            if (llm := context.model.llm) or nodes["count"][row] > 1:
                 gist = bank.texts(np.sort(_most_central(context, rows)[:8]))
                 written = llm and llm.headline([text[:300] for text in gist])
                 nodes.set_texts(row, [written or _headline(context, rows)])

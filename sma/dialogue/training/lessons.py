@@ -237,9 +237,7 @@ def train_reading(model: DialogueModel, sources: Sequence[Lessons], steps: int) 
         return meanings, policy.read(meanings, thinned(grams[rows], meant))
 
     for _ in range(steps):
-        rows, single = (
-            torch.searchsorted(cumulative, torch.rand(_BATCH)) for cumulative in drawing
-        )
+        rows, single = (torch.searchsorted(shares, torch.rand(_BATCH)) for shares in drawing)
         meant = (torch.rand(_BATCH, 1) >= _MEANINGLESS) & model.knows_meaning
         batch = torch.from_numpy(pairs[rows])
         adjacent = torch.rand(_BATCH) < torch.where(batch[:, 2] == AMENDS, 0.8, 0.3)
