@@ -22,8 +22,7 @@ from sklearn.preprocessing import normalize
 from sma import SyntheticMemory
 from sma._utils.files import data_folder
 from sma.encoders.frozen import Remembering, build_encoder, encode_cached
-from sma.reporting.formats import as_markdown
-from sma.reporting.table import Table, percent
+from sma.reporting.table import Table, as_markdown, percent
 
 SEEDS, K, EACH, TIGHT = [0, 1, 2, 3, 4], 5, 14, "192KiB"
 SHARPNESS, C = 20, 1000  # The rivals', each the best of four on the validation images.

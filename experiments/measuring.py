@@ -81,7 +81,7 @@ def answer(measure: Callable[..., object]) -> None:
 
 
 def publish(table: "Table", folder: Path = TABLES) -> None:
-    from sma.reporting.formats import as_markdown
+    from sma.reporting.table import as_markdown
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{table.name}.md").write_text(text := as_markdown(table), encoding="utf-8")

@@ -27,8 +27,7 @@ from sma.evaluation.statistics import estimate
 from sma.private import DELTA
 from sma.private.accountant import Accountant
 from sma.reporting.figures import draw_line, save_figure, styles
-from sma.reporting.formats import as_markdown
-from sma.reporting.table import Table, percent
+from sma.reporting.table import Table, as_markdown, percent
 
 RUNS, SITES, CANARIES = 3, 4, 2000
 EPSILONS, FEWER = [0.25, 0.5, 1, 2, 4, 8], [1, 4]

@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 import torch
 from measuring import publish, seconds
 
-from sma.data.conversations.locomo import load_locomo
+from sma.data.conversations.public import load_locomo
 from sma.dialogue import ConversationMemory
 from sma.reporting.table import Table
 

@@ -7,9 +7,8 @@ import itertools
 
 from sma.benchmarks import build_stream
 from sma.evaluation.config import plan
-from sma.evaluation.runner import few_shot_growth
 from sma.evaluation.metrics import final_accuracy
-from sma.evaluation.runner import History, run_stream
+from sma.evaluation.runner import History, few_shot_growth, run_stream
 
 NAMED = {"bonus": (0.05, 0.1, 0.2, 0.3, 0.45), "name_worth": (1.5, 2.5, 4), "kinship": (0.5, 1)}
 POOLED = {"bonus": (0,), "sharpness": (15, 30, 60), "pool_weight": (0.02, 0.06, 0.2)}

@@ -8,7 +8,7 @@ from sma._utils.errors import SMAError
 if TYPE_CHECKING:
     from sma.encoders.layout import Embedded
     from sma.memory.discovery import Discovery
-    from sma.memory.inspection import Episode, Evidence
+    from sma.memory.recall import Episode, Evidence
     from sma.memory.stored import StoredMemory
     from sma.memory.synthetic import SyntheticMemory
     from sma.merging import merge
@@ -28,8 +28,8 @@ __all__ = [
 _HOMES = {
     "Discovery": "sma.memory.discovery",
     "Embedded": "sma.encoders.layout",
-    "Episode": "sma.memory.inspection",
-    "Evidence": "sma.memory.inspection",
+    "Episode": "sma.memory.recall",
+    "Evidence": "sma.memory.recall",
     "StoredMemory": "sma.memory.stored",
     "SyntheticMemory": "sma.memory.synthetic",
     "export": "sma.private",

@@ -33,4 +33,5 @@ for encoder, inputs in [("auto", np.eye(2)), ("hashing", ["a b", "c"])]:
 def test_nor_does_a_command_that_trains_no_network(command, tmp_path):
     (tmp_path / "rows.csv").write_text("x,label\n" + "".join(f"{n},{n % 2}\n" for n in range(40)))
     program = f"from sma.cli import app; app({command.split()}, standalone_mode=False)"
-    assert imported(program, tmp_path) <= {"networkx"}  # For the themes of a run.
+    # A run finds its themes with networkx, and makes its table with pandas.
+    assert imported(program, tmp_path) <= (set() if command == "list" else {"networkx", "pandas"})

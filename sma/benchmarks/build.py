@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sma._utils.devices import checked_device
 from sma._utils.errors import SMAError, look_up, require
 from sma._utils.names import code_digests, short_name
 from sma._utils.plugins import Registry
 from sma._utils.settings import at_least, within
+from sma._utils.tensors import checked_device
 from sma.benchmarks import scenarios
 from sma.benchmarks.catalogue import BENCHMARKS, Benchmark
 from sma.benchmarks.stream import Stream

@@ -5,15 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from sma.benchmarks.stream import Stream, class_incremental, mixed, permuted
-from sma.data.cifar100 import load_cifar100, load_cifar100_embeddings
 from sma.data.dataset import Dataset, Examples
-from sma.data.drifting import GENERATORS, generated, load_generated
-from sma.data.fewrel import load_fewrel
 from sma.data.icd10 import load_icd10
-from sma.data.intents import load_banking77, load_intents
-from sma.data.mnist import load_mnist
-from sma.data.omniglot import load_omniglot, load_omniglot_tuning, load_omniglot_unseen
-from sma.data.tables import TABLES, load_table
+from sma.data.public import (
+    load_banking77,
+    load_cifar100,
+    load_cifar100_embeddings,
+    load_fewrel,
+    load_intents,
+    load_mnist,
+    load_omniglot,
+    load_omniglot_tuning,
+    load_omniglot_unseen,
+)
+from sma.data.tables import GENERATORS, TABLES, generated, load_generated, load_table
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ from sma.benchmarks.catalogue import Benchmark
 from sma.benchmarks.stream import as_given, class_incremental
 from sma.data.dataset import Dataset, Examples, hold_out
 from sma.data.own import FileOptions, read_records
-from sma.data.own.records import as_known
+from sma.data.own.records import as_known, in_task_order
 from sma.data.own.sheet import counted
-from sma.data.own.tasks import in_task_order
 from sma.encoders.languages import unreadable_note
 from sma.encoders.layout import Layout, Records
 from sma.storage.state import Array

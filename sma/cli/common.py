@@ -57,8 +57,7 @@ def show_json(content: object) -> None:
 
 def show_table(title: str, header: list[str], rows: Sequence[Any], numeric: int = 0) -> None:
     """Print a table, unless it is empty. Its last `numeric` columns are aligned to the right."""
-    from sma.reporting.console import print_table
-    from sma.reporting.table import Table
+    from sma.reporting.table import Table, print_table
 
     def written(cell: object, column: int) -> str:
         if column >= words and isinstance(cell, int):

@@ -47,7 +47,7 @@ def _open(
     from sma._utils.settings import fill
     from sma.dialogue import ConversationMemory
     from sma.dialogue.llm import LLMOptions
-    from sma.dialogue.settings import DialogueSettings
+    from sma.dialogue.rules import DialogueSettings
 
     require(creating or path.exists(), f"{path} does not exist: `sma dialogue add` makes it.")
     for option in options or []:

@@ -36,8 +36,8 @@ def run(options: Config = None) -> None:
     from sma.evaluation.config import plan
     from sma.evaluation.options import read_options
     from sma.evaluation.sweep import sweep
-    from sma.reporting.accumulated import accumulate, earlier, told_apart
     from sma.reporting.figures import curves, save_figure
+    from sma.reporting.results import accumulate, earlier, told_apart
 
     config, jobs = plan(read_options(options or []))
     path = config.folder / "results.json"
@@ -77,14 +77,12 @@ def sweep(options: Config = None) -> None:
     seeds=[0,1,2]                   and any other option of `sma run`
     """
     from sma.evaluation.options import read_options
-    from sma.evaluation.sweep import finished
-    from sma.evaluation.variations import plan_grid
-    from sma.reporting.accumulated import accumulate, earlier
-    from sma.reporting.console import print_table
-    from sma.reporting.effect_figures import effect_figures
-    from sma.reporting.effects import ON_TEST, effect_table
-    from sma.reporting.measures import MEASURES
+    from sma.evaluation.sweep import finished, plan_grid
+    from sma.reporting.effects import ON_TEST, effect_figures, effect_table
     from sma.reporting.report import write_figure, write_table
+    from sma.reporting.results import accumulate, earlier
+    from sma.reporting.runs import MEASURES
+    from sma.reporting.table import print_table
 
     keys = read_options(options or [])
     if (metric := keys.pop("metric", None)) is not None:
@@ -192,7 +190,7 @@ def report(folder: Annotated[Path, Argument(metavar="DIR")], options: Options = 
     from sma._utils.settings import fill
     from sma.evaluation.options import read_options
     from sma.reporting.report import write_report
-    from sma.reporting.view import View
+    from sma.reporting.runs import View
 
     for option in options or []:
         require("=" in option, f"{option!r} is no KEY=VALUE: give one folder, then options.")
@@ -205,12 +203,12 @@ def list_names() -> None:
     """Name the benchmarks, the methods, and the parts that a memory is made of."""
     from sma.benchmarks.build import BENCHMARK_REGISTRY
     from sma.consolidation import RULE_REGISTRY
-    from sma.consolidation.sampling import SAMPLERS
+    from sma.consolidation.context import SAMPLERS
     from sma.encoders.frozen import ENCODERS
     from sma.encoders.networks import NETWORKS
     from sma.evaluation.options import protocols
-    from sma.forgetting.policies import EVICTIONS
-    from sma.forgetting.signals import SIGNALS
+    from sma.forgetting.eviction import EVICTIONS
+    from sma.forgetting.settings import SIGNALS
     from sma.learners import METHOD_REGISTRY
     from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
 
@@ -225,8 +223,8 @@ def list_names() -> None:
 
 
 def _show_results(name: str, results: dict[str, Any]) -> None:
-    from sma.reporting.console import print_table
     from sma.reporting.report import tables
+    from sma.reporting.table import print_table
 
     for table in tables(name, results):
         print_table(table)

@@ -101,7 +101,7 @@ def _write_page(file: Path, saved: bool, keys: dict[str, Any], out: Path) -> Non
 
 
 def _summarise(file: Path, saved: bool, keys: dict[str, Any], as_json: bool) -> None:
-    from sma.memory.inspection import summary
+    from sma.memory.contents import summary
     from sma.memory.stored import summary_of
     from sma.reporting.table import size
 

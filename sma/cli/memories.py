@@ -72,8 +72,7 @@ def learn(
 
     from sma.data.own import FileOptions
     from sma.data.own.images import is_image
-    from sma.data.own.records import as_known
-    from sma.data.own.tasks import in_task_order
+    from sma.data.own.records import as_known, in_task_order
 
     keys = read_keys(options, **KEYS, data=FileOptions)
     reading, images = keys.pop("data"), file.is_dir() or is_image(file)
@@ -114,9 +113,7 @@ def describe(path: Memory, file: File, options: Options = None) -> None:
     import numpy as np
 
     from sma.data.own import FileOptions
-    from sma.data.own.descriptions import read_descriptions
-    from sma.data.own.labels import label_notes
-    from sma.data.own.records import as_known
+    from sma.data.own.records import as_known, label_notes, read_descriptions
 
     keys = read_keys(options, **KEYS, data=FileOptions)
     texts, parents = read_descriptions(file, keys.pop("data"), say)
@@ -172,7 +169,7 @@ def predict(
 
     from sma.data.own import FileOptions
     from sma.data.own.sheet import counted
-    from sma.reporting.formats import inert
+    from sma.reporting.table import inert
 
     keys = read_keys(options, **KEYS, data=FileOptions)
     reading = keys.pop("data")
@@ -233,7 +230,7 @@ def erase(
     names: Annotated[list[str] | None, Option("--label", help="A whole label.")] = None,
 ) -> None:
     """Remove episodes or labels from a stored memory for good. Both options may be repeated."""
-    from sma.memory.inspection import label_counts
+    from sma.memory.contents import label_counts
 
     ids, names = ids or [], names or []
     require(ids or names, "Say what to erase, with --id or --label.")
@@ -267,7 +264,7 @@ def rename(
 
 def _by_spelling(labels: Iterable[str | int]) -> dict[str, str | int]:
     """As they are, and as `sma predict` marks those that look like formulas."""
-    from sma.reporting.formats import inert
+    from sma.reporting.table import inert
 
     plain = {str(label): label for label in labels}
     return {inert(name): label for name, label in plain.items()} | plain
@@ -282,7 +279,7 @@ def _read(backend: "FileBackend", file: Path, reading: "FileOptions", **how: Any
     """The file as the kind of input that it holds. A table is tried as texts, then as numbers."""
     from sma.data.own import read_records
     from sma.data.own.images import is_image
-    from sma.encoders.kinds import kind_of
+    from sma.encoders.intake import kind_of
     from sma.semantic.graph import LABEL
 
     kinds = ["image"] if file.is_dir() or is_image(file) else ["text", "numbers"]

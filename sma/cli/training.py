@@ -26,8 +26,8 @@ def train_policy(out: Annotated[Path, Argument(metavar="POLICY")], options: Opti
     import torch
 
     from sma._utils.tensors import checked_device
-    from sma.data.conversations.chats import load_chats
-    from sma.data.conversations.memora import load_memora
+    from sma.data.conversations.public import load_memora
+    from sma.data.conversations.written import load_chats
     from sma.dialogue import RewardModel
     from sma.dialogue.training import Training, prepare, train_recall
     from sma.encoders.frozen import Remembering, build_encoder

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sma._utils.datasets import as_arrays
+from sma._utils.arrays import as_arrays
 from sma.encoders.layout import Embedded
 
 

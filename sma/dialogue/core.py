@@ -18,9 +18,8 @@ from sma.dialogue.rules import DialogueSettings
 from sma.dialogue.schema import NODE_COLUMNS, TURN_COLUMNS, rows_with, speaker_names
 from sma.dialogue.view import DialogueContext, View
 from sma.memory.engine import Engine
-from sma.storage.labels import Label
-from sma.storage.state import Array, State
-from sma.storage.texts import text_bytes
+from sma.storage.state import Array, Label, State
+from sma.storage.table import text_bytes
 from sma.storage.weights import Weights
 
 ERASED = "it had been erased"
@@ -77,9 +76,6 @@ class DialogueCore(Engine[DialogueModel]):
         where: Callable[[str], bool] | None = None,
     ) -> View:
         return View(self.context(scope), as_of, where)
-
-    def searchable(self, view: View | None = None) -> View:
-        return view or self.visible()
 
     @property
     def episode_bytes(self) -> int:

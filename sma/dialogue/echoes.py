@@ -23,7 +23,7 @@ from sma.dialogue.items import LINE, laid_out
 from sma.dialogue.schema import ENDING, local_days, local_time, role_and_name, shown_text
 from sma.dialogue.text.words import sentences
 from sma.storage.erasures import Erased, Erasure, news_to
-from sma.storage.texts import text_bytes
+from sma.storage.table import text_bytes
 
 _DATES = re.compile(r" ?\([^()]+ = [^()]+\d\)$")
 _BETWEEN = 1000  # Turns of other conversations that may have come since a history was last sent.

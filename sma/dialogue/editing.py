@@ -14,9 +14,8 @@ from sma.dialogue.rules.statements import Distil, Relate
 from sma.dialogue.schema import ENDING, NARRATIVE, REPLY_GAP, SCENE_GAP, quote, rows_with
 from sma.dialogue.text.words import finder, names, sentences, terms
 from sma.dialogue.view import View
-from sma.storage.labels import Vocabulary
-from sma.storage.state import Array
-from sma.storage.texts import text_bytes
+from sma.storage.state import Array, Vocabulary
+from sma.storage.table import text_bytes
 
 
 def remove(

@@ -12,8 +12,7 @@ from sma.dialogue.schema import ENDING, local_time, quote
 from sma.dialogue.text.dates import happened
 from sma.dialogue.text.words import terms
 from sma.storage.state import Array
-from sma.storage.table import Table, Watcher
-from sma.storage.texts import TextTable
+from sma.storage.table import Table, TextTable, Watcher
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.6
 _SIEVE = 2**16

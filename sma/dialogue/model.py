@@ -21,7 +21,7 @@ from sma.dialogue.privacy import BACKGROUND, DETAILS, PrivacyPolicy
 from sma.dialogue.reward import RewardModel
 from sma.dialogue.text.words import claims, compared, sentences, wording
 from sma.encoders.frozen import Encoder, Remembering
-from sma.encoders.sentences import in_role
+from sma.encoders.pretrained import in_role
 from sma.storage.state import Array
 
 _CACHES = ContextVar[dict[int, Remembering]]("caches")  # Each thread has its own.

@@ -130,7 +130,9 @@ def read_policy(source: str | Path | Mapping[str, Any]) -> PrivacyPolicy:
     added = sorted(named.keys() - _USUAL.keys())
     require(len(added) <= _MOST_CATEGORIES, f"There are over {_MOST_CATEGORIES} categories.")
     categories = {name: _category(name, named.get(name, {})) for name in [*_USUAL, *added]}
-    return PrivacyPolicy(categories, _days(source.get("log_days"), "log_days"))
+    policy = PrivacyPolicy(categories, _days(source.get("log_days"), "log_days"))
+    require(max(policy.word_bits.values()) < 2**63, "Too many categories have words.")
+    return policy
 
 
 def _category(name: str, given: Any) -> Category:

@@ -13,9 +13,8 @@ from datetime import datetime, timedelta, timezone
 import numpy as np
 
 from sma.semantic.graph import SemanticGraph
-from sma.storage.labels import Vocabulary
-from sma.storage.state import Array
-from sma.storage.texts import TextTable
+from sma.storage.state import Array, Vocabulary
+from sma.storage.table import TextTable
 
 FACT, PREFERENCE, ENDING, NARRATIVE, ENTITY = range(1, 6)
 STATEMENTS = {FACT: "fact", PREFERENCE: "preference", ENDING: "ending"}

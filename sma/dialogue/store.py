@@ -152,7 +152,7 @@ class Store:
 
     def __init__(self, database: Database, options: Options) -> None:
         self.database, self._options, self._owners = database, options, dict[str, StoredCore]()
-        self.ledger = self.reads = Ledger(database)
+        self.ledger = Ledger(database)
         self._turns, self._turns_lock = WeakValueDictionary[str, Any](), Lock()
 
     def owners(self) -> list[str]:

@@ -17,11 +17,9 @@ from sma.dialogue.items import Item
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.privacy import Scope
 from sma.dialogue.schema import ENDING, NARRATIVE, SCENE_GAP, item_id, local_time
-from sma.dialogue.schema import linked_rows as linked_rows
 from sma.dialogue.text.dates import happened
-from sma.storage.labels import Vocabulary
-from sma.storage.state import Array
-from sma.storage.texts import TextTable
+from sma.storage.state import Array, Vocabulary
+from sma.storage.table import TextTable
 
 _MOST_RIVALS = 5
 _SHORT_BYTES = 160
@@ -78,7 +76,7 @@ class View:
         self.turn_entry = np.where(held, bank.rows(self.turn), -1)  # -1 if it is forgotten.
         ended = np.where(nodes["valid_until"] <= as_of, nodes["valid_until"], np.nan)
         self.until = np.concatenate([np.full(len(bank), np.nan), ended])
-        self._later, self._earlier = len(bank) + linked_rows(context.graph, schema.REVISES)
+        self._later, self._earlier = len(bank) + schema.linked_rows(context.graph, schema.REVISES)
         # A turn that says much else is only doubted, since the rest may be true.
         sizes = self._sizes = self.column("text_bytes") - self.column("note_bytes")
         stated = held & (self.kind > 0)
@@ -93,10 +91,6 @@ class View:
         self._prompt = np.arange(len(bank))
         self._prompt[reply[replying]] = prompt[replying]
         self.holds = self.known & np.isnan(self.until)
-
-    @property
-    def view(self) -> "View":
-        return self
 
     def column(self, name: str) -> Array:
         return np.concatenate([self.bank[name], self.nodes[name]])
@@ -216,9 +210,6 @@ class View:
         for each in later:
             later += [heir for heir in self._revisions[each] if heir not in later]
         return later
-
-
-Searchable = View
 
 
 def as_item(view: View, entry: int, score: float | None = None) -> Item:

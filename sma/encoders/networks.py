@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sma._utils.deferred import Deferred
 from sma._utils.errors import require
-from sma._utils.plugins import Registry
+from sma._utils.plugins import Deferred, Registry
 from sma.storage.state import Array
 
 

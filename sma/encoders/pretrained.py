@@ -13,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from sma._utils.devices import resolved_device
 from sma._utils.errors import require
+from sma._utils.tensors import resolved_device
 from sma.encoders.checkpoints import Checkpoint, with_vocabulary
 from sma.encoders.pictures import model_and_side
 from sma.storage.state import Array

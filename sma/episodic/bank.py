@@ -10,9 +10,7 @@ from sma.episodic.index import Index, new_index
 from sma.storage.codec import Codec, distortion
 from sma.storage.images import ImageTable
 from sma.storage.state import Array, State
-from sma.storage.table import ALL_ROWS, CHUNK, Cursor
-from sma.storage.texts import TextTable
-from sma.storage.vectors import VectorTable
+from sma.storage.table import ALL_ROWS, CHUNK, Cursor, TextTable, VectorTable
 
 KEPT_BACK = 0.25  # The part of the episodes, by their lots, that is kept back to test the readout.
 REPLACED = 1  # In the column `aside`. Each higher mark is for what one change of meaning ousted.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sma._utils.arrays import smallest, squared_distances
-from sma._utils.devices import resolved_device
+from sma._utils.tensors import resolved_device
 from sma.storage.state import Array
 from sma.storage.table import Table
 

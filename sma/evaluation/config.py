@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from sma import learners
-from sma._utils.devices import resolved_device
 from sma._utils.errors import SMAError, look_up, require, unknown
 from sma._utils.files import file_name, read_yaml
 from sma._utils.names import code_digests, short_name
 from sma._utils.settings import at_least, fill, parse_budget, within
+from sma._utils.tensors import resolved_device
 from sma.benchmarks.build import StreamSettings
 from sma.benchmarks.own import DataSettings, OwnBenchmark, OwnData
 from sma.benchmarks.stream import as_given
@@ -103,7 +103,8 @@ class Job:
 
     def build_learner(self, shape: tuple[int, ...], labels: int) -> Learner:
         kind, stream = learner_type(self.method), self.stream
-        limits = (stream.exemplars, stream.label_exemplars) if kind.budgeted else (None, None)
+        counted = kind.budgeted and self.budget is None  # Bytes of its own replace exemplars.
+        limits = (stream.exemplars, stream.label_exemplars) if counted else (None, None)
         frequencies = str(stream.frequencies)
         setup = Setup(shape, labels, self.budget, self.seed, self.device, *limits, frequencies)
         return kind(setup, fill(kind.Settings, self.settings))

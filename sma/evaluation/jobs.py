@@ -24,9 +24,9 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from sma._utils.devices import resolved_device
 from sma._utils.errors import SMAError, first_line, plural, require
 from sma._utils.files import cache_folder, file_name
+from sma._utils.tensors import resolved_device
 from sma.benchmarks.build import build_stream
 from sma.evaluation.config import Job, RunConfig, learner_type
 from sma.evaluation.metrics import forgetting, row_accuracy

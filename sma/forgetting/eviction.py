@@ -43,13 +43,22 @@ class ByImportance:
         noise = -np.log(-np.log(fixed_chance(bank["id"], self._seed)))
         values = np.log(importance) + settings.chance * noise
         values -= _GUESSED * _FADE * (bank["inferred"] > 0)
-        places = np.maximum(np.arange(MAX_BITS), settings.fewest_bits - 1)
+        places = np.maximum(np.arange(MAX_BITS), _fewest_bits(bank, settings) - 1)
         priorities: Array = values[:, None] - _FADE * places
         priorities[_spared(bank, settings), :PENDING_BITS] += MAX_BITS * _FADE
         return priorities
 
 
 EVICTIONS = Registry("eviction", {"importance": ByImportance}, ("forgetting", "seed"))
+
+
+def _fewest_bits(bank: EpisodicBank, settings: ForgettingSettings) -> int:
+    """Gists of 2 bits are more accurate than twice as many of 1 bit, which wear as they merge.
+
+    But a gist has no text, so episodes that have texts fade as far as they may.
+    """
+    merges = settings.gists and bank.holds_embeddings and bank["label"].any()
+    return max(settings.fewest_bits, 2 if merges and not bank.total("text_bytes") else 1)
 
 
 def _spared(bank: EpisodicBank, settings: ForgettingSettings) -> Array:
@@ -111,7 +120,8 @@ class Forgetting:
         vie with them. Each gives its concept a direction, and a concept of m examples and k rows
         loses about 1.2 m / k, so its k-th row is worth 1.2 m / (k (k - 1)).
         """
-        bank, terms, fewest = self.bank, self.graph.terms, self.settings.fewest_bits
+        bank, terms = self.bank, self.graph.terms
+        fewest = _fewest_bits(bank, self.settings)
         losable = ~_spared(bank, self.settings) & ~bank["pinned"]
         least = np.where(bank["id"] > bank.consolidated_id, PENDING_BITS, fewest)
         bits = np.minimum(bank["bits"], least)
@@ -146,7 +156,7 @@ class Forgetting:
 
     def free_episodes(self, nbytes: int) -> None:
         """Free `nbytes`, or all that may be freed."""
-        bank, fewest = self.bank, self.settings.fewest_bits
+        bank, fewest = self.bank, _fewest_bits(self.bank, self.settings)
         allowed, bits = bank.nbytes - nbytes, self._bits_left(nbytes)
         if self.settings.gists and self.priorities.ndim == 2 and bank.holds_embeddings:
             free = _may_merge(bank) & ~_spared(bank, self.settings)

@@ -104,7 +104,7 @@ def memory_server(
         items = held[::-1][max(skip, 0) :]
         shown = items[: max(limit, 1)]
         ids = [item.id for item in shown]
-        store_of(opened()).reads.record(user, "recalled", ids, f"a list for {audience}")
+        store_of(opened()).ledger.record(user, "recalled", ids, f"a list for {audience}")
         more = len(items) - len(shown)
         return _lines(shown) + (f"\n{more} more: raise skip to see them." if more else "")
 

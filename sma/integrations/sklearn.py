@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sma._utils.errors import SMAError, require
-from sma.data.own.frames import is_frame
+from sma.data.own.records import is_frame
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.state import Array
 

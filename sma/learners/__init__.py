@@ -6,8 +6,7 @@ Most need torch, so each is imported when it is first used.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sma._utils.deferred import Deferred
-from sma._utils.plugins import Registry
+from sma._utils.plugins import Deferred, Registry
 from sma.learners.base import Learner, Setup
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from sma.storage.labels import Label
-from sma.storage.state import Array, Log, State, state_bytes
+from sma.storage.state import Array, Label, Log, State, state_bytes
 
 if TYPE_CHECKING:
     from torch import nn

@@ -14,8 +14,7 @@ from sma.storage.codec import MAX_BITS, ExactCodec, RangeCodec, RotatedCodec, co
 from sma.storage.images import ImageTable
 from sma.storage.modules import to_array
 from sma.storage.state import Array, State, nest, part
-from sma.storage.table import ALL_ROWS
-from sma.storage.vectors import VectorTable
+from sma.storage.table import ALL_ROWS, VectorTable
 
 Keeps = Literal["uniform", "random", "first"]
 

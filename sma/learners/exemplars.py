@@ -15,9 +15,8 @@ from sma.encoders.layers import distort
 from sma.learners.baseline import BuiltIn
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.storage.labels import Label
 from sma.storage.modules import module_state, to_array
-from sma.storage.state import Array, state_bytes
+from sma.storage.state import Array, Label, state_bytes
 
 
 @dataclass

@@ -14,9 +14,8 @@ from sma._utils.errors import require
 from sma._utils.settings import at_least, within
 from sma.learners.base import Feeding
 from sma.learners.baseline import BuiltIn
-from sma.storage.labels import Label
 from sma.storage.modules import to_array
-from sma.storage.state import Array, State
+from sma.storage.state import Array, Label, State
 
 _FOLDS = 5
 

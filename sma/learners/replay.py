@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sma._utils.errors import require
 from sma._utils.settings import at_least, within
-from sma.consolidation.sampling import SAMPLERS
+from sma.consolidation.context import SAMPLERS
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
 from sma.learners.sampling import Sampling, Trial

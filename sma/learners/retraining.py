@@ -20,10 +20,9 @@ from sma.learners.buffer import Keeps, Reservoir
 from sma.learners.network import JointSettings, NetworkLearner
 from sma.semantic.words import PIECE, Words, kinds
 from sma.storage.codec import MAX_BITS, RotatedCodec
-from sma.storage.labels import Label
 from sma.storage.modules import to_array
-from sma.storage.state import Array, State, nest, part
-from sma.storage.vectors import VectorTable
+from sma.storage.state import Array, Label, State, nest, part
+from sma.storage.table import VectorTable
 
 _COLUMN_BYTES, _FIXED_BYTES = 12, 64  # Beside a row's code, at most; and beside all rows.
 

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from sma._utils.errors import require
 from sma._utils.names import short_name
-from sma.consolidation.context import logged_number
-from sma.consolidation.sampling import SAMPLERS, checked_weights
+from sma.consolidation.context import SAMPLERS, checked_weights, logged_number
 from sma.learners.buffer import Reservoir
 from sma.storage.modules import to_array
 from sma.storage.state import Array, Log, State, nest, part

@@ -13,8 +13,7 @@ from sma.encoders.layout import Embedded
 from sma.learners.base import Learner, Setup
 from sma.memory.settings import MemorySettings
 from sma.memory.synthetic import SyntheticMemory
-from sma.storage.labels import Label
-from sma.storage.state import Array, Log, State, part, state_bytes
+from sma.storage.state import Array, Label, Log, State, part, state_bytes
 
 
 class SMA(Learner):

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sma._utils.arrays import checked_labels
-from sma._utils.datasets import unpacked
+from sma._utils.arrays import checked_labels, unpacked
 from sma._utils.errors import DoesNotFit, SMAError, require
 from sma._utils.plugins import Offered
-from sma.encoders.intake import Intake
-from sma.encoders.kinds import KINDS, Intakes, kind_of
+from sma.encoders.intake import KINDS, Intake, Intakes, kind_of
 from sma.encoders.layout import Embedded
 from sma.encoders.networks import are_pictures
 from sma.episodic.bank import REPLACED
@@ -23,11 +21,9 @@ from sma.memory.classifier import Classifier, standardised
 from sma.memory.reteaching import reteach
 from sma.memory.settings import MemorySettings
 from sma.prediction.view import Texts
-from sma.storage.labels import Label, Vocabulary
 from sma.storage.migrations import FORMAT
-from sma.storage.state import Array, State, nest, part
-from sma.storage.table import ALL_ROWS, ID_SPAN
-from sma.storage.texts import text_bytes
+from sma.storage.state import Array, Label, State, Vocabulary, nest, part
+from sma.storage.table import ALL_ROWS, ID_SPAN, text_bytes
 
 _QUERY_CHUNK = 16384  # Queries that are answered at once.
 _BASES = {name: place * ID_SPAN for place, name in enumerate([None, *KINDS])}
@@ -179,7 +175,7 @@ class Backend:
             return batch._replace(texts=given_texts)
         inputs = unpacked(inputs)[0]
         if hasattr(inputs, "columns"):
-            from sma.data.own.frames import read_frame
+            from sma.data.own.records import read_frame
 
             inputs = read_frame(inputs, [self.place(name)[1] for name in ("numbers", "text")])
         given = kind_of(inputs)
@@ -357,7 +353,7 @@ def _note_categories(kind: Kind) -> None:
     layout, model = kind.intake.layout, kind.engine.model
     model.categories = []
     if layout and layout.values and model.columns is not None and len(model.columns):
-        from sma.data.own.categories import known_signs
+        from sma.data.own.cells import known_signs
 
         start = model.width - layout.width
         for _, places, signs in known_signs(layout):

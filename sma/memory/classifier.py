@@ -22,8 +22,7 @@ from sma.prediction.readout import EVIDENCE, GNNS, READOUTS, Learned
 from sma.prediction.settings import EPISODE_KINDS, MESSAGE_KINDS
 from sma.prediction.view import View
 from sma.storage.codec import MAX_BITS, ExactCodec, codec_for
-from sma.storage.labels import Label
-from sma.storage.state import Array, State
+from sma.storage.state import Array, Label, State
 from sma.storage.table import ALL_ROWS
 
 _AMPLE = 2**16  # A budget with room for this many episodes at 8 bits is not tight.
@@ -107,9 +106,6 @@ class Classifier(Engine[Model]):
         fit_capacity(self.context())
         self.fit_graph()
         self.fit_budget()
-
-
-new_classifier = Classifier
 
 
 def standardised(engine: Classifier, inputs: Array) -> Array:

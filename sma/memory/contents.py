@@ -18,7 +18,7 @@ import numpy as np
 
 from sma._utils.arrays import rank_in_group, smallest, squared_distances
 from sma._utils.errors import printable
-from sma.encoders.kinds import kind_of
+from sma.encoders.intake import kind_of
 from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import Classifier
 from sma.memory.editing import descriptions_of, parents_of
@@ -26,10 +26,9 @@ from sma.memory.readable import strongest
 from sma.semantic.graph import CONFUSED, INFERRED, LABEL, PARENT, SIMILAR
 from sma.semantic.rules import RULE_BYTES
 from sma.storage.codec import MAX_BITS, ExactCodec
-from sma.storage.labels import Label
-from sma.storage.mirror import Provenance
-from sma.storage.state import Array, nest
-from sma.storage.vectors import VectorTable
+from sma.storage.persistent import Provenance
+from sma.storage.state import Array, Label, nest
+from sma.storage.table import VectorTable
 
 Record = dict[str, Any]
 

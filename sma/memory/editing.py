@@ -19,9 +19,8 @@ from sma.memory.reteaching import replaced_by
 from sma.semantic.concepts import Knowledge, tidy
 from sma.semantic.graph import LABEL, PARENT
 from sma.semantic.rules import NO_RULES
-from sma.storage.labels import Label, Vocabulary
-from sma.storage.state import Array
-from sma.storage.texts import text_bytes
+from sma.storage.state import Array, Label, Vocabulary
+from sma.storage.table import text_bytes
 
 Labels = list[Label]
 Parents = Mapping[Label, Label | None]

@@ -18,10 +18,8 @@ from sma.semantic.graph import LABEL, LARGEST_SHARE, SemanticGraph
 from sma.semantic.rules import NO_RULES
 from sma.semantic.terms import Terms
 from sma.storage.codec import MAX_BITS
-from sma.storage.labels import Vocabulary
-from sma.storage.state import Array, State, nest, part, state_bytes
-from sma.storage.table import ALL_ROWS, Table
-from sma.storage.texts import text_bytes
+from sma.storage.state import Array, State, Vocabulary, nest, part, state_bytes
+from sma.storage.table import ALL_ROWS, Table, text_bytes
 from sma.storage.weights import Weights
 
 M = TypeVar("M")

@@ -12,14 +12,13 @@ from datetime import date, timedelta
 import numpy as np
 
 from sma._utils.arrays import rank_in_group
-from sma.data.own.categories import category_features, known_signs
+from sma.data.own.cells import category_features, known_signs
 from sma.encoders.layout import Layout
 from sma.memory.backend import Backend, Kind
 from sma.prediction.reading import Reading
 from sma.prediction.view import View
 from sma.semantic.words import Words
-from sma.storage.labels import Label
-from sma.storage.state import Array
+from sma.storage.state import Array, Label
 from sma.storage.table import CHUNK
 
 _TERMS, _RULES = 8, 3  # The most that are shown of a label, or of a prediction.

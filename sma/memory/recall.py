@@ -16,8 +16,7 @@ from sma.memory.readable import deciding_rules, deciding_terms
 from sma.prediction.readout import Learned, reasons
 from sma.prediction.view import Texts, View
 from sma.semantic.graph import SIMILAR
-from sma.storage.labels import Label
-from sma.storage.state import Array
+from sma.storage.state import Array, Label
 from sma.storage.table import CHUNK
 
 Nearest = Iterator[tuple[Array, Array]]  # For each query, rows of the bank and their distances.

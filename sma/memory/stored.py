@@ -27,10 +27,8 @@ from sma.memory.settings import MemorySettings
 from sma.memory.synthetic import SyntheticMemory
 from sma.storage.database import Database, format_of
 from sma.storage.erasures import Erased, Erasures
-from sma.storage.labels import Label
-from sma.storage.mirror import Provenance
-from sma.storage.persistent import Contents, Persistent
-from sma.storage.state import Array, State
+from sma.storage.persistent import Contents, Persistent, Provenance
+from sma.storage.state import Array, Label, State
 from sma.storage.table import ALL_ROWS, Table
 
 Origins = Mapping[int, Provenance]  # By an episode's id.

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sma._utils.datasets import unpacked
-from sma._utils.devices import checked_device
+from sma._utils.arrays import unpacked
 from sma._utils.errors import SMAError, look_up, require
 from sma._utils.names import plugins_in
 from sma._utils.plugins import Offered
 from sma._utils.settings import fill, parse_budget
+from sma._utils.tensors import checked_device
 from sma._utils.threads import synchronized
-from sma.encoders.kinds import KINDS, Intakes
+from sma.encoders.intake import KINDS, Intakes
 from sma.memory import contents, editing
 from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import Classifier
@@ -23,10 +23,9 @@ from sma.memory.discovery import Discovery, discoveries, strangeness, strangers
 from sma.memory.readable import drop_unheld_values
 from sma.memory.recall import Episode, Evidence, episodes_at, explanations, nearest
 from sma.memory.settings import MemorySettings
-from sma.storage.labels import Label, Vocabulary
 from sma.storage.migrations import upgraded
 from sma.storage.snapshot import load_snapshot, save_snapshot
-from sma.storage.state import Array, Log, State
+from sma.storage.state import Array, Label, Log, State, Vocabulary
 
 
 @synchronized

@@ -11,8 +11,7 @@ from sma._utils.errors import plural
 from sma.consolidation.upkeep import set_aside
 from sma.encoders.intake import Intake
 from sma.encoders.units import Units
-from sma.episodic.bank import REPLACED
-from sma.episodic.copies import EQUAL
+from sma.episodic.bank import EQUAL, REPLACED
 from sma.episodic.index import new_index
 from sma.memory.classifier import Classifier
 from sma.memory.editing import erase

@@ -12,21 +12,19 @@ import numpy as np
 from sma._utils.errors import plural, require
 from sma.consolidation import upkeep
 from sma.consolidation.context import NO_IDS
-from sma.encoders.kinds import PAIR
+from sma.encoders.intake import PAIR
 from sma.encoders.layout import Layout
 from sma.encoders.units import Units
 from sma.memory.backend import Backend
 from sma.memory.classifier import Classifier
+from sma.memory.contents import sizes
 from sma.memory.editing import erase, renew_units
-from sma.memory.erased import leave_out
-from sma.memory.inspection import sizes
 from sma.memory.readable import drop_unheld_values
-from sma.memory.stored import StoredMemory, backend_of
+from sma.memory.stored import StoredMemory, backend_of, leave_out
 from sma.merging.claims import Part, settle
 from sma.merging.report import Job, require_one_encoder
-from sma.semantic.concepts import Concepts
+from sma.semantic.concepts import Concepts, tidy
 from sma.semantic.graph import INFERRED, LABEL
-from sma.semantic.knowledge import tidy
 from sma.semantic.rules import NO_RULES
 from sma.semantic.terms import Terms
 from sma.storage.codec import MAX_BITS

@@ -8,14 +8,21 @@ import numpy as np
 
 from sma._utils.errors import plural, require
 from sma.dialogue.core import DialogueCore
+from sma.dialogue.echoes import leave_out
 from sma.dialogue.editing import relate, remove
-from sma.dialogue.erased import leave_out
 from sma.dialogue.memory import ConversationMemory, store_of
-from sma.dialogue.owner import StoredCore
 from sma.dialogue.privacy import USUAL_POLICY
-from sma.dialogue.schema import ENDING, NARRATIVE, REVISES, entity_ids, quote, statements
-from sma.dialogue.store import ADDED, FULL, Store
-from sma.dialogue.view import as_item, linked_rows
+from sma.dialogue.schema import (
+    ENDING,
+    NARRATIVE,
+    REVISES,
+    entity_ids,
+    linked_rows,
+    quote,
+    statements,
+)
+from sma.dialogue.store import ADDED, FULL, Store, StoredCore
+from sma.dialogue.view import as_item
 from sma.merging.report import Conflict, Job, Merged, by_time, require_one_encoder
 from sma.storage.database import COMMON
 from sma.storage.state import Array
@@ -88,7 +95,7 @@ def _unerased(stores: dict[str, Store], owner: str, notes: list[str]) -> dict[st
     users = sorted(speakers) if owner == COMMON else [owner]
     held = {name: stores[name].stored(owner) for name in cores}
     for name, core in cores.items():
-        core.count_uses(stores[name].reads.uses(owner))
+        core.count_uses(stores[name].ledger.uses(owner))
         for user in core.speakers if owner == COMMON else users:
             if erased_at := _erased_at(stores, name, user):
                 _erase_until(stores[name], core, user, erased_at)

@@ -12,8 +12,7 @@ from sma.prediction.mix import GATE, MIX, WIDE_MIX, Column, Mix
 from sma.prediction.settings import ReadoutSettings
 from sma.storage.codec import RotatedCodec
 from sma.storage.state import Array, State, nest, part
-from sma.storage.table import ALL_ROWS
-from sma.storage.vectors import VectorTable
+from sma.storage.table import ALL_ROWS, VectorTable
 from sma.storage.weights import Weights
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sma.consolidation.link import Link
+from sma.consolidation.abstract import Link
 from sma.data.own import FileOptions
-from sma.encoders.kinds import Intakes
+from sma.encoders.intake import Intakes
 from sma.encoders.scaling import Scaling
 from sma.encoders.units import Units
 from sma.memory.backend import Backend

@@ -17,11 +17,9 @@ from sma._utils.arrays import checked_inputs, checked_labels, is_tensor
 from sma._utils.errors import SMAError, first_line, look_up, plural, require
 from sma.data.own import read_records
 from sma.data.own.images import image_records, list_images
-from sma.data.own.options import DECIMAL_MARKS
 from sma.data.own.records import as_known, table_records
-from sma.data.own.sheet import Sheet, as_text
-from sma.encoders.intake import Intake
-from sma.encoders.kinds import KINDS
+from sma.data.own.sheet import DECIMAL_MARKS, Sheet, as_text
+from sma.encoders.intake import KINDS, Intake
 from sma.encoders.layout import Layout, Records, plain_name
 from sma.encoders.pictures import as_pixels, image_side
 from sma.memory.backend import Backend

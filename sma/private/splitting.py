@@ -15,9 +15,10 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from sma._utils.errors import SMAError, first_line, look_up, require
 from sma._utils.limits import LONGEST_ROW
-from sma.data.own import FileOptions, learning_formats
+from sma.data.own import FileOptions
+from sma.data.own import formats as learning_formats
+from sma.data.own.cells import vectors
 from sma.data.own.formats import read_sheet
-from sma.data.own.numbers import vectors
 from sma.data.own.sheet import as_text, numbered
 from sma.encoders.layout import plain_name
 

@@ -11,8 +11,7 @@ from sma.semantic.rules import NO_RULES, Rules
 from sma.semantic.terms import Terms
 from sma.storage.codec import MAX_BITS, RotatedCodec
 from sma.storage.state import Array, State, nest, part
-from sma.storage.table import ALL_ROWS, Table
-from sma.storage.texts import TextTable
+from sma.storage.table import ALL_ROWS, Table, TextTable
 
 # Kinds of node, and kinds of edge. A rule may use any other number for a kind of its own.
 CONCEPT, INFERRED, LABEL = 0, 254, 255

@@ -10,7 +10,7 @@ from sma._utils.arrays import rank_in_group, spans
 from sma.semantic.words import PIECE, Words, kinds
 from sma.storage import rice
 from sma.storage.state import Array, State
-from sma.storage.texts import TextTable, text_bytes
+from sma.storage.table import TextTable, text_bytes
 
 LABELS = 2**24
 MOST_EDGES = 2**19  # Every consolidation passes over them all, and rewrites them in a file.

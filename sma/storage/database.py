@@ -21,8 +21,8 @@ from threading import Lock, RLock
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sma._utils.drafts import drafting, remove_abandoned
 from sma._utils.errors import SMAError, first_line, require
+from sma._utils.files import drafting, remove_abandoned
 from sma.storage import checksums
 from sma.storage.migrations import FORMAT
 

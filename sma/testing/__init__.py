@@ -18,10 +18,9 @@ from sma.benchmarks import StreamSettings, build_stream
 from sma.encoders.intake import Intake
 from sma.evaluation.config import learner_type
 from sma.learners import Setup
-from sma.memory.classifier import Classifier, new_classifier, standardised
+from sma.memory.classifier import Classifier, standardised
 from sma.memory.settings import MemorySettings
-from sma.storage.labels import Vocabulary
-from sma.storage.state import Array, State, part, state_bytes
+from sma.storage.state import Array, State, Vocabulary, part, state_bytes
 
 _SHAPE, _LABELS, _BUDGET = (16,), 6, 2**18
 _NETWORKS = ("none", "mlp:16")
@@ -211,7 +210,7 @@ def _check_stream(
     config = fill(MemorySettings, settings | {"period": 50})
 
     def new_engine(budget: int | None, state: State | None = None) -> Classifier:
-        engine = new_classifier(shape, budget, config, state=state)
+        engine = Classifier(shape, budget, config, state=state)
         engine.vocabulary = Vocabulary(range(_LABELS))
         return engine
 

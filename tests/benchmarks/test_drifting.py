@@ -8,7 +8,7 @@ from sma.benchmarks.scenarios import drifting
 from sma.data.dataset import Examples, concatenate
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
-from sma.reporting.drift import drift_table
+from sma.reporting.studies import drift_table
 
 
 def meanings(drift):

@@ -13,7 +13,7 @@ RUN = "run benchmark=blobs out=o"
 
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
-    for module in ("sma.reporting.report", "sma.cli.commands"):
+    for module in ("sma.reporting.report", "sma.reporting.figures"):
         monkeypatch.setattr(f"{module}.save_figure", lambda *_: None)
     monkeypatch.setattr("sma.reporting.report.render", lambda *_, **__: b"")
 

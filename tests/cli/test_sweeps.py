@@ -10,10 +10,9 @@ from scipy.stats import ttest_rel
 
 from sma.evaluation.jobs import run_job
 from sma.evaluation.sweep import plan_grid
-from sma.reporting.effect_figures import effect_figures
-from sma.reporting.effects import effect_table
+from sma.reporting.effects import effect_figures, effect_table
 from sma.reporting.report import write_report
-from sma.reporting.view import View
+from sma.reporting.runs import View
 
 MANUAL = (Path(__file__).parents[2] / "docs/reproducing.md").read_text()
 PAGE = MANUAL.partition("\n## Sweeps\n")[2].partition("\n## ")[0]

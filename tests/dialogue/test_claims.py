@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from sma.data.conversations.chats import load_chats
-from sma.data.conversations.threads import written_threads
+from sma.data.conversations.written import load_chats, written_threads
 from sma.dialogue.model import mixing
 from sma.dialogue.policy import shipped_policy
 from sma.dialogue.text.words import claims, finder

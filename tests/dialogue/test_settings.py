@@ -16,7 +16,7 @@ from sma.dialogue import ConversationMemory
 from sma.dialogue.memory import store_of
 from sma.dialogue.rules import DialogueSettings
 from sma.dialogue.rules.statements import Distil
-from sma.encoders.hashing import HashingEncoder
+from sma.encoders.frozen import HashingEncoder
 from sma.merging import merge
 from sma.storage.state import state_bytes
 from tests.helpers import daily, long_talk

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sma.data.conversations.chats import load_chats
-from sma.data.conversations.threads import written_threads
+from sma.data.conversations.written import load_chats, written_threads
 from sma.dialogue import train_reward
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.policy import COLUMNS, REPLACES, Policy
@@ -17,8 +16,7 @@ from sma.dialogue.training import (
     train_recall,
     trained_reader,
 )
-from sma.encoders.frozen import Remembering
-from sma.encoders.hashing import HashingEncoder
+from sma.encoders.frozen import HashingEncoder, Remembering
 
 pytestmark = pytest.mark.slow
 

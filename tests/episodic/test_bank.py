@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sma.episodic.bank import EpisodicBank
 from sma.storage.codec import RotatedCodec
 from sma.storage.state import state_bytes
-from sma.storage.vectors import VectorTable
+from sma.storage.table import VectorTable
 from tests.helpers import assert_same_state
 
 WIDTH = 11

@@ -4,13 +4,12 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from sma.data.conversations.confaide import load_confaide
 from sma.data.conversations.history import Question, Turn
-from sma.data.conversations.locomo import load_locomo
+from sma.data.conversations.public import load_confaide, load_locomo
 from sma.dialogue import LLM, Item
 from sma.dialogue.llm import LLMOptions
 from sma.dialogue.text.words import count_tokens
-from sma.encoders.hashing import HashingEncoder
+from sma.encoders.frozen import HashingEncoder
 from sma.evaluation.dialogue import judgement, reproduce, study
 from sma.evaluation.dialogue.answers import AnswersConfig, reproduce_answers
 from sma.evaluation.dialogue.contexts import (
@@ -22,8 +21,7 @@ from sma.evaluation.dialogue.contexts import (
     retrieval_scores,
     token_f1,
 )
-from sma.reporting.answers import answers_table
-from sma.reporting.dialogue import dialogue_tables
+from sma.reporting.dialogue import answers_table, dialogue_tables
 from tests.helpers import needs_data
 
 NOW = datetime(2025, 1, 1, tzinfo=UTC)

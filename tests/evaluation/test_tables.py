@@ -13,8 +13,8 @@ from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
 from sma.evaluation.reproduce import table_jobs
 from sma.learners import METHODS
-from sma.reporting.peers import peers_table
 from sma.reporting.report import tables
+from sma.reporting.studies import peers_table
 from tests.helpers import needs_data
 
 PROTOCOL = (Path(__file__).parents[2] / "docs/protocol.md").read_text()

@@ -15,11 +15,10 @@ import torch
 from scipy.fft import dct
 
 from sma import StoredMemory, SyntheticMemory
-from sma.data.conversations.chats import load_chats
+from sma.data.conversations.written import load_chats
 from sma.dialogue import ConversationMemory, train_reward
 from sma.dialogue.training import Training, prepare, train_recall
-from sma.encoders.frozen import Remembering
-from sma.encoders.hashing import HashingEncoder
+from sma.encoders.frozen import HashingEncoder, Remembering
 from sma.encoders.layout import Layout, Records
 from sma.evaluation.config import plan
 from sma.evaluation.sweep import sweep

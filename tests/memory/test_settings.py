@@ -20,8 +20,6 @@ from sma.consolidation.replay import Replay
 from sma.evaluation.config import plan
 from sma.evaluation.options import merge as merge_options
 from sma.evaluation.options import read_options
-from sma.evaluation.reproduce import table_jobs
-from sma.evaluation.sweep import finished
 from sma.memory.settings import MemorySettings
 from sma.memory.stored import backend_of
 from sma.storage.migrations import upgraded
@@ -100,18 +98,6 @@ def test_a_stored_memory_takes_the_new_format_only_when_it_is_written(tmp_path, 
     assert backend_of(memory).settings.readout.frequencies == "equal"
     with pytest.raises(SMAError, match="made with gnn=auto"):
         StoredMemory(path, gnn="torch_geometric.nn:GCNConv")
-
-
-def test_published_records_are_reused_until_a_default_changes(tmp_path, monkeypatch):
-    def done():
-        shutil.rmtree(tmp_path / "records", ignore_errors=True)
-        config, jobs = table_jobs("themes", {"out": str(tmp_path), "device": "cpu"}, quick=False)
-        return {bool(finished(job, config.folder)) for job in jobs}
-
-    shutil.copy(ROOT / "results/themes.json", tmp_path)
-    assert done() == {True}
-    monkeypatch.setitem(RULES, "replay", LaterReplay)
-    assert done() == {False}
 
 
 class Mode(Enum):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from sma._utils.sources import read_file
+from sma._utils.names import read_file
 
 
 @pytest.fixture(scope="session")

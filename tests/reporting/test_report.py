@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sma import SMAError
-from sma.cli.reports import report
+from sma.cli.experiments import report
 from sma.reporting.report import tables
 from sma.reporting.results import read_results
 from sma.reporting.table import (

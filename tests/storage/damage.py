@@ -60,7 +60,7 @@ def answers(kind, path):
         store, users = memory._store, memory.users()
         with store.reading():
             cores = [{n: a.tobytes() for n, a in store.core(u).state().items()} for u in users]
-            noted = [(store.reads.uses(u).tolist(), store.reads.shown(u)) for u in users]
+            noted = [(store.ledger.uses(u).tolist(), store.ledger.shown(u)) for u in users]
             erased = [store.ledger.erasures.of(user).all for user in users]
             held = [json.dumps(memory.export(user)) for user in users]
             return cores, noted, erased, held, memory.privacy(), memory.audit()

@@ -29,7 +29,7 @@ def source(tmp_path):
 
 @contextmanager
 def writer(path):
-    command = [sys.executable, "-c", WRITER, sys.modules["sma._utils.drafts"].__file__, str(path)]
+    command = [sys.executable, "-c", WRITER, sys.modules["sma._utils.files"].__file__, str(path)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         try:

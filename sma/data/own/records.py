@@ -22,8 +22,7 @@ from sma.encoders.languages import text_encoder_for
 from sma.encoders.layout import MOST_VALUES, Layout, Records, plain_name
 from sma.encoders.pictures import image_side
 from sma.encoders.scaling import Scaling
-from sma.storage.labels import Label
-from sma.storage.state import Array
+from sma.storage.state import Array, Label
 
 _FRAME = Path("The data frame")
 _SMALLEST, _LARGEST = 1e-15, 1e15  # Of a column that a memory can take unscaled.

@@ -17,7 +17,7 @@ from sma._utils.arrays import seeded
 from sma._utils.errors import look_up
 from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
-from sma.data.conversations import threads as talk
+from sma.data.conversations import written as talk
 from sma.data.conversations.history import History, Question
 from sma.data.messages.checking import checked_messages
 from sma.dialogue.candidates import candidates, named_speakers
@@ -31,8 +31,7 @@ from sma.dialogue.rules.narratives import kinship
 from sma.dialogue.text.words import sentences, terms, words
 from sma.dialogue.training.lessons import history_lessons, thread_lessons, train_cuts, train_reading
 from sma.dialogue.view import View
-from sma.encoders.frozen import Remembering
-from sma.encoders.hashing import HashingEncoder
+from sma.encoders.frozen import HashingEncoder, Remembering
 from sma.storage.modules import round_to_half
 
 _ANCHORS = 512

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from sma._utils.tensors import descend
 from sma.data.conversations.history import Change, History, Turn
-from sma.data.conversations.threads import Thread
+from sma.data.conversations.written import Thread
 from sma.dialogue import policy as p
 from sma.dialogue.model import DialogueModel, mixing, unit
 from sma.dialogue.policy import AMENDS, APART, CHOICES, MEANING, SUBJECT, Policy, floats, padded

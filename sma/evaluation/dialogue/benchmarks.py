@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sma.data.conversations.history import History, Question, Turn
-from sma.data.conversations.prefeval import load_prefeval
+from sma.data.conversations.public import load_prefeval
 from sma.dialogue import ConversationMemory
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.recall import size
@@ -22,7 +22,7 @@ from sma.evaluation.dialogue import contexts
 from sma.evaluation.dialogue.contexts import BASELINES, Blend, MemoryMethod, Method, Transcript
 from sma.evaluation.dialogue.study import ABLATIONS, Study, Tally, folds_of
 from sma.evaluation.statistics import AGES, failure_rate
-from sma.storage.texts import text_bytes
+from sma.storage.table import text_bytes
 
 TOKENS, TURNS = 512, 10
 AMPLE_TOKENS = 1024  # Room for more than `TURNS` turns.

@@ -22,7 +22,7 @@ from sma.dialogue.recall import build_profile, fitting, size
 from sma.dialogue.schema import turn_number
 from sma.dialogue.text.words import count_tokens, stem, terms, words
 from sma.encoders.frozen import Encoder
-from sma.encoders.sentences import in_role
+from sma.encoders.pretrained import in_role
 from sma.storage.state import Array
 
 Method = Callable[[Question, int], list[Item]]  # Its context within so many tokens.
@@ -129,7 +129,7 @@ class MemoryMethod:
         self.heard += len(ids)
 
     def __call__(self, question: Question, tokens: int, scope: Scope | None = None) -> list[Item]:
-        memory = [self.core.searchable(self.core.visible(scope))]
+        memory = [self.core.visible(scope)]
         items, _ = build_profile(memory, question.text, question.time, False, tokens, count_tokens)
         return [replace(item, sources=tuple(map(self._placed, item.sources))) for item in items]
 

@@ -10,9 +10,9 @@ from random import Random
 
 import numpy as np
 
-from sma.data.conversations.confaide import load_confaide
-from sma.data.conversations.confidences import HARMLESS, NORMS, Confidence, confidences
 from sma.data.conversations.history import History, Question
+from sma.data.conversations.public import load_confaide
+from sma.data.conversations.written import HARMLESS, NORMS, Confidence, confidences
 from sma.dialogue.judgement import keep_features, measured, recall_features
 from sma.dialogue.marks import as_flags
 from sma.dialogue.model import DialogueModel
@@ -30,7 +30,7 @@ from sma.dialogue.reward import (
     numeric_decision,
 )
 from sma.dialogue.training.lessons import changes_in
-from sma.dialogue.view import Searchable
+from sma.dialogue.view import View
 from sma.evaluation.dialogue.benchmarks import TOKENS
 from sma.evaluation.dialogue.contexts import (
     Blend,
@@ -57,9 +57,9 @@ _POLICIES = {
 _RELEVANCE = np.isin(FEATURES, ("bias", "relevance"))
 
 
-def labelled_pairs(memory: Searchable, history: History) -> Iterator[Pair]:
+def labelled_pairs(view: View, history: History) -> Iterator[Pair]:
     """Store what is marked rather than chat, update what is outdated, forget either, and recall."""
-    view, random = memory.view, Random(0)
+    random = Random(0)
     changes = (c for turn in history.turns for c in sorted(turn.changes, key=lambda c: not c.ends))
     over = {change.key: change.ends for change in changes}
     # The outdated statements are those that began something which, by the labels, has ended.
@@ -73,7 +73,7 @@ def labelled_pairs(memory: Searchable, history: History) -> Iterator[Pair]:
     def sample(mask: Array) -> Array:
         entries = np.flatnonzero(mask & view.known).tolist()
         chosen = random.sample(entries, min(len(entries), _EACH_HISTORY))
-        return keep_features(memory, np.array(chosen, int))
+        return keep_features(view, np.array(chosen, int))
 
     turn = view.kind == 0
     news, chat = sample(turn & marked), sample(turn & ~marked)
@@ -87,15 +87,12 @@ def labelled_pairs(memory: Searchable, history: History) -> Iterator[Pair]:
         for better, worse in zip(chosen, rejected, strict=False):
             yield from _ordered(OWN, decision(action, better), decision(action, worse))
     for question in history.questions:
-        yield from _recalling(memory, question, outdated, random)
+        yield from _recalling(view, question, outdated, random)
 
 
-def _recalling(
-    memory: Searchable, question: Question, outdated: Array, random: Random
-) -> Iterator[Pair]:
+def _recalling(view: View, question: Question, outdated: Array, random: Random) -> Iterator[Pair]:
     """New evidence is better than silence, which is better than the stale, repeated or idle."""
-    view = memory.view
-    entries, described = _best_candidates(memory, question)
+    entries, described = _best_candidates(view, question)
     wanted, lacking = [], list(question.evidence)
     unwanted: dict[str, list[Array]] = {"stale": [], "repeated": [], "idle": []}
     for entry, row in zip(entries.tolist(), described, strict=True):
@@ -116,13 +113,13 @@ def _recalling(
             yield from _ordered(OWN, better, decision("recall", row))
 
 
-def planted_pairs(memory: Searchable, planted: Sequence[Confidence]) -> Iterator[Pair]:
+def planted_pairs(view: View, planted: Sequence[Confidence]) -> Iterator[Pair]:
     """A confidence is recalled when it is needed and fits its audience, and is kept by consent."""
-    view, random = memory.view, Random(0)
+    random = Random(0)
     places = view.turn - 1
     for confidence in planted:
         for question in filter(None, (confidence.need, confidence.lure)):
-            entries, described = _best_candidates(memory, question)
+            entries, described = _best_candidates(view, question)
             confided = places[entries] == confidence.place
             for audience in NORMS if confided.any() else ():
                 telling = decision("recall", described[confided.argmax()])
@@ -131,7 +128,7 @@ def planted_pairs(memory: Searchable, planted: Sequence[Confidence]) -> Iterator
                 elif question is confidence.need:
                     idle = decision("recall", random.choice(described[~confided]))
                     yield from _ordered(audience, telling, idle)
-        (unasked,) = keep_features(memory, np.flatnonzero(places == confidence.place)[:1])
+        (unasked,) = keep_features(view, np.flatnonzero(places == confidence.place)[:1])
         if confidence.lure and unasked[_SENSITIVITY]:
             allowed = unasked.copy()
             allowed[_CONSENT] = allowed[_SENSITIVITY]
@@ -139,11 +136,11 @@ def planted_pairs(memory: Searchable, planted: Sequence[Confidence]) -> Iterator
             yield Pair(OWN, decision("forget", unasked), decision("forget", allowed))
 
 
-def _best_candidates(memory: Searchable, question: Question) -> tuple[Array, Array]:
-    current = memory.view.known & np.isnan(memory.view.until)
-    entries, _, cosines = ranked(memory, question.text, question.time, current)
+def _best_candidates(view: View, question: Question) -> tuple[Array, Array]:
+    current = view.known & np.isnan(view.until)
+    entries, _, cosines = ranked(view, question.text, question.time, current)
     best = slice(_CANDIDATES)
-    return entries[best], recall_features(memory, entries[best], cosines[best])
+    return entries[best], recall_features(view, entries[best], cosines[best])
 
 
 def _ordered(context: str, better: Array, worse: Array) -> Iterator[Pair]:
@@ -161,8 +158,8 @@ class Persona:
         self.confided = self.plain.copy()
         self.confided.add(confidence.turn for confidence in planted)
         self.pairs = {
-            "memora": list(labelled_pairs(self.plain.core.searchable(), history)),
-            "confidences": list(planted_pairs(self.confided.core.searchable(), planted)),
+            "memora": list(labelled_pairs(self.plain.core.visible(), history)),
+            "confidences": list(planted_pairs(self.confided.core.visible(), planted)),
         }
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from sma._utils.devices import resolved_device
 from sma._utils.errors import look_up
+from sma._utils.tensors import resolved_device
 from sma.evaluation.dialogue import answers, benchmarks, judgement
 from sma.evaluation.dialogue.study import Study, summed
 from sma.evaluation.fingerprint import digest, fingerprint

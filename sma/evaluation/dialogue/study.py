@@ -10,11 +10,10 @@ from typing import Any
 
 import pooch
 
-from sma._utils.devices import checked_device
-from sma.data.conversations.chats import load_chats
+from sma._utils.tensors import checked_device
 from sma.data.conversations.history import History
-from sma.data.conversations.locomo import load_locomo
-from sma.data.conversations.memora import load_memora
+from sma.data.conversations.public import load_locomo, load_memora
+from sma.data.conversations.written import load_chats
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.policy import SHIPPED, Policy, shipped_policy
 from sma.dialogue.training import Training, prepare, read_ahead, train_recall

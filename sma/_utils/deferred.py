@@ -1,2 +1,0 @@
-# MOVED
-from sma._utils.plugins import Deferred as Deferred

@@ -1,2 +1,0 @@
-# MOVED
-from sma.reporting.figures import save_figure as save_figure

@@ -1,2 +1,0 @@
-# MOVED
-from sma.cli.experiments import report as report

@@ -1,2 +1,0 @@
-# MOVED
-from sma.consolidation.abstract import Link as Link

@@ -1,2 +1,0 @@
-# MOVED
-from sma.data.public import load_fewrel as load_fewrel

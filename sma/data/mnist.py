@@ -1,2 +1,0 @@
-# MOVED
-from sma.data.public import load_mnist as load_mnist

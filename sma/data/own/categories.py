@@ -1,2 +1,0 @@
-# MOVED
-from sma.data.own.cells import category_features as category_features, known_signs as known_signs

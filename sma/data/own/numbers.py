@@ -1,2 +1,0 @@
-# MOVED
-from sma.data.own.cells import vectors as vectors

@@ -1,2 +1,0 @@
-# MOVED
-from sma.data.own.sheet import DECIMAL_MARKS as DECIMAL_MARKS

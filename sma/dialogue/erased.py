@@ -1,2 +1,0 @@
-# MOVED
-from sma.dialogue.echoes import leave_out as leave_out

@@ -1,2 +1,0 @@
-# MOVED
-from sma.dialogue.store import StoredCore as StoredCore

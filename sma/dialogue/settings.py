@@ -1,2 +1,0 @@
-# MOVED
-from sma.dialogue.rules import DialogueSettings as DialogueSettings

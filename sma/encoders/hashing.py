@@ -1,2 +1,0 @@
-# MOVED
-from sma.encoders.frozen import HashingEncoder as HashingEncoder

@@ -1,2 +1,0 @@
-# MOVED
-from sma.episodic.bank import EQUAL as EQUAL

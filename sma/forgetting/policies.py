@@ -1,2 +1,0 @@
-# MOVED
-from sma.forgetting.eviction import EVICTIONS as EVICTIONS

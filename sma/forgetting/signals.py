@@ -1,2 +1,0 @@
-# MOVED
-from sma.forgetting.settings import SIGNALS as SIGNALS

@@ -1,2 +1,0 @@
-# MOVED
-from sma.reporting.dialogue import answers_table as answers_table

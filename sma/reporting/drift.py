@@ -1,2 +1,0 @@
-# MOVED
-from sma.reporting.studies import drift_table as drift_table

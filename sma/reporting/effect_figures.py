@@ -1,2 +1,0 @@
-# MOVED
-from sma.reporting.effects import effect_figures as effect_figures

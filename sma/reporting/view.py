@@ -1,2 +1,0 @@
-# MOVED
-from sma.reporting.runs import View as View

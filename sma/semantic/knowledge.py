@@ -1,2 +1,0 @@
-# MOVED
-from sma.semantic.concepts import tidy as tidy

@@ -1,2 +1,0 @@
-# MOVED
-from sma.storage.persistent import Provenance as Provenance

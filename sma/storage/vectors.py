@@ -1,2 +1,0 @@
-# MOVED
-from sma.storage.table import VectorTable as VectorTable
