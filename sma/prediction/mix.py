@@ -65,6 +65,18 @@ WIDE_MIX = MIX | {
     "rules": Column("rules", 0.7, 0.4),
     "unexplained": Column("subspace", -0.58, 0.05, capped=True, distance=True),
 }
+# Beside a subspace the centres add little, and a small quiz would only fit noise to them. These
+# means were fitted to the validation splits of four data sets together.
+SUBSPACE_MIX = WIDE_MIX | {
+    "nearest concept": Column("centre", 0, 0.08, capped=True, distance=True),
+    "centre": Column("centre", 0.2, 0.12, distance=True),
+    "centre, partly whitened": Column("centre", 0.1, 0.12, distance=True),
+    "centre, whitened": Column("lda", -0.08, 0.12, distance=True),
+    "LDA's likelihood": Column("lda", -0.04, 0.02, capped=True),
+    "residual": Column("residual", -0.45, 0.15, capped=True),
+    "unexplained": Column("subspace", -0.52, 0.05, capped=True, distance=True),
+    "volume": Column("subspace", -0.4, 0.15, distance=True),
+}
 GATE = GRAPH | {
     "centre, partly whitened": Column("centre", -0.25, 0.75, distance=True),
     "cosine": Column("centre", 0, 0.25, distance=True),

@@ -8,7 +8,7 @@ import numpy as np
 
 from sma._utils.errors import require
 from sma.encoders.units import Units
-from sma.prediction.mix import GATE, MIX, WIDE_MIX, Column, Mix
+from sma.prediction.mix import GATE, MIX, SUBSPACE_MIX, WIDE_MIX, Column, Mix
 from sma.prediction.settings import ReadoutSettings
 from sma.storage.codec import RotatedCodec
 from sma.storage.state import Array, State, nest, part
@@ -83,7 +83,8 @@ class Model(Weights):
         extra = {name: Column(name) for name in self.extra_evidence}
         loose = self.pools_concepts  # The best weights vary from one table to the next.
         self.gate = Mix(GATE, self.sharpness, loose)
-        self.mix = Mix((MIX if loose else WIDE_MIX) | extra, self.sharpness, loose)
+        wide = SUBSPACE_MIX if self.keeps_episodes and "subspace" in self.kinds else WIDE_MIX
+        self.mix = Mix((MIX if loose else wide) | extra, self.sharpness, loose)
         self.columns: Array | None = np.zeros(0, np.int64)  # A table's, or None for a bare array.
         self.categories: list[tuple[slice, Array]] = []  # Each one's places, and values' signs.
         self._cache: dict[Hashable, tuple[object, Any]] = {}
