@@ -310,15 +310,16 @@ def _as_input(backend: "FileBackend", query: str) -> Any:
     from sma.data.own import FileOptions, read_records
     from sma.data.own.images import is_image
 
-    intakes = {kind.name: kind.intake for kind in backend.kinds} | dict(backend.intakes.others)
+    intakes = backend.intakes | {kind.name: kind.intake for kind in backend.kinds}
+    kinds = {backend.kinds[0].name, *filter(None, intakes)}
     # `Path.exists` would raise for a long text.
     path, exists = Path(query), os.path.exists(query)  # noqa: PTH110
     names_image = is_image(path) and (exists or " " not in query)
-    if "image" in intakes and (names_image or len(intakes) == 1):
+    if "image" in kinds and (names_image or len(kinds) == 1):
         cause = f"{query!r} is no image file, and this memory has learned no texts."
         require(names_image or exists, cause)
         return _read(backend, path, FileOptions(), labelled=False)[:1]
-    if "text" in intakes and not ("numbers" in intakes and _NUMBERS.fullmatch(query)):
+    if "text" in kinds and not ("numbers" in kinds and _NUMBERS.fullmatch(query)):
         return [query]
     if layout := intakes.get("numbers", backend.intake).file_layout:
         if layout.embeds_texts:

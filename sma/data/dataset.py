@@ -38,13 +38,9 @@ class Examples:
 
     @staticmethod
     def of(dataset: Any) -> "Examples":
-        """Read a torch data set.
+        """Read a torch `Dataset` or `DataLoader` of inputs with their labels.
 
-        Args:
-            dataset: A `Dataset` or `DataLoader` of inputs with their labels.
-
-        Returns:
-            All its examples. Pillow's images become bytes [n, channels, height, width].
+        Pillow's images become bytes [n, channels, height, width].
         """
         return Examples(*as_arrays(dataset))
 
@@ -57,22 +53,11 @@ class Examples:
         return Examples(self.inputs[rows], self.labels[rows], *extras)
 
     def floats(self) -> NDArray[Any]:
-        """Give the inputs as a learner gets them.
-
-        Returns:
-            The inputs. Bytes are taken for pixels, and are scaled to lie from 0 to 1.
-        """
+        """Give the inputs as a learner gets them. Bytes are pixels, and come to lie from 0 to 1."""
         return self.inputs / np.float32(255) if self.inputs.dtype == np.uint8 else self.inputs
 
     def given(self, with_texts: bool) -> NDArray[Any] | Embedded:
-        """Give the `floats`, and the texts too to a learner that reads them.
-
-        Args:
-            with_texts: Whether it does.
-
-        Returns:
-            An `Embedded` if there are texts for it, and else an array.
-        """
+        """Give the `floats`, or `with_texts` an `Embedded` of them and any texts."""
         if with_texts and self.texts is not None:
             return Embedded(self.floats(), self.texts.tolist())
         return self.floats()
@@ -123,18 +108,11 @@ def text_examples(pairs: Sequence[tuple[str, str]]) -> Examples:
 def hold_out(
     labels: NDArray[Any], share: float, families: Sequence[str] | None = None
 ) -> NDArray[np.bool_]:
-    """Choose a share of each label's rows, for a test or validation split.
+    """Choose a `share` of each label's rows for a test or validation split, as a mask [n].
 
-    The choice follows a hash, not a random generator, so no library upgrade can move it.
-
-    Args:
-        labels: The label of each row [n].
-        share: The share of each label's rows to choose, such as 0.2.
-        families: A name for each row. Rows of one label that share a name, such as copies of a
-            text, are all chosen or all left. A label may then get less than its share.
-
-    Returns:
-        A mask [n] that is true for the chosen rows.
+    Rows of one label that have one name among the `families` [n], such as copies of a text, are all
+    chosen or all left, so a label may get less than its share. The choice follows a hash, not a
+    random generator, so no library upgrade can move it.
     """
     members: dict[Any, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row, label in enumerate(labels.tolist()):

@@ -25,7 +25,7 @@ from sma.storage.state import Array
 # Their order is part of the file format: it decides the episodes' ids.
 KINDS = {"text": "texts", "image": "images", "numbers": "numbers"}
 PAIR = {"text", "image"}  # These join each other unasked. Beside numbers, they are likelier a slip.
-_USUAL_ENCODER = {"text": "auto", "image": "image", "numbers": "identity"}
+_USUAL_ENCODER = {"image": "image", "numbers": "identity"}
 _TAKES = {"text": "text", "hashing": "text", "image": "image"}
 
 Shape = tuple[int, ...]
@@ -97,9 +97,14 @@ class Intake:
             return Layout(image_side=image_side(self.name))
         return Layout(texts=["text"])
 
-    def for_kind(self, kind: str | None, encoder: Any) -> "Intake":
+    def first_kind(self, shape: Shape | None = None) -> str | None:
+        """The kind of input that it takes as a memory's first, whose vectors have this `shape`."""
+        return self.takes or kind_taken(self.name, self.layout, shape)
+
+    def for_kind(self, kind: str | None, encoder: Any = "auto") -> "Intake":
         """A new one, which shares the models that this one has loaded."""
-        return Intake(encoder, self.device, takes=kind, _built=self._built)
+        name = _USUAL_ENCODER.get(kind or "", encoder) if encoder == "auto" else encoder
+        return Intake(name, self.device, takes=kind, _built=self._built)
 
     def shares_space(self, other: "Intake") -> bool:
         """Whether one joint encoder gives the vectors of both."""
@@ -153,7 +158,7 @@ class Intake:
         if isinstance(batch, Records):
             layout = batch.layout.fitted(batch.numbers, batch.labels)
             usual = layout.encoder
-        elif self.name == "auto" and _are_texts(batch):
+        elif self.name == "auto" and isinstance(next(iter(batch), None), str):
             usual = text_encoder_for(text for text in batch if isinstance(text, str))
         intake = replace(self, name=usual if self.name == "auto" else self.name, layout=layout)
         checkpoint = getattr(intake.encoder, "checkpoint", None)
@@ -221,13 +226,8 @@ class Intake:
         if self.kind == "image" and isinstance(first, Image.Image):
             layout = self.file_layout or Layout(image_side=image_side(self.name), greys={})
             return picture_records(inputs, layout)
-        if is_tensor(inputs):
-            inputs = inputs.detach().cpu()
-            if inputs.is_floating_point() and inputs.itemsize < 4:  # NumPy has no bfloat16.
-                inputs = inputs.float()
-            return inputs.numpy()
         # Iterating over a data frame gives its column names.
-        return np.asarray(inputs) if hasattr(inputs, "__array__") else inputs
+        return as_array(inputs) if hasattr(inputs, "__array__") else inputs
 
     def _records(self, batch: Any) -> Records:
         """An array or a list is read as the kind of input that the layout or the encoder takes."""
@@ -237,7 +237,8 @@ class Intake:
         as_bytes = getattr(batch, "dtype", None) == np.uint8
         if self.kind == "image" or layout.image_side or (self.kind == "own" and as_bytes):
             return Records(layout, rows, images=batch if as_bytes else checked_inputs(batch, None))
-        textual = _are_texts(batch) if self.kind in ("auto", "own") else self.kind != "identity"
+        is_text = isinstance(next(iter(batch), None), str)
+        textual = is_text if self.kind in ("auto", "own") else self.kind != "identity"
         if layout.embeds_texts if self.layout else textual:
             for row, text in enumerate(batch):
                 valid = isinstance(text, str)
@@ -255,75 +256,31 @@ class Intake:
         return Records(layout, rows, numbers=numbers)
 
 
-@dataclass(frozen=True)
-class Intakes:
-    """The intake of a memory's `first` kind of input, and by kind those of any `others`.
+Intakes = dict[str | None, Intake]  # Under None that of a memory's first kind, then any others.
 
-    A `shape` is that of the first kind's vectors, once it is known.
-    """
 
-    first: Intake
-    others: Mapping[str, Intake] = field(default_factory=dict)
+def named_intakes(encoder: Any, device: str) -> Intakes:
+    """From one encoder, or one for each of some kinds."""
+    if isinstance(encoder, str) and encoder.partition(":")[0] == "clip":
+        encoder = {"text": encoder, "image": encoder}
+    if not isinstance(encoder, Mapping):
+        return {None: Intake(encoder, device)}
+    require(encoder, "Give an encoder for some kind of input, as in {'text': 'hashing'}.")
+    blank, named = Intake("auto", device), Intakes()
+    for kind, name in encoder.items():
+        look_up("kind", kind, KINDS)
+        intake = named[kind if named else None] = blank.for_kind(kind, name)
+        suits = _TAKES.get(intake.kind, kind) == kind
+        suits &= (intake.kind, kind) != ("identity", "text")
+        require(suits, f"The encoder {intake.name} takes no {KINDS[kind]}.")
+    return named
 
-    @classmethod
-    def of(cls, encoder: Any, device: str) -> "Intakes":
-        """From one encoder, or one for each of some kinds."""
-        if isinstance(encoder, str) and encoder.partition(":")[0] == "clip":
-            encoder = {"text": encoder, "image": encoder}
-        if not isinstance(encoder, Mapping):
-            return cls(Intake(encoder, device))
-        require(encoder, "Give an encoder for some kind of input, as in {'text': 'hashing'}.")
-        blank, named = Intake("auto", device), {}
-        for kind, name in encoder.items():
-            usual = look_up("kind", kind, _USUAL_ENCODER)
-            intake = named[kind] = blank.for_kind(kind, usual if name == "auto" else name)
-            suits = _TAKES.get(intake.kind, kind) == kind
-            suits &= (intake.kind, kind) != ("identity", "text")
-            require(suits, f"The encoder {intake.name} takes no {KINDS[kind]}.")
-        return cls(named.pop(next(iter(named))), named)
 
-    def first_kind(self, shape: Shape | None) -> str | None:
-        return self.first.takes or _kind_taken(self.first.name, self.first.layout, shape)
-
-    def other(self, kind: str | None, shape: Shape | None) -> Intake | None:
-        """The intake for this kind, or None if it falls to the first, which may refuse it."""
-        first = self.first_kind(shape)
-        if kind is None or kind == first:
-            return None
-        if kind in self.others:
-            return self.others[kind]
-        return self.first.for_kind(kind, _USUAL_ENCODER[kind]) if {kind, first} == PAIR else None
-
-    def with_other(self, kind: str, intake: Intake) -> "Intakes":
-        return replace(self, others={**self.others, kind: intake})
-
-    def led_by(self, intake: Intake) -> "Intakes":
-        """With `intake` first. One that was named for another kind waits for it."""
-        former, others = self.first_kind(None), dict(self.others)
-        if former and intake.takes not in (None, former):
-            others[former] = replace(self.first, takes=former)
-        others.pop(intake.takes or "", None)
-        return Intakes(intake, others)
-
-    def describe(self) -> dict[str, Any]:
-        others = {kind: intake.describe() for kind, intake in self.others.items()}
-        return {"encoder": self.first.describe()} | ({"encoders": others} if others else {})
-
-    def restored(
-        self, description: Mapping[str, Any], shape: Shape | None, offered: Offered
-    ) -> "Intakes":
-        """As described. The encoders that are named here must be the file's, kind for kind."""
-        stored, others = description["encoder"], description.get("encoders", {})
-        layout = stored["layout"] and Layout.restored(stored["layout"])
-        kind = stored.get("takes") or _kind_taken(stored["name"], layout, shape)
-        first, named, blank = self.first, dict(self.others), self.first.for_kind(None, "auto")
-        asked = self.first_kind(None)
-        if asked and (first.takes or asked in others or {asked, kind} == PAIR):
-            named[asked], first = replace(first, takes=asked), blank
-        first = named.pop(kind or "", first).restored(stored, offered)
-        for name, described in others.items():
-            named[name] = named.get(name, blank).restored(described, offered)
-        return Intakes(first, named if kind else {})
+def as_array(inputs: Any) -> Array:
+    if is_tensor(inputs):
+        narrow = inputs.is_floating_point() and inputs.itemsize < 4  # NumPy has no bfloat16.
+        inputs = (inputs.float() if narrow else inputs).detach().cpu()
+    return np.asarray(inputs)
 
 
 def kind_of(inputs: Any) -> str | None:
@@ -347,14 +304,10 @@ def _kind_of_shape(shape: Shape) -> str:
     return "image" if coloured or (len(shape) == 2 and min(shape) >= 16) else "numbers"
 
 
-def _kind_taken(encoder: str, layout: Layout | None, shape: Shape | None) -> str | None:
+def kind_taken(encoder: str, layout: Layout | None, shape: Shape | None) -> str | None:
     """None is anything: the encoder is a user's, or has not been chosen yet."""
     if not ENCODERS.is_built_in(encoder):
         return None
     if layout:
         return layout.kind
     return _TAKES.get(encoder.partition(":")[0], _kind_of_shape(shape) if shape else None)
-
-
-def _are_texts(inputs: Any) -> bool:
-    return isinstance(next(iter(inputs), None), str)

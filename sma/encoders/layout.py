@@ -110,11 +110,6 @@ class Layout:
         return self.weighing.width
 
     @property
-    def plain_features(self) -> Array:
-        """The places of the features that are no part of an embedding."""
-        return np.flatnonzero(~self.weighing.of_kind("vector"))
-
-    @property
     def is_mixed(self) -> bool:
         """Whether it weighs several kinds of column against each other."""
         coded = bool(self.categories or self.dates or self.codes)

@@ -95,18 +95,11 @@ class SMAStrategy(SupervisedTemplate):  # type: ignore[misc]
 
 
 def stream_from_benchmark(benchmark: Any) -> Stream:
-    """Read an Avalanche benchmark into memory, as a stream for SMA's runner.
+    """Read an Avalanche classification benchmark into memory, as a stream for SMA's runner.
 
-    Args:
-        benchmark: A classification benchmark with a `train_stream` and a `test_stream`.
-
-    Returns:
-        A stream with one task for each training experience, without Avalanche's task labels. If
-        the test stream has another number of experiences, each test example goes to the first
-        task that trains on its label.
-
-    Raises:
-        SMAError: A stream is empty, or the labels are not classes.
+    Each experience of its `train_stream` is a task, without Avalanche's task labels. If its
+    `test_stream` has another number of experiences, each test example goes to the first task that
+    trains on its label.
     """
     trains = [_read(experience.dataset) for experience in benchmark.train_stream]
     tests = [_read(experience.dataset) for experience in benchmark.test_stream]
@@ -124,14 +117,7 @@ def stream_from_benchmark(benchmark: Any) -> Stream:
 
 
 def benchmark_from_stream(stream: Stream) -> Any:
-    """Turn one of SMA's streams into a benchmark for Avalanche's own strategies.
-
-    Args:
-        stream: The stream, such as one from `build_stream`.
-
-    Returns:
-        An Avalanche benchmark with one training and one test experience for each task.
-    """
+    """Make each task of one of SMA's streams a training and a test experience for Avalanche."""
 
     def dataset(examples: Examples) -> Any:
         tensors: Any = TensorDataset(torch.tensor(examples.floats()), torch.tensor(examples.labels))

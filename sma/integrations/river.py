@@ -69,12 +69,7 @@ class SMAClassifier(Classifier):
         self.memory = self._new_memory()
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        """Learn one example.
-
-        Args:
-            x: A number or a string under each feature's name.
-            y: Its class, which may be one not seen before.
-        """
+        """Learn a number or a string under each feature's name, and a class, which may be new."""
         values = _values(x)
         width = self._columns.width_for(values)
         if self._classes and width > self._columns.width:
@@ -89,15 +84,7 @@ class SMAClassifier(Classifier):
         self._classes = classes
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        """Give the probability of each class. `predict_one` gives the likeliest, or None.
-
-        Args:
-            x: A number or a string under each feature's name.
-            **kwargs: Ignored.
-
-        Returns:
-            The probability of each class that the memory knows, which at first is none.
-        """
+        """Give the probability of each class that the memory knows, which at first is none."""
         if not self._classes:
             return {}
         vector = self._columns.vector(_values(x))

@@ -60,15 +60,7 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.class_weight, self.device, self.random_state = class_weight, device, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Start a new memory, and learn these examples.
-
-        Args:
-            X: Dense features [n, d], or a data frame.
-            y: The class of each example [n].
-
-        Returns:
-            The classifier itself.
-        """
+        """Start a new memory, and learn dense features [n, d] or a data frame, with classes [n]."""
         self._learn(X, y, [], afresh=True)
         self.memory_.consolidate()
         return self
@@ -76,26 +68,13 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn more examples, which may be of classes not seen before.
 
-        Args:
-            X: Dense features [n, d], or a data frame.
-            y: The class of each example [n].
-            classes: Classes that get a column in `predict_proba` even before their first example.
-
-        Returns:
-            The classifier itself.
+        Any `classes` get a column in `predict_proba` even before their first example.
         """
         self._learn(X, y, classes, afresh=not hasattr(self, "memory_"))
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """Give the probability of each class.
-
-        Args:
-            X: Dense features [n, d], or a data frame.
-
-        Returns:
-            An array [n, classes], with columns in the order of `classes_`.
-        """
+        """Give probabilities [n, classes], with columns in the order of `classes_`."""
         check_is_fitted(self, "memory_")
         X = self._in_order(X)
         places: Any
@@ -114,14 +93,7 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 
     def predict(self, X: Any) -> Array:
-        """Give the likeliest class of each example.
-
-        Args:
-            X: Dense features [n, d], or a data frame.
-
-        Returns:
-            An array [n] of classes.
-        """
+        """Give the likeliest class [n] of each example."""
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
@@ -147,12 +119,11 @@ class SMAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         announced = [] if classes is None or not len(classes) else [classes]
         every = unique_labels(y, *known, *announced)
         self._check_class_weight(every.tolist(), more_may_come=classes is None)
-        if afresh and framed:
-            memory, arrivals, powers = self._new_memory("auto"), every[:0], None
-        elif afresh:
-            memory, arrivals = self._new_memory("identity"), every[:0]
-            powers = np.frexp(np.abs(features).max(axis=0))[1]
-            powers *= self.scale * (np.abs(powers) > _WIDEST_POWER)
+        if afresh:
+            memory, arrivals = self._new_memory("auto" if framed else "identity"), every[:0]
+            powers = None if framed else np.frexp(np.abs(features).max(axis=0))[1]
+            if powers is not None:
+                powers *= self.scale * (np.abs(powers) > _WIDEST_POWER)
         else:
             memory, arrivals, powers = self.memory_, self._arrivals, self._powers
         # The memory knows a class by its place in the order of arrival, which never changes.

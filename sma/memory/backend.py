@@ -13,8 +13,8 @@ import numpy as np
 from sma._utils.arrays import checked_labels, unpacked
 from sma._utils.errors import DoesNotFit, SMAError, require
 from sma._utils.plugins import Offered
-from sma.encoders.intake import KINDS, Intake, Intakes, kind_of
-from sma.encoders.layout import Embedded
+from sma.encoders.intake import KINDS, PAIR, Intake, Intakes, Shape, kind_of, kind_taken
+from sma.encoders.layout import Embedded, Layout
 from sma.encoders.networks import are_pictures
 from sma.episodic.bank import REPLACED
 from sma.memory.classifier import Classifier, standardised
@@ -40,7 +40,7 @@ class Kind(NamedTuple):
     @classmethod
     def of(cls, later: str | None, intake: Intake, engine: Classifier) -> "Kind":
         """The `later` kind of that name, or else a memory's first."""
-        return cls(later or Intakes(intake).first_kind(engine.shape), intake, engine, _BASES[later])
+        return cls(later or intake.first_kind(engine.shape), intake, engine, _BASES[later])
 
     @property
     def ids(self) -> Array:
@@ -81,7 +81,7 @@ class Backend:
 
     @property
     def intake(self) -> Intake:
-        return self.intakes.first
+        return self.intakes[None]
 
     def current(self) -> list[Kind]:
         """The kinds, once all that was written so far has been read."""
@@ -144,8 +144,7 @@ class Backend:
             return
         with self.changing():
             # Another program may have settled an encoder meanwhile.
-            same = self.intakes is before or self.intakes == before
-            yield batch if same else self.encode(inputs, True, labels)
+            yield batch if self.intakes == before else self.encode(inputs, True, labels)
 
     def query(self, inputs: Any) -> tuple[Array, list[str] | None, Kind | None]:
         """Vectors, any texts, and the kind that answers. In a shared space, the first stands in."""
@@ -160,7 +159,7 @@ class Backend:
     def place(self, name: str | None) -> tuple[str | None, Intake]:
         """Where inputs of this kind go: the name of a later kind or None, and the intake."""
         first = self._held(None)
-        other = self.intakes.other(name, first.engine.shape if first else None)
+        other = _other(self.intakes, name, first.engine.shape if first else None)
         if other is None:
             return None, self.intake
         return name if first and _is_taught(first.engine) else None, other
@@ -182,7 +181,7 @@ class Backend:
         later, intake = self.place(given)
         held = self._held(later)
         if given and not later and (intake.takes or self.kinds[1:]):
-            taken = [intake.takes or self.kinds[0].name, *self.intakes.others]
+            taken = [intake.takes or self.kinds[0].name, *filter(None, self.intakes)]
             known = " and ".join(plural for name, plural in KINDS.items() if name in taken)
             require(given in taken, f"This memory takes {known}, not {KINDS[given]}.")
         if later and not held and intake.shares_space(self.intake):
@@ -232,10 +231,10 @@ class Backend:
         if any(each is kind for each in self.kinds):
             return
         _note_categories(kind)
-        if kind.name and kind.base:
-            self.intakes = self.intakes.with_other(kind.name, kind.intake)
+        if kind.base:
+            self.intakes = self.intakes | {kind.name: kind.intake}
         elif kind.intake is not self.intake:
-            self.intakes = self.intakes.led_by(kind.intake)
+            self.intakes = _led_by(self.intakes, kind.intake)
         self.kinds = self._including(kind)
 
     def _including(self, kind: Kind) -> list[Kind]:
@@ -274,7 +273,7 @@ class Backend:
         self,
         later: str | None,
         intake: Intake,
-        shape: tuple[int, ...],
+        shape: Shape,
         pictures: bool = True,
         state: State | None = None,
     ) -> Kind:
@@ -292,7 +291,8 @@ class Backend:
             if settings.columns is not None:
                 model.columns = np.arange(model.width)[::-1][: settings.columns]
             elif layout and not layout.raw and (intake.kind != "own" or layout.embeds_texts):
-                model.columns = model.width - layout.width + layout.plain_features
+                plain = np.flatnonzero(~layout.weighing.of_kind("vector"))
+                model.columns = model.width - layout.width + plain
             elif intake.kind in ("auto", "identity"):
                 model.columns = None
         _note_categories(kind)
@@ -316,36 +316,65 @@ class Backend:
         return state | nest(**{f"kinds.{kind.name}": kind.engine.state(rows) for kind in others})
 
     def restore(self, state: State) -> None:
-        intakes, shape = self.intakes, shape_of(state)
+        intakes, shape, kinds = self.intakes, _shape_of(state), []
         first = next((name for name in KINDS if f"kinds.{name}" in state), None)
-        if first and first != intakes.first_kind(shape):
+        if first and first != self.intake.first_kind(shape):
             require(not self.intake.fingerprint, f"This memory did not start with {first}.")
-            leader = intakes.other(first, None) or replace(self.intake, takes=first)
-            intakes = intakes.led_by(leader)
-        kinds = [self._restored(None, intakes.first, state)] if state else []
-        for name in KINDS:
-            arrays = part(state, f"kinds.{name}")
+            leader = _other(intakes, first, None) or replace(self.intake, takes=first)
+            intakes = _led_by(intakes, leader)
+        for name in _BASES:
+            arrays = part(state, f"kinds.{name}") if name else state
             if arrays:
-                intake = intakes.other(name, shape)
+                intake = _other(intakes, name, shape) if name else intakes[None]
                 if intake is None:
-                    raise SMAError(f"This memory has no encoder for {KINDS[name]}.")
-                intakes = intakes.with_other(name, intake)
-                kinds.append(self._restored(name, intake, arrays))
+                    raise SMAError(f"This memory has no encoder for {KINDS[str(name)]}.")
+                intakes, trained = intakes | {name: intake}, bool(part(arrays, "model.network"))
+                kinds.append(self.new_kind(name, intake, _shape_of(arrays), trained, arrays))
         self.intakes, self.kinds = intakes, kinds
-
-    def _restored(self, later: str | None, intake: Intake, state: State) -> Kind:
-        trained = bool(part(state, "model.network"))
-        return self.new_kind(later, intake, tuple(state["shape"].tolist()), trained, state)
 
     def description(self) -> dict[str, Any]:
         """The settings and encoders, from which and the state this memory can be made again."""
         described = {"budget": self.budget, "seed": self.seed, "settings": asdict(self.settings)}
-        return described | self.intakes.describe() | {"format": FORMAT}
+        others = {name: intake.describe() for name, intake in self.intakes.items()}
+        described["encoder"] = others.pop(None)
+        return described | ({"encoders": others} if others else {}) | {"format": FORMAT}
 
     def load(self, description: Mapping[str, Any], state: State, offered: Offered) -> None:
-        self.intakes = self.intakes.restored(description, shape_of(state), offered)
+        """Become as described. The encoders named so far must be the file's, kind for kind."""
+        stored, others = description["encoder"], description.get("encoders", {})
+        layout = stored["layout"] and Layout.restored(stored["layout"])
+        kind = stored.get("takes") or kind_taken(stored["name"], layout, _shape_of(state))
+        named, blank, asked = (
+            dict(self.intakes),
+            self.intake.for_kind(None),
+            self.intake.first_kind(),
+        )
+        if asked and (self.intake.takes or asked in others or {asked, kind} == PAIR):
+            named |= {asked: replace(self.intake, takes=asked), None: blank}
+        named[None] = named.pop(kind, named[None]).restored(stored, offered)
+        for name, described in others.items():
+            named[name] = named.get(name, blank).restored(described, offered)
         self.settings = MemorySettings.stored(description["settings"], offered)
+        self.budget, self.seed = description["budget"], description["seed"]
+        self.intakes = named if kind else {None: named[None]}
         self.restore(state)
+
+
+def _other(intakes: Intakes, kind: str | None, shape: Shape | None) -> Intake | None:
+    """The intake for this kind, or None if it falls to the first, which may refuse it."""
+    first = intakes[None].first_kind(shape)
+    if kind is None or kind == first:
+        return None
+    return intakes.get(kind) or (intakes[None].for_kind(kind) if {kind, first} == PAIR else None)
+
+
+def _led_by(intakes: Intakes, leader: Intake) -> Intakes:
+    """With `leader` first. An intake that was named for another kind waits for that kind."""
+    former, others = intakes[None].first_kind(), dict(intakes)
+    if former and leader.takes not in (None, former):
+        others[former] = replace(intakes[None], takes=former)
+    others.pop(leader.takes, None)
+    return others | {None: leader}
 
 
 def _note_categories(kind: Kind) -> None:
@@ -364,5 +393,5 @@ def _is_taught(engine: Classifier) -> bool:
     return bool(engine.bank.last_id or engine.graph.nodes.last_id or len(engine.vocabulary))
 
 
-def shape_of(state: State) -> tuple[int, ...] | None:
-    return tuple(state["shape"].tolist()) if state else None
+def _shape_of(state: State) -> Shape:
+    return tuple(state["shape"].tolist()) if state else ()

@@ -9,7 +9,7 @@ import io
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -183,7 +183,8 @@ def _concepts(kinds: Sequence[Kind]) -> Iterator[Record]:
             "seen": nodes["count"],
             "episodes": held[nodes["id"]],
         }
-        for concept in _records(columns, np.flatnonzero(nodes["kind"] != LABEL)):
+        for row in np.flatnonzero(nodes["kind"] != LABEL):
+            concept = {key: column[row].item() for key, column in columns.items()}
             yield concept | {"input": kind.name if len(kinds) > 1 else None}
 
 
@@ -201,11 +202,6 @@ def _links(kinds: Sequence[Kind]) -> Iterator[tuple[int, int, str, float]]:
 def _numbers(kinds: Sequence[Kind], kind: Kind) -> Array:
     """The memory's number for each of one kind's labels."""
     return np.append(0, kinds[0].engine.vocabulary.numbers(kind.engine.vocabulary.labels) + 1)
-
-
-def _records(columns: Mapping[str, Array], rows: Iterable[int]) -> Iterator[Record]:
-    for row in rows:
-        yield {key: column[row].item() for key, column in columns.items()}
 
 
 def contents(backend: Backend, sources: Mapping[int, Provenance]) -> tuple[Record, Any]:
@@ -340,8 +336,8 @@ def _episodes(kind: Kind, numbers: Array, listed: list[int]) -> Iterator[tuple[i
         "aside": bank["aside"] > 0,
         "pending": bank["id"] > bank.consolidated_id,
     }
-    records, images = _records(columns, rows), _thumbnails(kind.engine, rows)
-    for turn, row, record, image in zip(np.sort(turns), rows, records, images, strict=True):
+    for turn, row, image in zip(np.sort(turns), rows, _thumbnails(kind.engine, rows), strict=True):
+        record = {key: column[row].item() for key, column in columns.items()}
         yield turn, record | {"text": shown(bank.text(row) or "", _LONGEST_TEXT), "image": image}
 
 

@@ -23,6 +23,7 @@ from sma.storage.state import Array, Label, Vocabulary
 from sma.storage.table import text_bytes
 
 Labels = list[Label]
+Texts = list[str]
 Parents = Mapping[Label, Label | None]
 
 _HANDFUL = 32  # The units of fewer rows than this may be some of their own values.
@@ -52,7 +53,7 @@ def describe(backend: Backend, descriptions: Any, parents: Any) -> None:
                     _write(engine, [], np.zeros(0), [], parents)
 
 
-def _checked(descriptions: Any, parents: Any, kinds: list[Kind]) -> tuple[list[Label], Parents]:
+def _checked(descriptions: Any, parents: Any, kinds: list[Kind]) -> tuple[Labels, Parents]:
     """The labels that are described, and all parents: these, over those that the `kinds` have."""
     require(isinstance(descriptions, Mapping), "Give descriptions as {label: text}.")
     require(isinstance(parents, Mapping), "Give parents as {label: parent}.")
@@ -76,7 +77,7 @@ def _checked(descriptions: Any, parents: Any, kinds: list[Kind]) -> tuple[list[L
     return labels, parents
 
 
-def _added_bytes(engine: Classifier, labels: Labels, texts: list[str], parents: Parents) -> int:
+def _added_bytes(engine: Classifier, labels: Labels, texts: Texts, parents: Parents) -> int:
     """What `_write` would add at the lowest precision."""
     held = _node_texts(engine)
     added = {*labels, *_linked(parents)} - held.keys()
@@ -84,13 +85,11 @@ def _added_bytes(engine: Classifier, labels: Labels, texts: list[str], parents: 
     return len(added) * engine.graph.node_bytes + sum(map(text_bytes, texts)) - freed
 
 
-def _write(
-    engine: Classifier, labels: list[Label], vectors: Array, texts: list[str], parents: Parents
-) -> None:
+def _write(engine: Classifier, labels: Labels, rows: Array, texts: Texts, parents: Parents) -> None:
     """Give the `labels` their descriptions, and all the children their `parents`."""
     graph, nodes = engine.graph, engine.graph.nodes
     engine.vocabulary = engine.vocabulary.extended([*labels, *parents, *_linked(parents)])
-    scores = standardised(engine, vectors.reshape(len(labels), graph.width))
+    scores = standardised(engine, rows.reshape(len(labels), graph.width))
     wanted = engine.vocabulary.numbers([*labels, *_linked(parents)]) + 1
     added = np.setdiff1d(wanted, Knowledge.of(graph).labels)
     nodes.append(len(added), kind=LABEL, label=added)

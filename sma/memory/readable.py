@@ -100,7 +100,7 @@ def _wording(kind: Kind, rule: int) -> str:
     bounds: Bounds = {}
     for column, cut, above in kind.engine.graph.rules.conditions(rule):
         low, high = bounds.get(column, (-math.inf, math.inf))
-        limit = _in_own_units(kind, column, cut)
+        limit = _in_users_units(kind, column, cut)
         bounds[column] = (max(low, limit), high) if above else (low, min(high, limit))
     layout = kind.intake.layout
     if not layout:
@@ -143,7 +143,7 @@ def _day(days: float) -> float | date:
     return date(1970, 1, 1) + timedelta(min(max(days, -7e5), 2e6)) if math.isfinite(days) else days
 
 
-def _in_own_units(kind: Kind, column: int, cut: float) -> float:
+def _in_users_units(kind: Kind, column: int, cut: float) -> float:
     """A cut in the user's units, with only the digits that its column's spread gives a meaning."""
     covariance, probes = kind.engine.graph.covariance, np.zeros((2, kind.engine.model.width))
     step = math.sqrt(covariance.spread * covariance.diagonal[column]) / 50 or 1e-3

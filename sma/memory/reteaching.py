@@ -58,7 +58,10 @@ def reteach(
 ) -> dict[str, Array]:
     """Set aside what a batch corrects, and give its rows' columns. It began with `first_id`."""
     bank, state = engine.bank, engine.states.setdefault("repeats", {})
-    prints = _fingerprints(inputs, texts)
+    # A checksum above 0 of each text, or else of each row. Embedding a text is not exact.
+    plain = np.ascontiguousarray(inputs, np.float32) + np.float32(0)  # So that -0 is 0.
+    encoded = [text.encode(errors="surrogatepass") for text in texts or [""] * len(plain)]
+    prints = np.array([zlib.crc32(x or row) or 1 for x, row in zip(encoded, plain, strict=True)])
     asked, rows = _copies(engine, inputs, prints)
     size = bank.last_id + 1 - first_id + len(labels)
     (usual,) = state.get("batch", [max(bank.last_id, size)])
@@ -119,13 +122,6 @@ def _settle(
     bank.set(rows[pins & yields[owners]], corrected=True)
     set_aside(engine.context(), rows[corrects[owners] & in_force & ~agrees], REPLACED)
     return {"corrected": corrects[input_of], "aside": REPLACED * yields[input_of]}
-
-
-def _fingerprints(inputs: Array, texts: Texts) -> Array:
-    """A checksum [n] above 0 of each text, or else of each row. Embedding a text is not exact."""
-    rows = np.ascontiguousarray(inputs, np.float32) + np.float32(0)  # So that -0 is 0.
-    encoded = [text.encode(errors="surrogatepass") for text in texts or [""] * len(rows)]
-    return np.array([zlib.crc32(text or row) or 1 for text, row in zip(encoded, rows, strict=True)])
 
 
 def _shortened(prints: Array) -> Array:

@@ -18,7 +18,7 @@ from sma._utils.settings import fill, parse_budget
 from sma._utils.threads import synchronized
 from sma.consolidation.context import NO_IDS
 from sma.encoders.layout import Records
-from sma.memory.backend import Backend, Kind, shape_of
+from sma.memory.backend import Backend, Kind
 from sma.memory.contents import summary
 from sma.memory.editing import erase, erase_from
 from sma.memory.engine import MOST_WAITING
@@ -111,14 +111,9 @@ class StoredMemory(SyntheticMemory):
         self.close()
 
     def erase(self, ids: Sequence[int] | Array = (), *, labels: Sequence[Label] = ()) -> int:
-        """Remove episodes or whole labels, and rewrite the file so that no copy stays in it.
+        """Erase as a `SyntheticMemory` does, and rewrite the file so that no copy stays in it.
 
-        They also stay out of a merge with an older copy. You can teach them again. It returns
-        how many episodes were removed.
-
-        Args:
-            ids: Episodes, by the ids that `observe` and `recall` give.
-            labels: Labels, which go with their episodes, concepts and names.
+        What is erased also stays out of a merge with an older copy. You can teach it again.
         """
         backend = self._backend
         with backend.changing(), backend.transaction() as connection:
@@ -129,7 +124,7 @@ class StoredMemory(SyntheticMemory):
             gone: list[object] = [before[episode] for episode in before.keys() - left]
             # An input of which no episode is left stays out wherever the other file learned it.
             gone += set(inputs.values()) - {inputs.get(episode) for episode in left}
-            gone += [_label_identity(label) for label in known if label in list(labels)]
+            gone += [["label", str(label), None] for label in known if label in list(labels)]
             Erasures(backend.database).record("", ((each, None) for each in gone))
         backend.database.scrub()
         return count
@@ -215,20 +210,14 @@ class FileBackend(Persistent, Backend):
         return Contents(self.description(), super().state(slice(0)), self._tables)
 
     def _become(self, description: dict[str, Any] | None, arrays: State) -> Mapping[str, Table]:
-        self.kinds = []
-        if description is None:
-            self.intakes = self._blank.intakes
-        else:
-            self._adopt(description, shape_of(arrays))
-        self.restore(arrays)
+        self.kinds, self.intakes = [], self._blank.intakes
+        if description is not None:
+            self.load(description, arrays, Offered(self._plugins, self.database.path))
+            self._require_as_asked(description)
         return self._tables
 
-    def _adopt(self, description: dict[str, Any], shape: tuple[int, ...] | None) -> None:
-        path = self.database.path
-        offered = Offered(self._plugins, path)
-        intakes = self._blank.intakes.restored(description, shape, offered)
-        settings = MemorySettings.stored(description["settings"], offered)
-        stored = asdict(settings)
+    def _require_as_asked(self, description: dict[str, Any]) -> None:
+        path, stored = self.database.path, asdict(self.settings)
         given = {name: value for name, value in self._asked.items() if name in stored}
         try:
             asked = self._asked | (asdict(fill(MemorySettings, stored, given)) if given else {})
@@ -238,8 +227,6 @@ class FileBackend(Persistent, Backend):
         for name, made_with in (description | stored).items():
             refusal = f"{path} was made with {name}={made_with}, which cannot change: leave it out."
             require(asked.get(name, made_with) == made_with, refusal)
-        self.budget, self.seed = description["budget"], description["seed"]
-        self.settings, self.intakes = settings, intakes
 
 
 def backend_of(memory: StoredMemory) -> FileBackend:
@@ -274,10 +261,6 @@ def _identities(kinds: Sequence[Kind], origins: Origins) -> tuple[Identities, Id
     return episodes, inputs
 
 
-def _label_identity(label: Label) -> object:
-    return ["label", str(label), None]
-
-
 def leave_out(kinds: Sequence[Kind], origins: Origins, erased: Erased) -> tuple[int, int]:
     """Erase what was learned before it was `erased` elsewhere. Counts episodes and labels."""
 
@@ -285,7 +268,7 @@ def leave_out(kinds: Sequence[Kind], origins: Origins, erased: Erased) -> tuple[
         return max((each.time for each in erased.of(identity)), default=-np.inf)
 
     labels, count = kinds[0].engine.vocabulary.labels, 0
-    ends = {label: erased_at(_label_identity(label)) for label in labels}
+    ends = {label: erased_at(["label", str(label), None]) for label in labels}
     episodes, inputs = _identities(kinds, origins)
     times = {episode: erased_at(identity) for episode, identity in episodes.items()}
     for episode, identity in inputs.items():

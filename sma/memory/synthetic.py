@@ -15,13 +15,22 @@ from sma._utils.plugins import Offered
 from sma._utils.settings import fill, parse_budget
 from sma._utils.tensors import checked_device
 from sma._utils.threads import synchronized
-from sma.encoders.intake import KINDS, Intakes
+from sma.encoders.intake import KINDS, named_intakes
 from sma.memory import contents, editing
 from sma.memory.backend import Backend, Kind
 from sma.memory.classifier import Classifier
-from sma.memory.discovery import Discovery, discoveries, strangeness, strangers
 from sma.memory.readable import drop_unheld_values
-from sma.memory.recall import Episode, Evidence, episodes_at, explanations, nearest
+from sma.memory.recall import (
+    Discovery,
+    Episode,
+    Evidence,
+    discoveries,
+    episodes_at,
+    explanations,
+    nearest,
+    strangeness,
+    strangers,
+)
 from sma.memory.settings import MemorySettings
 from sma.storage.migrations import upgraded
 from sma.storage.snapshot import load_snapshot, save_snapshot
@@ -66,7 +75,7 @@ class SyntheticMemory:
         require(isinstance(seed, int | np.integer) and seed >= 0, "A seed is an integer from 0 up.")
         self._lock, self._device = RLock(), device
         size, complete = parse_budget(budget), fill(MemorySettings, settings)
-        intakes = Intakes.of(encoder, checked_device(device))
+        intakes = named_intakes(encoder, checked_device(device))
         self._backend = Backend(size, int(seed), complete, intakes)
 
     def observe(
@@ -96,16 +105,11 @@ class SyntheticMemory:
         editing.describe(self._backend, descriptions, {} if parents is None else parents)
 
     def predict(self, inputs: Any, *, abstain: float = 0.0) -> Array:
-        """Classify a batch. This changes nothing in the memory.
+        """Give the likeliest label [n] of each of n `inputs`. This changes nothing in the memory.
 
-        Args:
-            inputs: n texts, or numbers [n, ...].
-            abstain: Refuse the inputs that fit no label, at the cost of about this share of those
-                that do. The threshold comes from the memory's own episodes.
-
-        Returns:
-            The likeliest label [n] for each input. It is None for one that is refused, and for all
-            while no label is known.
+        With `abstain`, inputs that fit no label get None, at the cost of about that share of those
+        that do. The threshold comes from the memory's own episodes. While no label is known, all
+        get None.
         """
         valid = isinstance(abstain, Real) and 0 <= abstain < 1
         require(valid, f"abstain must be at least 0 and under 1, such as 0.1, not {abstain!r}.")
@@ -142,14 +146,11 @@ class SyntheticMemory:
         return strangeness(kind.engine.view, kind.engine.model.embed(vectors), texts)
 
     def recall(self, inputs: Any, k: int = 5, *, kind: str | None = None) -> list[list[Episode]]:
-        """Find each input's episodes, nearest first. They become more important to keep.
+        """Find each input's `k` nearest episodes, in order. They become more important to keep.
 
-        Args:
-            inputs: n texts, or numbers [n, ...].
-            k: The most episodes for each input.
-            kind: `text`, `image` or `numbers`; by default, that of the inputs. Another kind is
-                reached through the labels: the most typical episodes of the likeliest come first.
-                With a joint encoder, it is searched directly.
+        `kind` is `text`, `image` or `numbers`; by default, that of the inputs. Another kind is
+        reached through the labels: the most typical episodes of the likeliest come first. With a
+        joint encoder, it is searched directly.
         """
         _require_count("k", k, 0)
         wanted = kind is not None and look_up("kind", kind, KINDS)
@@ -169,9 +170,7 @@ class SyntheticMemory:
     def explain(self, inputs: Any, k: int = 3) -> list[list[Evidence]]:
         """Show the concepts behind each prediction, likeliest first, and what decided it.
 
-        Args:
-            inputs: n texts, or numbers [n, ...].
-            k: The most concepts for each input, and the most episodes for each concept.
+        An input gets up to `k` concepts, and each of those up to `k` episodes.
         """
         _require_count("k", k, 1)
         vectors, texts, kind = self._backend.query(inputs)
@@ -182,9 +181,7 @@ class SyntheticMemory:
     def discover(self, k: int = 5, *, smallest: int = 5) -> list[Discovery]:
         """Find clusters of unlabelled episodes that fit no label, largest first, for you to name.
 
-        Args:
-            k: The most examples to show of each.
-            smallest: The fewest episodes in a cluster.
+        A cluster has `smallest` episodes or more, and shows `k` of them.
         """
         _require_count("k", k, 1)
         _require_count("smallest", smallest, 1)
@@ -209,11 +206,9 @@ class SyntheticMemory:
                 self._backend.share()
 
     def erase(self, ids: Sequence[int] | Array = (), *, labels: Sequence[Label] = ()) -> int:
-        """Remove episodes or whole labels, also from their concepts. Say how many episodes went.
+        """Remove episodes by their `ids`, or whole `labels` with their concepts and names.
 
-        Args:
-            ids: Episodes, by the ids that `observe` and `recall` give.
-            labels: Labels, which go with their episodes, concepts and names.
+        Episodes are taken out of their concepts too. It returns how many went.
         """
         with self._backend.changing():
             count = editing.erase_from(self._backend.kinds, ids, labels)
@@ -231,9 +226,7 @@ class SyntheticMemory:
     def reserve(self, shape: tuple[int, ...], labels: int) -> None:
         """Fail now, rather than part way through a stream, if the budget is too small for it.
 
-        Args:
-            shape: Of one input, after the frozen encoder.
-            labels: How many labels will come.
+        `shape` is that of one input after the frozen encoder, and so many `labels` will come.
         """
         backend = self._backend
         with backend.changing():
@@ -304,17 +297,13 @@ class SyntheticMemory:
     def load(
         path: str | Path, *, device: str = "auto", plugins: Sequence[Any] = ()
     ) -> "SyntheticMemory":
-        """Read a saved memory, which goes on exactly as the original would have.
+        """Read what `save` wrote onto a `device`. It goes on exactly as the original would have.
 
-        Args:
-            path: A file that `save` wrote.
-            device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-            plugins: The parts of your own that it was made with, by name or as objects. A file
-                never decides what code runs.
+        `plugins` are the parts of your own that it was made with, by name or as objects. A file
+        never decides what code runs.
         """
-        header, state = upgraded(*load_snapshot(path, "memory"))
-        memory = SyntheticMemory(header["budget"], seed=header["seed"], device=device)
-        memory._backend.load(header, state, Offered(plugins, path))
+        memory = SyntheticMemory(device=device)
+        memory._backend.load(*upgraded(*load_snapshot(path, "memory")), Offered(plugins, path))
         return memory
 
     def __getstate__(self) -> dict[str, Any]:
@@ -326,7 +315,7 @@ class SyntheticMemory:
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
         state, header = attributes["_backend"]
-        SyntheticMemory.__init__(self, header["budget"], seed=header["seed"], device=self._device)
+        SyntheticMemory.__init__(self, device=self._device)
         self._backend.load(header, state, Offered(list(plugins_in(header)), "This memory"))
 
     @property

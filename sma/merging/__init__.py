@@ -21,7 +21,7 @@ def merge(
     plugins: Sequence[Any] = (),
     key: str | None = None,
 ) -> Merged:
-    """Make a new stored memory from several. It appears whole or not at all.
+    """Make a new stored memory from several, whole or not at all, and report their conflicts.
 
     Args:
         paths: The memories, which are only read. The new one has the first's settings.
@@ -31,9 +31,6 @@ def merge(
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         plugins: The parts of your own that they were made with, by name or as objects.
         key: Opens those that are encrypted, and encrypts the new one.
-
-    Returns:
-        The conflicts that were settled, and notes on what was kept.
     """
     require(not isinstance(paths, str | Path) and paths, "Give a list of the memories to merge.")
     distinct = {Path(path).expanduser().resolve() for path in paths}

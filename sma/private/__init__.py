@@ -10,7 +10,6 @@ import numpy as np
 
 from sma.consolidation.abstract import Link
 from sma.data.own import FileOptions
-from sma.encoders.intake import Intakes
 from sma.encoders.scaling import Scaling
 from sma.encoders.units import Units
 from sma.memory.backend import Backend
@@ -85,9 +84,6 @@ def export(
             so a new memory needs the columns' names. A row that cannot be read is left out, with a
             warning.
         say: A function such as `print`. It is told of rows with other labels, which is not private.
-
-    Returns:
-        The report.
     """
     options = ReleaseOptions(**vars(reading or FileOptions()))
     accountant = Accountant(epsilon, delta)
@@ -104,7 +100,7 @@ def export(
         readout = {"frequencies": source.settings.readout.frequencies}
         release = StoredMemory(draft, source.budget, device=str(intake.device), readout=readout)
         with release, (blank := backend_of(release)).changing():
-            blank.intakes = Intakes(intake)
+            blank.intakes = {None: intake}
             notes = _fill(blank, gathered, accountant)
     columns = intake.layout.columns if intake.layout else []
     return Released(accountant.rho, gathered.labels, notes, columns)
@@ -116,7 +112,7 @@ def _fill(blank: Backend, rows: Rows, accountant: Accountant) -> list[str]:
     layout, measured = blank.intake.layout, True
     if layout and layout.width:
         layout, measured = plan.fitted(layout, rows.inputs.numbers.astype(np.float64), rows.ranges)
-        blank.intakes = Intakes(replace(blank.intake, layout=layout))
+        blank.intakes = {None: replace(blank.intake, layout=layout)}
     inputs = blank.intake(rows.inputs, rows.shape)[0]
     blank.put(blank.new_kind(None, blank.intake, inputs.shape[1:], pictures=False))
     engine = blank.kinds[0].engine

@@ -1,7 +1,8 @@
 """Checks for parts of your own, to call from your tests.
 
 Each raises `AssertionError`, naming the invariant, if the part breaks one. A part is given as
-anywhere else: as `file.py:Name`, `module:Name`, the name of an entry point, or an object.
+anywhere else: as `file.py:Name`, `module:Name`, the name of an entry point, or an object. Any
+keywords are its settings.
 """
 
 import math
@@ -31,107 +32,57 @@ _GOES_ON = (
 
 
 def check_rule(name: Any, **settings: Any) -> None:
-    """Run a rule after the built-in ones, with a frozen and with a trainable encoder.
-
-    Args:
-        name: The rule.
-        **settings: Its settings.
-    """
+    """Run a rule after the built-in ones, with a frozen and with a trainable encoder."""
     rule = name_of(name)
     extra = [] if rule in MemorySettings().rules else [rule]
-    given = {"extra_rules": extra, "rule_settings": {short_name(rule): settings}}
+    given = {short_name(rule): settings}
     for network in _NETWORKS:
-        _check_stream("rule", {"network": network, **given})
+        _check_stream("rule", network=network, extra_rules=extra, rule_settings=given)
 
 
 def check_signal(name: Any, **settings: Any) -> None:
-    """Forget by an importance signal, beside the built-in ones.
-
-    Args:
-        name: The signal.
-        **settings: Its settings.
-    """
+    """Forget by an importance signal, beside the built-in ones."""
     signal = name_of(name)
     given = {"signals": {signal: 1}, "signal_settings": {short_name(signal): settings}}
-    _check_stream("signal", {"forgetting": given})
+    _check_stream("signal", forgetting=given)
 
 
 def check_eviction(name: Any, **settings: Any) -> None:
-    """Forget by an eviction policy.
-
-    Args:
-        name: The policy.
-        **settings: Its settings.
-    """
-    _check_stream("eviction policy", {"eviction": name, "eviction_settings": settings})
+    """Forget by an eviction policy."""
+    _check_stream("eviction policy", eviction=name, eviction_settings=settings)
 
 
 def check_sampler(name: Any, **settings: Any) -> None:
-    """Replay by a sampler, with a frozen and with a trainable encoder.
-
-    Args:
-        name: The sampler.
-        **settings: Its settings.
-    """
+    """Replay by a sampler, with a frozen and with a trainable encoder."""
     for network in _NETWORKS:
-        _check_stream(
-            "sampler", {"network": network, "sampler": name, "sampler_settings": settings}
-        )
+        _check_stream("sampler", network=network, sampler=name, sampler_settings=settings)
 
 
 def check_readout(name: Any, **settings: Any) -> None:
-    """Predict by a readout, with a frozen and with a trainable encoder.
-
-    Args:
-        name: The readout.
-        **settings: Its settings.
-    """
+    """Predict by a readout, with a frozen and with a trainable encoder."""
     for network in _NETWORKS:
-        _check_stream(
-            "readout", {"network": network, "readout": name, "readout_settings": settings}
-        )
+        _check_stream("readout", network=network, readout=name, readout_settings=settings)
 
 
 def check_evidence(name: Any, **settings: Any) -> None:
-    """Weigh a kind of evidence with the built-in ones.
-
-    Args:
-        name: The evidence.
-        **settings: Its settings.
-    """
+    """Weigh a kind of evidence with the built-in ones."""
     evidence = name_of(name)
-    given = {"extra_evidence": [evidence], "evidence_settings": {short_name(evidence): settings}}
-    _check_stream("evidence", given)
+    given = {short_name(evidence): settings}
+    _check_stream("evidence", extra_evidence=[evidence], evidence_settings=given)
 
 
 def check_gnn(name: Any, **settings: Any) -> None:
-    """Train a GNN, whose weights must change. Embeddings are 16 wide.
-
-    Args:
-        name: The GNN, or a torch-geometric layer.
-        **settings: Its settings.
-    """
-    _check_stream("gnn", {"gnn": name, "gnn_settings": settings}, trained=True)
+    """Train a GNN or a torch-geometric layer, whose weights must change. Embeddings are 16 wide."""
+    _check_stream("gnn", gnn=name, gnn_settings=settings)
 
 
 def check_network(name: Any, shape: tuple[int, ...] = (16,), **settings: Any) -> None:
-    """Train a network, whose weights must change.
-
-    Args:
-        name: The network.
-        shape: Of one input.
-        **settings: Its settings.
-    """
-    _check_stream("network", {"network": name, "network_settings": settings}, shape, trained=True)
+    """Train a network on inputs of one `shape`. Its weights must change."""
+    _check_stream("network", shape, network=name, network_settings=settings)
 
 
 def check_encoder(name: Any, inputs: Any) -> None:
-    """Check that a frozen encoder always gives an input the same vector.
-
-    Args:
-        name: The encoder.
-        inputs: A batch of a few inputs that differ.
-    """
+    """Check that a frozen encoder always gives the same vectors for a few `inputs` that differ."""
     first, second = (Intake(name, "cpu").settled(inputs) for _ in range(2))
     vectors = first(inputs, None)[0]
 
@@ -147,12 +98,7 @@ def check_encoder(name: Any, inputs: Any) -> None:
 
 
 def check_learner(name: Any, **settings: Any) -> None:
-    """Teach a learner a small stream of vectors that are 16 wide, in 256 KiB.
-
-    Args:
-        name: A subclass of `Learner`.
-        **settings: Its settings.
-    """
+    """Teach a subclass of `Learner` a small stream of vectors that are 16 wide, in 256 KiB."""
     kind, expect = learner_type(name), partial(_expect, "learner")
     setup = Setup(_SHAPE, _LABELS, _BUDGET if kind.budgeted else None)
     learner = kind(setup, fill(kind.Settings, settings))
@@ -178,12 +124,7 @@ def check_learner(name: Any, **settings: Any) -> None:
 
 
 def check_benchmark(name: Any, **settings: Any) -> None:
-    """Deal a benchmark's test and validation streams. Its data is loaded and encoded for that.
-
-    Args:
-        name: The benchmark.
-        **settings: Its settings.
-    """
+    """Deal a benchmark's test and validation streams. Its data is loaded and encoded for that."""
     expect = partial(_expect, "benchmark")
     for split in ("test", "validation"):
         dealing = StreamSettings(name, settings, split=split)
@@ -200,13 +141,8 @@ def check_benchmark(name: Any, **settings: Any) -> None:
         expect(any(len(task.test) for task in stream.tasks), f"the {split} split has examples")
 
 
-def _check_stream(
-    kind: str, settings: dict[str, Any], shape: tuple[int, ...] = _SHAPE, trained: bool = False
-) -> None:
-    """Teach a memory with these `settings`, under a budget that forces forgetting.
-
-    If the part is to be `trained`, any weights that it has must change.
-    """
+def _check_stream(kind: str, shape: tuple[int, ...] = _SHAPE, **settings: Any) -> None:
+    """Teach a memory with these `settings`, under a budget that forces forgetting."""
     config = fill(MemorySettings, settings | {"period": 50})
 
     def new_engine(budget: int | None, state: State | None = None) -> Classifier:
@@ -226,8 +162,18 @@ def _check_stream(
         pinned = np.concatenate([pinned, ids]) if pin else pinned
         _check_state(kind, engine, pinned)
         _expect(kind, _equal(engine.state(), twin.state()), _GOES_ON)
-        _check_prediction(kind, engine, twin)
-    if trained and any(w.requires_grad for w in engine.model.parts[kind].parameters()):
+
+        before = engine.state()
+        queries = np.random.default_rng(1).standard_normal((16, *shape), dtype=np.float32)
+        ours = engine.view.label_probabilities(engine.model.embed(queries), _LABELS)
+        theirs = twin.view.label_probabilities(twin.model.embed(queries), _LABELS)
+        total = min(len(engine.view.concepts), 1)
+        _expect(kind, np.allclose(ours.sum(axis=1), total, atol=1e-3), "it can predict")
+        _expect(kind, np.allclose(ours, theirs, atol=1e-5), "a restored memory predicts the same")
+        _expect(kind, _equal(before, engine.state()), "prediction changes nothing")
+    if kind in ("gnn", "network") and any(
+        w.requires_grad for w in engine.model.parts[kind].parameters()
+    ):
         before, after = (part(each.weights.state(), kind) for each in (untaught, engine))
         _expect(kind, not _equal(before, after), "training changes its weights")
 
@@ -258,17 +204,6 @@ def _check_state(kind: str, engine: Classifier, pinned: Array) -> None:
     _expect(kind, (nodes["count"][graph.concept_rows] > 0).all(), "a concept has a count")
     ends = np.concatenate([graph.edges["source"], graph.edges["target"]])
     _expect(kind, np.isin(ends, nodes["id"]).all(), "an edge joins nodes that exist")
-
-
-def _check_prediction(kind: str, engine: Classifier, twin: Classifier) -> None:
-    before = engine.state()
-    queries = np.random.default_rng(1).standard_normal((16, *engine.shape), dtype=np.float32)
-    ours = engine.view.label_probabilities(engine.model.embed(queries), _LABELS)
-    theirs = twin.view.label_probabilities(twin.model.embed(queries), _LABELS)
-    total = min(len(engine.view.concepts), 1)
-    _expect(kind, np.allclose(ours.sum(axis=1), total, atol=1e-3), "it can predict")
-    _expect(kind, np.allclose(ours, theirs, atol=1e-5), "a restored memory predicts the same")
-    _expect(kind, _equal(before, engine.state()), "prediction changes nothing")
 
 
 def _equal(left: State, right: State) -> bool:

@@ -60,9 +60,6 @@ def read_records(
     Returns:
         The records. They have `texts`, `numbers` or `images`, with their `labels` and `tasks`,
         their `rows` in the file, and the `layout` that was used.
-
-    Raises:
-        SMAError: The file is missing, malformed or ambiguous.
     """
     require(path.exists(), f"{path} does not exist.")
     earlier, pictures = layout or Layout(), path.is_dir() or is_image(path)
