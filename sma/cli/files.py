@@ -80,7 +80,7 @@ def _write_page(file: Path, saved: bool, keys: dict[str, Any], out: Path) -> Non
         held, graph = contents(sma.SyntheticMemory.load(file, **keys)._backend, {})  # noqa: SLF001
         encrypted = False
     else:
-        with opened(file, keys, read_only=True) as (_, backend), backend.transaction() as sql:
+        with opened(file, keys, read_only=True) as (_, backend):
             database = backend.database
             others = database.rows("memories", None, "SELECT 1 FROM memories WHERE owner != ''")
             require(
@@ -88,8 +88,7 @@ def _write_page(file: Path, saved: bool, keys: dict[str, Any], out: Path) -> Non
                 f"{file} is a conversation memory, and --html shows only a memory of labels: "
                 f"`sma dialogue list {file} --user NAME` shows what it holds of one user.",
             )
-            sources = backend.mirror.sources(sql) if backend.kinds else {}
-            (held, graph), encrypted = contents(backend, sources), database.encrypted
+            (held, graph), encrypted = contents(backend, backend.origins()), database.encrypted
     held |= {"name": shown(file.name), "file": file.stat().st_size, "encrypted": encrypted}
     write_atomically(page, explorer_page(held, graph))
     if encrypted:

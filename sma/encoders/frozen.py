@@ -1,30 +1,46 @@
-"""Frozen encoders by name, those that need no model, and caches of their vectors."""
+"""Frozen encoders by name, probes that notice a change in one, and caches of their vectors."""
 
 import hashlib
 import json
 import re
 import unicodedata
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import distributions
+from pathlib import Path
 from threading import RLock
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import safetensors.numpy
 
-from sma._utils.arrays import checked_inputs, is_module, seeded
+from sma._utils.arrays import checked_inputs, fixed_chance, is_module, seeded
 from sma._utils.errors import located, require
+from sma._utils.files import cache_folder, write_atomically
 from sma._utils.names import code_digests, short_name
 from sma._utils.plugins import Registry
-from sma.encoders.pretrained import ImageEncoder, JointEncoder, TextEncoder, in_role
-from sma.encoders.probe import cached_vectors
+from sma.encoders.checkpoints import NotLoaded
+from sma.encoders.pretrained import ROLES, ImageEncoder, JointEncoder, TextEncoder, in_role
 from sma.storage.state import Array
 
 Track = Callable[[range], Iterable[int]]
 
 _CHUNK, _USERS_BATCH = 2048, 256
 _CALLING = RLock()  # Threads share an encoder, and a user's may not expect that.
+# Stored probes depend on these texts, on the fixed numbers and on the folding. None may change.
+_TEXTS = (
+    "The quick brown fox jumps over the lazy dog.",
+    "Why hasn't my card arrived? I paid Zoë's café $42.50 on 3 March!",
+)
+_SHAPES = {"text": (), "image": (3, 32, 32)}
+_KEPT = 48
+# Of their length. Rounding to float16, which is about what a GPU may do, moves them by 0.002.
+_TOLERANCE = 0.02
+_LIBRARIES = ("torch", "transformers", "sentence-transformers", "tokenizers", "timm", "pillow")
 
 
 class Encoder(Protocol):
@@ -144,8 +160,78 @@ def build_encoder(name: Any, device: str) -> Encoder:
     return encoder
 
 
+class Probe(NamedTuple):
+    """The vectors of fixed inputs, folded to a few `values`.
+
+    A built-in encoder says what it `takes`. A user's gets numbers of this `shape`, or texts if it
+    is (). There are no `values` if it takes no such inputs, as a table of known texts would not.
+    """
+
+    shape: tuple[int, ...]
+    values: tuple[float, ...]
+
+    @classmethod
+    def of(cls, encoder: Any, shape: tuple[int, ...]) -> "Probe":
+        if hasattr(encoder, "takes"):
+            return cls((), _folded(encoder, [_SHAPES[kind] for kind in encoder.takes]))
+        with suppress(Exception):
+            return cls(shape, _folded(encoder, [shape]))
+        return cls(shape, ())
+
+    def agrees_with(self, other: "Probe") -> bool:
+        """Whether they differ by no more than another machine's rounding, or cannot be compared."""
+        if not (self.values and other.values and self.shape == other.shape):
+            return True
+        gap = np.linalg.norm(np.subtract(self.values, other.values))
+        return bool(gap <= _TOLERANCE * np.linalg.norm(self.values))
+
+    def passes(self, encoder: Any) -> bool:
+        if not self.values:
+            return True
+        now = Probe.of(encoder, self.shape)
+        return bool(now.values) and self.agrees_with(now)
+
+
+def _folded(encoder: Any, shapes: list[tuple[int, ...]]) -> tuple[float, ...]:
+    """Signed sums of its vectors, in each distinct role, for two inputs of each shape."""
+    outputs = []
+    for variant in dict.fromkeys(in_role(encoder, role) for role in ROLES):
+        for shape in shapes:
+            numbers = fixed_chance(np.arange(2 * np.prod(shape)), 1).reshape(2, *shape)
+            inputs = numbers.astype(np.float32) if shape else np.array(_TEXTS, dtype=object)
+            outputs.append(variant(inputs).ravel())
+    vectors = np.concatenate(outputs)
+    places = np.arange(len(vectors))
+    signed = np.where(fixed_chance(places, 2) < 0.5, -vectors, vectors)
+    return tuple(float(f"{value:.4g}") for value in np.bincount(places % _KEPT, signed, _KEPT))
+
+
+class Guarded:
+    """An encoder that must pass a memory's probe before it first encodes, and no sooner."""
+
+    def __init__(self, encoder: Any, probe: Probe, name: str) -> None:
+        self._encoder, self._probe, self.fingerprint = encoder, probe, encoder.fingerprint
+        self._name = name if ":" in name else self.fingerprint
+
+    def in_role(self, role: str) -> Any:
+        other = in_role(self._passed, role)
+        return self if other is self._passed else other
+
+    def __call__(self, inputs: Array) -> Any:
+        return self._passed(inputs)
+
+    @cached_property
+    def _passed(self) -> Any:
+        require(
+            self._probe.passes(self._encoder),
+            f"The encoder {self._name} no longer gives the vectors that this memory was made with: "
+            "restore it as it was, or teach a new memory.",
+        )
+        return self._encoder
+
+
 def encode_cached(encoder: Encoder, inputs: Array, track: Track = iter) -> Array:
-    """Encode `inputs` once for each model and content. `track` may wrap the loop in a bar."""
+    """Encode `inputs`, unless sound vectors are cached. `track` may wrap the loop in a bar."""
     kind = "text" if inputs.dtype == object else "image"
     if isinstance(encoder, IdentityEncoder):
         require(kind != "text", "Texts need an encoder such as text or hashing.")
@@ -155,12 +241,47 @@ def encode_cached(encoder: Encoder, inputs: Array, track: Track = iter) -> Array
     code = repr(code_digests(encoder.name)) if isinstance(encoder, OwnEncoder) else ""
     content = json.dumps(inputs.tolist()).encode() if kind == "text" else inputs.tobytes()
     key = hashlib.sha256(f"{encoder.fingerprint}{code} {inputs.shape}".encode() + content)
+    path, entry = cache_folder() / "embeddings" / f"{key.hexdigest()[:32]}.safetensors", {}
+    with suppress(OSError, safetensors.SafetensorError):
+        entry = safetensors.numpy.load_file(path)
+    if {"vectors", "probe"} <= entry.keys():
+        try:
+            probe = _current_probe(encoder, inputs.shape[1:])
+        except NotLoaded as error:
+            warnings.warn(f"The cached vectors are used unchecked. {error}", stacklevel=2)
+            return entry["vectors"]
+        if probe.agrees_with(Probe(probe.shape, tuple(entry["probe"]))):
+            return entry["vectors"]
+        warnings.warn(
+            f"The encoder {encoder.fingerprint} no longer gives the vectors that were cached, "
+            "so they are made again. Earlier results came from the old ones.",
+            stacklevel=2,
+        )
+    starts = track(range(0, len(inputs), _CHUNK))
+    chunks = [encoder(inputs[start : start + _CHUNK]) for start in starts]
+    vectors = np.ascontiguousarray(np.concatenate(chunks))
+    values = np.array(_current_probe(encoder, inputs.shape[1:]).values)
+    with suppress(OSError):  # A cache that cannot be written costs only time.
+        write_atomically(path, safetensors.numpy.save({"vectors": vectors, "probe": values}))
+    return vectors
 
-    def encode() -> Array:
-        starts = track(range(0, len(inputs), _CHUNK))
-        return np.concatenate([encoder(inputs[start : start + _CHUNK]) for start in starts])
 
-    return cached_vectors(key.hexdigest()[:32], encoder, inputs, encode)
+def _current_probe(encoder: Any, shape: tuple[int, ...]) -> Probe:
+    """A model takes seconds to load, so its probe is kept until its files or any code change."""
+    files = encoder.checkpoint.files() if hasattr(encoder, "checkpoint") else []
+    if not files:
+        return Probe.of(encoder, shape)
+    stamp: list[Any] = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    stamp += [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    stamp += [package.version for name in _LIBRARIES for package in distributions(name=name)]
+    digest = hashlib.sha256(repr((encoder.fingerprint, stamp)).encode()).hexdigest()
+    path = cache_folder() / "probes" / f"{digest[:32]}.json"
+    with suppress(OSError, ValueError):
+        return Probe((), tuple(json.loads(path.read_bytes())))
+    probe = Probe.of(encoder, shape)
+    with suppress(OSError):
+        write_atomically(path, json.dumps(probe.values))
+    return probe
 
 
 class Remembering:

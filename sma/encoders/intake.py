@@ -14,12 +14,10 @@ from PIL import Image
 from sma._utils.arrays import checked_inputs, checked_labels, is_tensor
 from sma._utils.errors import SMAError, look_up, require
 from sma._utils.plugins import Offered
-from sma.encoders.frozen import ENCODERS, Encoder, build_encoder
-from sma.encoders.languages import text_encoder_for, unreadable_note
+from sma.encoders.frozen import ENCODERS, Encoder, Guarded, Probe, build_encoder
 from sma.encoders.layout import Layout, Records
 from sma.encoders.pictures import image_side, picture_records
-from sma.encoders.pretrained import DEFAULT_TEXT_MODEL
-from sma.encoders.probe import Guarded, Probe
+from sma.encoders.pretrained import DEFAULT_TEXT_MODEL, text_encoder_for, unreadable_note
 from sma.storage.state import Array
 
 # Their order is part of the file format: it decides the episodes' ids.

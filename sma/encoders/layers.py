@@ -11,7 +11,10 @@ from torch import Tensor, nn
 
 from sma._utils.errors import require
 from sma.encoders.networks import NETWORKS, image_shape, layer_sizes
-from sma.storage.modules import EightBit
+
+
+class EightBit(nn.Sequential):
+    eight_bit = True  # So a memory keeps its kernels.
 
 
 def none() -> nn.Module:

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sma.encoders.scaling import Scaling, Weighing
+from sma.encoders.scaling import Scaling, date_relevance, relevance_of
 from sma.storage.state import Array
 
 # The greys that are black and white, for deep pictures of `integers` and of `floats`.
@@ -16,6 +17,10 @@ Greys = dict[str, list[float]]
 
 CATEGORY_WIDTH, CODE_WIDTH, DATE_WIDTH = 16, 64, 9
 MOST_VALUES = 32  # Of one category, that are kept in words.
+_TEXT_WEIGHT = 20  # A text or an embedding counts for at least this many numeric columns.
+# As how many numbers a part counts, if it tells nothing of the labels and if it tells all.
+_GAINS = {"date": (0.0, 4.0), "value": (0.25, 2.0), "code": (0.25, 4.0)}
+_BESIDE_TEXT = {"date": (0, 12), "value": (0.25, 12), "code": (0.5, 12), "category": (0.75, 12)}
 
 
 def plain_name(name: str) -> str:
@@ -30,6 +35,9 @@ class Layout:
 
     A row's *features* are its numbers, then a code for each category, then its vectors, its
     dates, and its `codes`: columns of many values, or of numbers among words.
+
+    Each of these `parts` has a *gain*, by what it tells of the labels. One with the gain 0 has been
+    0 in every stored vector, so a later batch can give it another.
     """
 
     texts: list[str] = field(default_factory=list)
@@ -89,9 +97,9 @@ class Layout:
         """The one to use if none is named."""
         return {"image": "image", "text": self.text_encoder, "numbers": "identity"}[self.kind]
 
-    @property
-    def weighing(self) -> Weighing:
-        """Of a row's features, in order. A code is its value as a number, and then its signs."""
+    @cached_property
+    def parts(self) -> list[tuple[str, slice]]:
+        """Kinds, with their places among a row's features. A code is its value, then its signs."""
         widths = [
             ("numbers", len(self.numbers)),
             *[("category", CATEGORY_WIDTH)] * len(self.categories),
@@ -103,11 +111,18 @@ class Layout:
         for kind, width in widths:
             parts.append((kind, slice(start, start + width)))
             start += width
-        return Weighing(parts, start, self.embeds_texts)
+        return parts
 
     @property
     def width(self) -> int:
-        return self.weighing.width
+        return int(self.parts[-1][1].stop)
+
+    def of_kind(self, *kinds: str) -> Array:
+        """Which features [width] belong to parts of these kinds."""
+        chosen = np.zeros(self.width, dtype=bool)
+        for kind, places in self.parts:
+            chosen[places] = kind in kinds
+        return chosen
 
     @property
     def is_mixed(self) -> bool:
@@ -122,13 +137,33 @@ class Layout:
         """
         if features is None or self.raw or self.scaling:
             return self
-        return replace(self, scaling=self.weighing.fitted(features, labels))
+        centres, scales = [0.0] * self.width, [1.0] * self.width
+        for kind, places in self.parts:
+            if kind in ("numbers", "value", "vector"):
+                measured = Scaling.of(features[:, places], embedding=kind == "vector")
+                centres[places], scales[places] = measured.centres, measured.scales
+        lowest, highest = np.fmin.reduce(features), np.fmax.reduce(features)
+        numeric = self.of_kind("numbers", "value")
+        empty = np.flatnonzero(numeric & np.isnan(lowest)).tolist()
+        constant = np.flatnonzero(numeric & (lowest == highest)).tolist()
+        scaling = Scaling(centres, scales, empty=empty, constant=constant)
+        weighed = self.of_kind(*self._gain_ranges(scaling))
+        if not weighed.any():
+            return replace(self, scaling=scaling)
+        for kind, places in self.parts:
+            block = features[:, places]
+            if kind in ("category", "code") and weighed[places].all() and (block == block[0]).all():
+                centres[places] = block[0].tolist()
+        scaling = replace(scaling, centres=centres, gains=(~weighed).astype(float).tolist())
+        scaling = self._with_gains(scaling, features, labels)
+        total = float(self._shares(scaling).sum()) or 1.0
+        return replace(self, scaling=replace(scaling, total=total))
 
     def completed(self, later: "Records") -> "Layout":
         """With what only a `later` batch has shown."""
         told, scaling, features = later.layout, self.scaling, later.numbers
         if scaling and features is not None and features.shape[1:] == (self.width,):
-            scaling = self.weighing.with_gains(scaling.completed(features), features, later.labels)
+            scaling = self._with_gains(scaling.completed(features), features, later.labels)
         return replace(
             self._with_categories_of(told) if told.columns == self.columns else self,
             scaling=scaling,
@@ -139,11 +174,34 @@ class Layout:
         )
 
     def joined(self, other: "Layout") -> "Layout":
-        """With what only an `other` memory of the same columns has been shown, for their merge."""
-        if not (self.scaling and other.scaling) or self.weighing != other.weighing:
+        """As if it had learned the rows of an `other` memory of the same columns, for a merge."""
+        ours, theirs = self.scaling, other.scaling
+        if not (ours and theirs) or (self.parts, self.kind) != (other.parts, other.kind):
             return self
-        scaling = self.weighing.joined(self.scaling, other.scaling)
-        return replace(self._with_categories_of(other), scaling=scaling)
+        gains = np.array(theirs.gains or [1.0] * self.width)
+        spreads = np.where(gains > 0, theirs.scales, 0)
+        spreads[theirs.constant] = 0
+        rows = np.array(theirs.centres) + np.outer([-1, 0, 1], spreads)
+        rows[:, theirs.empty] = np.nan
+        joined = self._with_gains(ours.completed(rows), rows, None)
+        if joined.gains:
+            adopted = self.of_kind("date") & (np.array(joined.gains) == 0)
+            centres = np.where(adopted, theirs.centres, joined.centres).tolist()
+            scales = np.where(adopted, theirs.scales, joined.scales).tolist()
+            gains = np.where(adopted, gains, joined.gains)
+            joined = replace(joined, centres=centres, scales=scales, gains=gains.tolist())
+        return replace(self._with_categories_of(other), scaling=joined)
+
+    def scaled(self, features: Array) -> Array:
+        if self.typical:
+            return np.where(np.isnan(features), np.array(self.typical, features.dtype), features)
+        if not self.scaling:
+            return features
+        return self.scaling(self._with_zeros(features), self._weights(self.scaling))
+
+    def unscaled(self, scores: Array) -> Array:
+        scaling = self.scaling
+        return scaling.inverse(scores, self._weights(scaling)) if scaling else scores
 
     def _with_categories_of(self, other: "Layout") -> "Layout":
         seen = {n: sorted({*self.seen[n], *other.seen[n]}) for n in self.seen if n in other.seen}
@@ -153,17 +211,58 @@ class Layout:
                 values[name] = list(dict.fromkeys(both))[:MOST_VALUES]
         return replace(self, seen=seen, values=values)
 
-    def scaled(self, features: Array) -> Array:
-        if self.typical:
-            return np.where(np.isnan(features), np.array(self.typical, features.dtype), features)
-        if not self.scaling:
-            return features
-        weighing = self.weighing
-        return self.scaling(weighing.with_zeros(features), weighing.weights(self.scaling))
+    def _with_gains(self, scaling: Scaling, features: Array, labels: Array | None) -> Scaling:
+        """A part gets its gain once it varies, and a date's once it tells labels apart."""
+        if all(scaling.gains):
+            return scaling
+        centres, scales, gains = list(scaling.centres), list(scaling.scales), list(scaling.gains)
+        moved, undated = np.abs(self._with_zeros(features) - centres) > 0, ~self.of_kind("date")
+        ranges = self._gain_ranges(scaling)
+        for kind, places in self.parts:
+            block, first = features[:, places], places.start
+            if all(gains[places]) or not (kind == "date" or moved[:, places].any()):
+                continue
+            if kind != "date":
+                relevance = np.full(block.shape[1], relevance_of(block, labels))
+            elif self.embeds_texts:
+                relevance = date_relevance(block, labels, None)
+            else:
+                others = scaling(features, np.sqrt(self._shares(replace(scaling, gains=[]))))
+                relevance = date_relevance(block, labels, others[:, undated])
+                if not undated.any():  # There is nothing else to go by.
+                    relevance = np.maximum(relevance, 0.1)
+            if kind == "date" and not gains[first]:
+                measured = Scaling.of(block[:, :1])
+                centres[first], scales[first] = measured.centres[0], measured.scales[0]
+            least, most = ranges[kind]
+            earned = (least + (most - least) * relevance).round(3).tolist()
+            gains[places] = [old or new for old, new in zip(gains[places], earned, strict=True)]
+        if gains == scaling.gains and scaling.total:
+            return scaling
+        return replace(scaling, centres=centres, scales=scales, gains=gains)
 
-    def unscaled(self, scores: Array) -> Array:
-        scaling = self.scaling
-        return scaling.inverse(scores, self.weighing.weights(scaling)) if scaling else scores
+    def _with_zeros(self, features: Array) -> Array:
+        """An empty category is a value of its own, where an empty number is a typical one."""
+        signs = self.of_kind("category", "code")
+        return np.where(signs & np.isnan(features), 0, features) if signs.any() else features
+
+    def _weights(self, scaling: Scaling) -> Array:
+        """[width], for a length of about 1, as an embedding has."""
+        shares = self._shares(scaling)
+        least = _TEXT_WEIGHT if self._gain_ranges(scaling) is _BESIDE_TEXT else 0
+        return np.asarray(np.sqrt(shares / max(scaling.total or shares.sum(), least)))
+
+    def _shares(self, scaling: Scaling) -> Array:
+        """Before its gain, a category or a code counts as one number."""
+        shares = (np.array(scaling.scales) > 0).astype(float)
+        for kind, places in self.parts:
+            if kind in ("category", "code"):
+                shares[places] /= len(shares[places])
+        return np.asarray(shares * (scaling.gains or 1))
+
+    def _gain_ranges(self, scaling: Scaling) -> Mapping[str, tuple[float, float]]:
+        has_embedding = not all(scaling.scales)
+        return _BESIDE_TEXT if self.embeds_texts or has_embedding else _GAINS
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
-"""The columns of a table, brought to one scale and weighed by what they tell of the labels.
+"""The columns of a table, brought to one scale, and how much each tells of the labels.
 
 A label is "" where it is not known.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,10 +11,6 @@ from sma.storage.state import Array
 
 _EMBEDDING_WIDTH, _EVEN = 32, 10  # Its least width, and the factor within which its scales lie.
 _SOFT_LIMIT = 3.0
-_TEXT_WEIGHT = 20  # A text or an embedding counts for at least this many numeric columns.
-# As how many numbers a part counts, if it tells nothing of the labels and if it tells all.
-_GAINS = {"date": (0.0, 4.0), "value": (0.25, 2.0), "code": (0.25, 4.0)}
-_BESIDE_TEXT = {"date": (0, 12), "value": (0.25, 12), "code": (0.5, 12), "category": (0.75, 12)}
 _CYCLES = (365.25, 30.44, 7, 1)  # In days. A date has a place on a circle for each.
 _SAMPLE, _NEIGHBOURS = 800, 5
 _PRIOR, _PRIOR_ROWS = 0.3, 5  # The relevance without evidence, and as how many rows it counts.
@@ -31,7 +26,7 @@ class Scaling:
     that hardly varied in the first data, can swamp the rest. A scale of 0 leaves x as it is.
 
     Features that have only been `empty` or `constant` have always become 0, so they can still be
-    given any scale. `gains` and their first `total` are a `Weighing`'s, if it has any.
+    given any scale. `gains` and their first `total` weigh a layout's parts, if it has any.
     """
 
     centres: list[float]
@@ -95,120 +90,7 @@ class Scaling:
         return features
 
 
-@dataclass(frozen=True)
-class Weighing:
-    """For features [n, width] made of `parts`, each a kind and its places, with `labels` [n].
-
-    A part with the gain 0 has been 0 in every stored vector, so a later batch can give it one.
-    """
-
-    parts: list[tuple[str, slice]]
-    width: int
-    beside_text: bool
-
-    def of_kind(self, *kinds: str) -> Array:
-        """Which features [width] belong to parts of these kinds."""
-        chosen = np.zeros(self.width, dtype=bool)
-        for kind, places in self.parts:
-            chosen[places] = kind in kinds
-        return chosen
-
-    def fitted(self, features: Array, labels: Array | None) -> Scaling:
-        """From the first batch."""
-        centres, scales = [0.0] * self.width, [1.0] * self.width
-        for kind, places in self.parts:
-            if kind in ("numbers", "value", "vector"):
-                measured = Scaling.of(features[:, places], embedding=kind == "vector")
-                centres[places], scales[places] = measured.centres, measured.scales
-        lowest, highest = np.fmin.reduce(features), np.fmax.reduce(features)
-        numeric = self.of_kind("numbers", "value")
-        empty = np.flatnonzero(numeric & np.isnan(lowest)).tolist()
-        constant = np.flatnonzero(numeric & (lowest == highest)).tolist()
-        scaling = Scaling(centres, scales, empty=empty, constant=constant)
-        weighed = self.of_kind(*self._gain_ranges(scaling))
-        if not weighed.any():
-            return scaling
-        for kind, places in self.parts:
-            block = features[:, places]
-            if kind in ("category", "code") and weighed[places].all() and (block == block[0]).all():
-                centres[places] = block[0].tolist()
-        scaling = replace(scaling, centres=centres, gains=(~weighed).astype(float).tolist())
-        scaling = self.with_gains(scaling, features, labels)
-        return replace(scaling, total=float(self._shares(scaling).sum()) or 1.0)
-
-    def with_gains(self, scaling: Scaling, features: Array, labels: Array | None) -> Scaling:
-        """A part gets its gain once it varies, and a date's once it tells labels apart."""
-        if all(scaling.gains):
-            return scaling
-        centres, scales, gains = list(scaling.centres), list(scaling.scales), list(scaling.gains)
-        moved, undated = np.abs(self.with_zeros(features) - centres) > 0, ~self.of_kind("date")
-        ranges = self._gain_ranges(scaling)
-        for kind, places in self.parts:
-            block, first = features[:, places], places.start
-            if all(gains[places]) or not (kind == "date" or moved[:, places].any()):
-                continue
-            if kind != "date":
-                relevance = np.full(block.shape[1], _relevance(block, labels))
-            elif self.beside_text:
-                relevance = _date_relevance(block, labels, None)
-            else:
-                others = scaling(features, np.sqrt(self._shares(replace(scaling, gains=[]))))
-                relevance = _date_relevance(block, labels, others[:, undated])
-                if not undated.any():  # There is nothing else to go by.
-                    relevance = np.maximum(relevance, 0.1)
-            if kind == "date" and not gains[first]:
-                measured = Scaling.of(block[:, :1])
-                centres[first], scales[first] = measured.centres[0], measured.scales[0]
-            least, most = ranges[kind]
-            earned = (least + (most - least) * relevance).round(3).tolist()
-            gains[places] = [old or new for old, new in zip(gains[places], earned, strict=True)]
-        if gains == scaling.gains and scaling.total:
-            return scaling
-        return replace(scaling, centres=centres, scales=scales, gains=gains)
-
-    def joined(self, ours: Scaling, theirs: Scaling) -> Scaling:
-        """Ours, completed as if it had learned the rows that `theirs` has scaled."""
-        gains = np.array(theirs.gains or [1.0] * self.width)
-        spreads = np.where(gains > 0, theirs.scales, 0)
-        spreads[theirs.constant] = 0
-        rows = np.array(theirs.centres) + np.outer([-1, 0, 1], spreads)
-        rows[:, theirs.empty] = np.nan
-        joined = self.with_gains(ours.completed(rows), rows, None)
-        if not joined.gains:
-            return joined
-        adopted = self.of_kind("date") & (np.array(joined.gains) == 0)
-        return replace(
-            joined,
-            centres=np.where(adopted, theirs.centres, joined.centres).tolist(),
-            scales=np.where(adopted, theirs.scales, joined.scales).tolist(),
-            gains=np.where(adopted, gains, joined.gains).tolist(),
-        )
-
-    def with_zeros(self, features: Array) -> Array:
-        """An empty category is a value of its own, where an empty number is a typical one."""
-        signs = self.of_kind("category", "code")
-        return np.where(signs & np.isnan(features), 0, features) if signs.any() else features
-
-    def weights(self, scaling: Scaling) -> Array:
-        """[width], for a length of about 1, as an embedding has."""
-        shares = self._shares(scaling)
-        least = _TEXT_WEIGHT if self._gain_ranges(scaling) is _BESIDE_TEXT else 0
-        return np.asarray(np.sqrt(shares / max(scaling.total or shares.sum(), least)))
-
-    def _shares(self, scaling: Scaling) -> Array:
-        """Before its gain, a category or a code counts as one number."""
-        shares = (np.array(scaling.scales) > 0).astype(float)
-        for kind, places in self.parts:
-            if kind in ("category", "code"):
-                shares[places] /= len(shares[places])
-        return np.asarray(shares * (scaling.gains or 1))
-
-    def _gain_ranges(self, scaling: Scaling) -> Mapping[str, tuple[float, float]]:
-        has_embedding = not all(scaling.scales)
-        return _BESIDE_TEXT if self.beside_text or has_embedding else _GAINS
-
-
-def _relevance(features: Array, labels: Array | None) -> float:
+def relevance_of(features: Array, labels: Array | None) -> float:
     """How much one column's `features` [n, k] tell of the `labels` [n], from 0 to 1."""
     rows, classes = _labelled(labels)
     if not len(rows):
@@ -221,7 +103,7 @@ def _relevance(features: Array, labels: Array | None) -> float:
     return (filled * kappa + _PRIOR_ROWS * _PRIOR) / (filled + _PRIOR_ROWS)
 
 
-def _date_relevance(dates: Array, labels: Array | None, others: Array | None) -> Array:
+def date_relevance(dates: Array, labels: Array | None, others: Array | None) -> Array:
     """[9], for the features of `dates` [n, 9]. It is 0 for any that chance could explain.
 
     New labels arrive at new times, so a time would always seem to tell them apart. Hence a cycle

@@ -109,12 +109,11 @@ class Backend:
         self, inputs: Any, labels: Any, pinned: bool = False, earlier: int = 0, last: bool = True
     ) -> Array:
         """Learn a batch, or a part of one, of which so many rows came `earlier`."""
-        with self.teaching(inputs, labels) as batch:
-            _, _, vectors, texts, labels = batch
-            if not len(vectors):
+        with self.teaching(inputs, labels) as (batch, kind):
+            if kind is None:
                 return np.zeros(0, np.int64)
-            kind, protected = self.learner(batch), 0
-            engine, columns = kind.engine, {}
+            _, _, vectors, texts, labels = batch
+            engine, columns, protected = kind.engine, {}, 0
             if pinned:
                 protected = len(vectors) * engine.episode_bytes + sum(map(text_bytes, texts or []))
             self.admit(kind, batch, protected)
@@ -135,16 +134,24 @@ class Backend:
         return ids
 
     @contextmanager
-    def teaching(self, inputs: Any, labels: Any) -> Iterator[Batch]:
-        """Encode a batch, and enclose the change that learns it. Bad input is refused first."""
+    def teaching(self, inputs: Any, labels: Any) -> Iterator[tuple[Batch, Kind | None]]:
+        """Encode a batch, and enclose the change that learns it. Bad input is refused first.
+
+        Unless the batch is empty it comes with its kind, which is not the memory's until `admit`.
+        """
         self.current()
         before, batch = self.intakes, self.encode(inputs, True, labels)
         if not len(batch.vectors):
-            yield batch
+            yield batch, None
             return
         with self.changing():
-            # Another program may have settled an encoder meanwhile.
-            yield batch if self.intakes == before else self.encode(inputs, True, labels)
+            if self.intakes != before:  # Another program has settled an encoder meanwhile.
+                batch = self.encode(inputs, True, labels)
+            later, intake, vectors, _, _ = batch
+            kind = self._held(later)
+            if not (kind and _is_taught(kind.engine)):  # One that was reserved has seen no input.
+                kind = self.new_kind(later, intake, vectors.shape[1:], are_pictures(vectors))
+            yield batch, kind if intake is kind.intake else Kind.of(later, intake, kind.engine)
 
     def query(self, inputs: Any) -> tuple[Array, list[str] | None, Kind | None]:
         """Vectors, any texts, and the kind that answers. In a shared space, the first stands in."""
@@ -194,14 +201,6 @@ class Backend:
         intake = intake.probed(inputs) if learning and len(vectors) else intake
         labels = [] if labels is None else checked_labels(labels, len(vectors))
         return Batch(later, intake, vectors, texts, labels)
-
-    def learner(self, batch: Batch) -> Kind:
-        """The kind as it must be to learn this batch. It is not the memory's until `admit`."""
-        later, intake, vectors, _, _ = batch
-        held = self._held(later)
-        if held and _is_taught(held.engine):  # One that was reserved has seen no input.
-            return held if intake is held.intake else Kind.of(later, intake, held.engine)
-        return self.new_kind(later, intake, vectors.shape[1:], are_pictures(vectors))
 
     def admit(self, kind: Kind, batch: Batch, protected: int) -> None:
         """Take in the kind and the batch's labels, or else refuse them and change nothing.
@@ -291,7 +290,7 @@ class Backend:
             if settings.columns is not None:
                 model.columns = np.arange(model.width)[::-1][: settings.columns]
             elif layout and not layout.raw and (intake.kind != "own" or layout.embeds_texts):
-                plain = np.flatnonzero(~layout.weighing.of_kind("vector"))
+                plain = np.flatnonzero(~layout.of_kind("vector"))
                 model.columns = model.width - layout.width + plain
             elif intake.kind in ("auto", "identity"):
                 model.columns = None

@@ -35,10 +35,9 @@ def describe(backend: Backend, descriptions: Any, parents: Any) -> None:
     inputs: Any = list(descriptions.values())
     if inputs and all(isinstance(each, Embedded) for each in inputs):
         inputs = Embedded([each.vectors for each in inputs], [each.texts for each in inputs])
-    with backend.teaching(inputs, labels) as batch:
-        kind, texts = backend.learner(batch) if labels else None, batch.texts or [""] * len(labels)
+    with backend.teaching(inputs, labels) as (batch, kind):
         if kind:
-            trains = kind.engine.model.trains_encoder
+            texts, trains = batch.texts or [""] * len(labels), kind.engine.model.trains_encoder
             require(not trains, "A memory that trains its encoder takes no descriptions.")
             backend.admit(kind, batch, _added_bytes(kind.engine, labels, texts, parents))
             _write(kind.engine, labels, batch.vectors, texts, parents)

@@ -107,7 +107,7 @@ def _wording(kind: Kind, rule: int) -> str:
         return " and ".join(_range(f"column {place}", *ends) for place, ends in bounds.items())
     start, phrases = kind.engine.model.width - layout.width, []
     names = iter([*layout.categories, *layout.vectors, *layout.dates, *np.repeat(layout.codes, 2)])
-    for role, places in layout.weighing.parts:
+    for role, places in layout.parts:
         name, first = "" if role == "numbers" else str(next(names)), start + places.start
         tested = {at - first: bounds[at] for at in bounds if first <= at < start + places.stop}
         phrases += _conditions(layout, role, name, tested) if tested else []

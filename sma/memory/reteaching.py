@@ -68,28 +68,15 @@ def reteach(
     # Two bytes are enough where the budget holds few episodes, and there bytes are dear.
     few = engine.budget < 4 * SHORT * (bank.plane_bytes + 8)
     columns = {"fingerprint": _shortened(prints) if few else prints}
-    if len(rows) or len(set(prints.tolist())) < len(prints):
-        heard = bank["aside"][rows] <= REPLACED
-        unusual = 2 * size < usual  # Where rows come one by one, a lone row is nothing special.
-        repeats = asked[heard], rows[heard]
-        columns |= _settle(engine, prints, labels, *repeats, pinned, first_id, unusual)
+    paced = np.array([usual + _PACE * (size - usual)])
     if state:
-        state["batch"] = np.array([usual + _PACE * (size - usual)])
-    return columns
+        state["batch"] = paced
+    if not len(rows) and len(set(prints.tolist())) == len(prints):
+        return columns
 
-
-def _settle(
-    engine: Classifier,
-    prints: Array,
-    labels: Array,
-    asked: Array,
-    rows: Array,
-    pinned: bool,
-    first_id: int,
-    unusual: bool,
-) -> dict[str, Array]:
-    """Mark the earlier episodes in `rows`, which the new rows `asked` repeat."""
-    bank, state = engine.bank, engine.states["repeats"]
+    # The new rows `asked` repeat the earlier episodes in `rows`.
+    heard = bank["aside"][rows] <= REPLACED
+    asked, rows = asked[heard], rows[heard]
     _, firsts, input_of = np.unique(prints, return_index=True, return_inverse=True)
     owners = input_of[asked]
 
@@ -109,9 +96,10 @@ def _settle(
     repeated, returns = inputs_with(agrees & by_chance), opposed & inputs_with(agrees)
     repeats = len(labels) - len(firsts) + repeated.sum() + returns[owners].sum()
     if repeats:
-        state["rows"] = state.get("rows", 0) + np.array([repeats])
+        state |= {"rows": state.get("rows", 0) + np.array([repeats]), "batch": paced}
     ordinary = is_ordinary(engine, len(labels)) or is_mixed(opposed[inputs_with(in_force)])
 
+    unusual = 2 * size < usual  # Where rows come one by one, a lone row is nothing special.
     corrects = opposed & ~split & is_correction(novel, unusual and bool(opposed.all()), ordinary)
     pins = in_force & bank["pinned"][rows] & (not pinned)
     yields = corrects & inputs_with(pins & ~agrees)
@@ -121,7 +109,7 @@ def _settle(
     bank.set(rows[(opposed | split)[owners] & bank["corrected"][rows]], corrected=False)
     bank.set(rows[pins & yields[owners]], corrected=True)
     set_aside(engine.context(), rows[corrects[owners] & in_force & ~agrees], REPLACED)
-    return {"corrected": corrects[input_of], "aside": REPLACED * yields[input_of]}
+    return columns | {"corrected": corrects[input_of], "aside": REPLACED * yields[input_of]}
 
 
 def _shortened(prints: Array) -> Array:

@@ -31,7 +31,7 @@ from sma.storage.persistent import Contents, Persistent, Provenance
 from sma.storage.state import Array, Label, State
 from sma.storage.table import ALL_ROWS, Table
 
-Origins = Mapping[int, Provenance]  # By an episode's id.
+Origins = dict[int, Provenance]  # By an episode's id.
 Identities = dict[int, object]
 
 _USUAL_BUDGET = "1GiB"
@@ -116,8 +116,8 @@ class StoredMemory(SyntheticMemory):
         What is erased also stays out of a merge with an older copy. You can teach it again.
         """
         backend = self._backend
-        with backend.changing(), backend.transaction() as connection:
-            before, inputs = _identities(backend.kinds, backend.mirror.sources(connection))
+        with backend.changing():
+            before, inputs = _identities(backend.kinds, backend.origins())
             known = backend.kinds[0].engine.vocabulary.labels if backend.kinds else []
             count = super().erase(ids, labels=labels)
             left = {episode for kind in backend.kinds for episode in kind.ids.tolist()}
@@ -134,10 +134,8 @@ class StoredMemory(SyntheticMemory):
 
         `episode` is its id. What is not known is None.
         """
-        if not self._backend.database.exists:
-            return None, None
-        with self._backend.transaction() as connection:
-            source, seconds = self._backend.mirror.source_of(connection, int(episode))
+        origins = self._backend.origins(int(episode)) if self._backend.database.exists else {}
+        source, seconds = origins.get(episode, (None, None))
         return source, None if seconds is None else datetime.fromtimestamp(int(seconds), UTC)
 
 
@@ -180,6 +178,11 @@ class FileBackend(Persistent, Backend):
         places = inputs.places() if isinstance(inputs, Records) else [None] * len(ids)
         now = time.time()
         self.sources = {i: (place, now) for i, place in zip(ids.tolist(), places, strict=True)}
+
+    def origins(self, episode: int | None = None) -> Origins:
+        """By id, where and when one `episode` came from, or all."""
+        with self.transaction() as connection:
+            return self.mirror.sources(connection, episode) if self.kinds else {}
 
     def count_uses(self, ids: Array) -> None:
         if not self.database.read_only:  # They wait for the next change, so recall only reads.

@@ -101,8 +101,7 @@ def settle(parts: list[Part], units: Units, report: Merged) -> None:
 def _claims(parts: list[Part], units: Units) -> Iterator[_Claim]:
     numbers = _input_numbers(parts, units)
     for place, part in enumerate(parts):
-        bank, labels = part.engine.bank, [None, *part.engine.vocabulary.labels]
-        is_textual = part.is_textual
+        bank, labels, is_textual = part.engine.bank, part.engine.names, part.is_textual
         for row, episode in enumerate(bank["id"].tolist()):
             source, time = part.provenance.get(episode, (None, None))
             text, number = bank.text(row), numbers.get((place, row))

@@ -20,7 +20,7 @@ from sma.memory.classifier import Classifier
 from sma.memory.contents import sizes
 from sma.memory.editing import erase, renew_units
 from sma.memory.readable import drop_unheld_values
-from sma.memory.stored import StoredMemory, backend_of, leave_out
+from sma.memory.stored import Origins, StoredMemory, backend_of, leave_out
 from sma.merging.claims import Part, settle
 from sma.merging.report import Job, require_one_encoder
 from sma.semantic.concepts import Concepts, tidy
@@ -29,7 +29,6 @@ from sma.semantic.rules import NO_RULES
 from sma.semantic.terms import Terms
 from sma.storage.codec import MAX_BITS
 from sma.storage.erasures import Erasures, news_to
-from sma.storage.persistent import Provenance
 from sma.storage.state import Array, Label, Vocabulary
 from sma.storage.table import ID_SPAN
 
@@ -37,8 +36,6 @@ _HANDFUL = 32  # Units that come from fewer rows are worse than a private releas
 _BLURRED = 4.0  # A release that varies by this many of the leader's scales has not seen a column.
 _LEAST_SPREAD = 1e-4  # Of the squared length. Less is the error of the codes.
 _AT_ONCE = 8  # Concepts in one consolidation, about as many as new episodes touch.
-
-Origins = dict[int, Provenance]
 
 
 def merge_classifiers(job: Job) -> None:
@@ -83,10 +80,10 @@ def _read(job: Job) -> tuple[dict[str, Backend], dict[str, Origins]]:
     origins, erased = {}, {}
     for name, opening in job.sources.items():
         memory = StoredMemory(**opening)
-        with memory, (file := backend_of(memory)).transaction() as connection:
+        with memory, (file := backend_of(memory)).transaction():
             erased[name] = Erasures(file.database).of("")
             if file.kinds:
-                files[name], origins[name] = file, file.mirror.sources(connection)
+                files[name], origins[name] = file, file.origins()
     for name in files:
         news = news_to(name, erased)
         episodes, labels = leave_out(files[name].kinds, origins[name], news) if news else (0, 0)

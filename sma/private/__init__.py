@@ -17,8 +17,7 @@ from sma.memory.classifier import Classifier
 from sma.memory.stored import StoredMemory, backend_of
 from sma.memory.synthetic import SyntheticMemory
 from sma.private.accountant import Accountant
-from sma.private.estimates import Estimates, estimate
-from sma.private.plan import WIDEST_TABLE, Plan
+from sma.private.plan import WIDEST_TABLE, Estimates, Plan, estimate
 from sma.private.rows import Rows, gather
 from sma.private.splitting import ReleaseOptions
 from sma.semantic.covariance import Covariance

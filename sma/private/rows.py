@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,7 +20,7 @@ from sma.data.own import read_records
 from sma.data.own.images import image_records, list_images
 from sma.data.own.records import as_known, table_records
 from sma.data.own.sheet import DECIMAL_MARKS, Sheet, as_text
-from sma.encoders.intake import KINDS, Intake
+from sma.encoders.intake import KINDS, Intake, as_array
 from sma.encoders.layout import Layout, Records, plain_name
 from sma.encoders.pictures import as_pixels, image_side
 from sma.memory.backend import Backend
@@ -57,13 +58,25 @@ def gather(
     say: Callable[[str], None],
 ) -> tuple[Intake, Rows]:
     """From the arguments of `export`. The intake has the encoder and the columns' names alone."""
-    engine, intake = _one_kind(source, kind)
+    held = {str(each.name): (each.engine, each.intake) for each in source.kinds}
+    choices = " or ".join(f"--kind {name}" for name in held)
+    require(kind or len(held) < 2, f"A release has one kind of input: give {choices} (or kind=).")
+    if kind is not None:
+        look_up("kind", kind, held or KINDS)
+    engine, intake = held[kind or next(iter(held))] if held else (None, source.place(kind)[1])
     require(
         not (engine and engine.model.trains_encoder),
         "This memory trains its own encoder, whose weights come from its rows, so it has no "
         "private release: make one with sma.network=none, or with a frozen encoder.",
     )
-    public = _public_labels(labels, engine.vocabulary.labels if engine else [])
+    public = engine.vocabulary.labels if engine else []
+    if labels is not None:
+        require(_is_batch(labels), "Give labels as a list.")
+        public = checked_labels(labels, len(labels))  # Even the memory's spelling could tell.
+    require(public, "A release needs a list of labels, and there are none.")
+    # Sorted, since their order of arrival would tell of the first rows.
+    public = [label for _, label in sorted({str(label): label for label in public}.items())]
+
     shape = engine.shape if engine else None
     if rows is None:
         inputs, given, layout = _held(engine, intake)
@@ -95,25 +108,6 @@ def gather(
         require(fits, "Ranges are two or more rows with the memory's columns.")
     shape = None if options.declares_columns else shape  # They need not be the memory's.
     return intake, Rows(inputs, numbers, public, shape, ranges)
-
-
-def _one_kind(source: Backend, kind: str | None) -> tuple[Classifier | None, Intake]:
-    held = {str(each.name): (each.engine, each.intake) for each in source.kinds}
-    if kind is None:
-        choices = " or ".join(f"--kind {name}" for name in held)
-        require(len(held) < 2, f"A release has one kind of input: give {choices} (or kind=).")
-        return next(iter(held.values()), (None, source.intake))
-    look_up("kind", kind, held or KINDS)
-    return held[kind] if held else (None, source.place(kind)[1])
-
-
-def _public_labels(given: Sequence[Label] | None, known: list[Label]) -> list[Label]:
-    """Sorted, since their order of arrival would tell of the first rows."""
-    if given is not None:
-        require(hasattr(given, "__len__") and not isinstance(given, str), "Give labels as a list.")
-        known = checked_labels(given, len(given))  # Even the memory's spelling of one could tell.
-    require(known, "A release needs a list of labels, and there are none.")
-    return [label for _, label in sorted({str(label): label for label in known}.items())]
 
 
 def _numbers_of(given: list[Any], public: list[Label]) -> Array:
@@ -172,7 +166,12 @@ class _Reader:
     def path(self, path: Path) -> Parsed:
         require(path.exists(), f"{path} does not exist.")
         if path.is_dir():
-            return self._folder(path)
+            layout, sheet = self._image_layout(), list_images(path)
+            records = image_records(sheet, layout, None, strict=False)
+            faults = zip(sheet.rows, np.asarray(records.faults), strict=True)
+            _each(path, faults, lambda fault: require(not fault, fault))  # To tell the user.
+            readable = ~records.blank
+            return records[readable], list(compress(sheet.columns["label"], readable)), layout
         intake, (layout, names) = self.intake, self._table_layout()
         label = plain_name(self.options.label or (intake.layout and intake.layout.label) or "label")
         require(label not in names.values(), f"The label {label!r} cannot be an input too.")
@@ -186,8 +185,7 @@ class _Reader:
         return records, labels, layout
 
     def pair(self, rows: Any) -> Parsed:
-        paired = isinstance(rows, tuple | list) and len(rows) == 2
-        paired = paired and all(hasattr(x, "__len__") and not isinstance(x, str) for x in rows)
+        paired = isinstance(rows, tuple | list) and len(rows) == 2 and all(map(_is_batch, rows))
         require(paired, "Give rows as a file, or as (inputs, labels).")
         intake, inputs, labels = self.intake, rows[0], as_list(rows[1])
         counts = f"There are {len(inputs)} inputs but {len(labels)} labels."
@@ -202,11 +200,8 @@ class _Reader:
             return self._table(Path("The data frame"), split, layout)
         if intake.layout and intake.layout.width:
             raise SMAError("This memory has learned named columns: give a file, or a data frame.")
-        if is_tensor(inputs):  # NumPy lacks some of the narrow floats.
-            narrow = inputs.is_floating_point() and inputs.itemsize < 4
-            inputs = (inputs.float() if narrow else inputs).detach().cpu()
         is_array = len(getattr(inputs, "shape", ())) > 1
-        return self._inputs(np.asarray(inputs) if is_array else as_list(inputs), labels)
+        return self._inputs(as_array(inputs) if is_array else as_list(inputs), labels)
 
     def _table(self, source: Path, split: Split, layout: Layout) -> Parsed:
         """The rows' cells are those of the layout's used columns, and then the label."""
@@ -232,17 +227,6 @@ class _Reader:
         words = np.array(texts, dtype=object) if used.texts else None
         numbers = np.vstack(blocks, dtype=np.float64) if used.width else None
         return Records(layout, np.arange(len(labels)), words, numbers), list(labels), layout
-
-    def _folder(self, path: Path) -> Parsed:
-        layout, sheet = self._image_layout(), list_images(path)
-        records = image_records(sheet, layout, None, strict=False)
-
-        def read(place: int) -> int:
-            require(not np.asarray(records.faults)[place], np.asarray(records.faults)[place])
-            return place
-
-        kept = _each(path, zip(sheet.rows, range(len(records)), strict=True), read)
-        return records[np.array(kept)], [sheet.columns["label"][n] for n in kept], layout
 
     def _inputs(self, inputs: Any, labels: list[Any]) -> Parsed:
         """A list of texts, pictures or rows of numbers, or an array."""
@@ -315,7 +299,13 @@ class _Reader:
             once = len(set(layout.columns)) == len(layout.columns) and not chosen
             require(once, "Name each column once, by its kind, without data.columns.")
         elif known:
-            layout = _without_findings(known, options)
+            mark = "A release takes no decimal mark from rows: give data.decimal=comma or point."
+            require(options.decimal or known.decimal != ",", mark)
+            order = "A release guesses no order of dates: give data.day_first=true or false."
+            require(options.day_first is not None or known.day_first is None, order)
+            # Field by field, so that nothing comes along but the columns' names, kinds and widths.
+            public = "texts", "numbers", "categories", "vectors", "dates", "codes", "as_spelt"
+            layout = Layout(**{n: getattr(known, n) for n in public}, day_first=options.day_first)
         elif self._takes_texts():
             layout = Layout(texts=chosen or ["text"])
         else:
@@ -332,14 +322,8 @@ class _Reader:
         return layout, dict(zip(columns, names, strict=True))
 
 
-def _without_findings(known: Layout, options: ReleaseOptions) -> Layout:
-    """Field by field, so that nothing comes along but the columns' names, kinds and widths."""
-    mark = "A release takes no decimal mark from rows: give data.decimal=comma or point."
-    require(options.decimal or known.decimal != ",", mark)
-    order = "A release takes no order of dates from rows: give data.day_first=true or false."
-    require(options.day_first is not None or known.day_first is None, order)
-    public = "texts", "numbers", "categories", "vectors", "dates", "codes", "as_spelt"
-    return Layout(**{name: getattr(known, name) for name in public}, day_first=options.day_first)
+def _is_batch(given: object) -> bool:
+    return hasattr(given, "__len__") and not isinstance(given, str)
 
 
 def _used(layout: Layout) -> Layout:

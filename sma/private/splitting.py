@@ -11,14 +11,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
-
 from sma._utils.errors import SMAError, first_line, look_up, require
 from sma._utils.limits import LONGEST_ROW
-from sma.data.own import FileOptions
-from sma.data.own import formats as learning_formats
+from sma.data.own import FileOptions, formats
 from sma.data.own.cells import vectors
-from sma.data.own.formats import read_sheet
+from sma.data.own.delimited import worksheets
 from sma.data.own.sheet import as_text, numbered
 from sma.encoders.layout import plain_name
 
@@ -221,21 +218,15 @@ def _columnar(path: Path, names: list[str], options: ReleaseOptions) -> Split:
     start = b"PAR1" if options.format == "parquet" else b"PK\x03\x04"
     with path.open("rb") as file:
         require(file.read(4) == start, f"{path} is not in the format {options.format}.")
-    columns = read_sheet(path, names, None).columns
+    columns = formats.read_sheet(path, names, None).columns
     wanted = _by_place(path, list(columns), names)(list(columns.values()))
     return enumerate(zip(*wanted, strict=True), 1), list
 
 
 def _workbook(path: Path, names: list[str], options: ReleaseOptions) -> Split:
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {name: name for name in book.sheet_names}
-            one = options.sheet or len(sheets) == 1
-            require(one, f"{path} has several sheets: give data.sheet=.")
-            name = look_up("sheet", options.sheet or next(iter(sheets)), sheets)
-            rows = list(enumerate(book.get_sheet_by_name(name).to_python(skip_empty_area=False), 1))
-    except CalamineError as error:
-        raise SMAError(f"Could not read {path} as a workbook ({first_line(error)}).") from error
+    pages = worksheets(path, hidden=True)
+    require(options.sheet or len(pages) == 1, f"{path} has several sheets: give data.sheet=.")
+    rows = list(enumerate(look_up("sheet", options.sheet or next(iter(pages)), pages), 1))
     top, header = 0, None
     if options.header is not False:
         top, header = _header(path, ((n, list(map(as_text, row))) for n, row in rows), names)
@@ -246,14 +237,14 @@ def _arff(path: Path, names: list[str], options: ReleaseOptions) -> Split:
     lines = [(n, line) for n, line in _lines(_text(path, options)) if line.strip()[0] != "%"]
     keywords = [line.lower().split()[0] for _, line in lines]
     top = keywords.index("@data") + 1 if "@data" in keywords else 0
-    header, read = "".join(f"{line}\n" for _, line in lines[:top]), learning_formats.read_arff
+    header, read = "".join(f"{line}\n" for _, line in lines[:top]), formats.read_arff
     _by_place(path, list(read(path, header).columns), names)  # To refuse a column that it lacks.
     return lines[top:], lambda line: _by_name(read(path, header + line).objects()[0], names)
 
 
 def _libsvm(path: Path, names: list[str], options: ReleaseOptions) -> Split:
     def parse(line: str) -> list[Any]:
-        sheet = learning_formats.read_libsvm(path, line, names)
+        sheet = formats.read_libsvm(path, line, names)
         row = {name: vectors(sheet, name, width)[0] for name, width in options.vectors.items()}
         return _by_name(row | {"label": sheet.columns["label"][0]}, names)
 
@@ -267,19 +258,10 @@ def _libsvm(path: Path, names: list[str], options: ReleaseOptions) -> Split:
 
 
 def _fasttext(path: Path, names: list[str], options: ReleaseOptions) -> Split:
-    read = learning_formats.read_fasttext
+    read = formats.read_fasttext
     return _lines(_text(path, options)), lambda line: _by_name(read(path, line).objects()[0], names)
 
 
-_FORMATS = {
-    "csv": _delimited,
-    "tsv": _delimited,
-    "json": _json,
-    "jsonl": _json,
-    "parquet": _columnar,
-    "npz": _columnar,
-    "xlsx": _workbook,
-    "arff": _arff,
-    "libsvm": _libsvm,
-    "fasttext": _fasttext,
-}
+_FORMATS = {"csv": _delimited, "tsv": _delimited, "json": _json, "jsonl": _json, "xlsx": _workbook}
+_FORMATS |= {"parquet": _columnar, "npz": _columnar}
+_FORMATS |= {"arff": _arff, "libsvm": _libsvm, "fasttext": _fasttext}

@@ -233,9 +233,8 @@ class Database:
                 "PRAGMA synchronous=FULL; PRAGMA trusted_schema=OFF; PRAGMA wal_autocheckpoint=0; "
                 f"PRAGMA journal_size_limit={_LOG_BYTES}"
             )
-            connection.execute(
-                f"PRAGMA {'query_only=ON' if self.read_only else 'journal_mode=WAL'}"
-            )
+            access = "query_only=ON" if self.read_only else "journal_mode=WAL"
+            connection.execute(f"PRAGMA {access}")
         except BaseException as error:
             connection.close()
             if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damage.

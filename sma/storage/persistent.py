@@ -3,7 +3,7 @@
 import json
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from sqlite3 import Connection
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from sma.storage.table import CHUNK, ID_SPAN, Table, VectorTable, Watcher
 _RESERVED = {"memory", "vector", "text", "learned_at", "rowid"}
 
 Provenance = tuple[str | None, float | None]  # Where an episode came from, and its Unix time.
+Become = Callable[[dict[str, Any] | None, State], Mapping[str, Table]]
 
 
 class Contents(NamedTuple):
@@ -56,7 +57,7 @@ class Persistent(ABC):
         with self.database.transaction(write=write) as connection:
             nested, self._within = self._within, True
             try:
-                if not nested:
+                if not nested and self.mirror.is_behind(connection):
                     self._read(connection)
                 yield connection
             finally:
@@ -79,15 +80,8 @@ class Persistent(ABC):
                 raise
 
     def _read(self, connection: Connection) -> None:
-        if not self.mirror.is_behind(connection):
-            return
-        self.mirror.revision = -1
         try:
-            arrays, description = self.mirror.read_arrays(connection), None
-            if "description" in arrays:
-                stored = json.loads(arrays.pop("description").tobytes())
-                description, arrays = upgraded(stored, arrays)
-            self.mirror.read_tables(connection, self._become(description, arrays))
+            self.mirror.read(connection, self._become)
         except SMAError:
             raise
         except (ValueError, TypeError, LookupError, RuntimeError, AttributeError) as error:
@@ -112,17 +106,19 @@ class Mirror:
         self._id, self._latest = connection.execute(query, [self._owner]).fetchone() or (0, 0)
         return self._latest != self.revision
 
-    def read_arrays(self, connection: Connection) -> State:
+    def read(self, connection: Connection, become: Become) -> None:
+        """Give `become` the description and the arrays, and fill the tables that it returns."""
+        self.revision = -1  # Until all is read.
         checksums.check(connection, "arrays", self._id)
         query = "SELECT name, type, shape, data FROM arrays WHERE memory = ? ORDER BY rowid"
         self._arrays = {
             name: np.frombuffer(data, kind).reshape(json.loads(shape))
             for name, kind, shape, data in connection.execute(query, [self._id])
         }
-        return {name: array.copy() for name, array in self._arrays.items()}
-
-    def read_tables(self, connection: Connection, tables: Mapping[str, Table]) -> None:
-        """Fill `tables`, which have their columns and no rows."""
+        arrays, description = {name: array.copy() for name, array in self._arrays.items()}, None
+        if "description" in arrays:
+            description, arrays = upgraded(json.loads(arrays.pop("description").tobytes()), arrays)
+        tables = become(description, arrays)
         self._tables = {name: _Rows(name, table) for name, table in tables.items()}
         for name in sorted({rows.name for rows in self._tables.values()}):
             checksums.check(connection, name, self._id)
@@ -180,15 +176,12 @@ class Mirror:
             )
         connection.execute("DELETE FROM memories WHERE id = ?", [self._id])
 
-    def sources(self, connection: Connection) -> dict[int, Provenance]:
-        checksums.check(connection, "episodes", self._id)
-        query = "SELECT id, source, learned_at FROM episodes WHERE memory = ?"
-        return {row[0]: row[1:] for row in connection.execute(query, [self._id])}
-
-    def source_of(self, connection: Connection, episode: int) -> Provenance:
+    def sources(self, connection: Connection, episode: int | None = None) -> dict[int, Provenance]:
+        """By id, of one `episode` or of all."""
         checksums.check(connection, "episodes", self._id, near=episode)
-        query = "SELECT source, learned_at FROM episodes WHERE memory = ? AND id = ?"
-        return connection.execute(query, [self._id, episode]).fetchone() or (None, None)
+        query = "SELECT id, source, learned_at FROM episodes WHERE memory = ?"
+        query += "" if episode is None else f" AND id = {int(episode)}"
+        return {row[0]: row[1:] for row in connection.execute(query, [self._id])}
 
 
 class _Rows(Watcher):

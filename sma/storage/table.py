@@ -228,8 +228,7 @@ class VectorTable(Table):
         if len(rows):
             code = self.codec.encode(vectors, np.full(len(rows), bits))
             self.set(rows, scale=code.scale, offset=code.offset, _coded_at=self.version)
-            self.set(rows, _levels=code.levels, bits=code.bits, _written=self.version + 1)
-            self.written_at = self.version
+            self._set_levels(rows, code.levels, code.bits)
             self._coded(rows, vectors)
 
     def _coded(self, rows: Array, vectors: Array) -> None:

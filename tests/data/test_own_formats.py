@@ -72,6 +72,15 @@ def test_the_one_list_of_rows_in_nested_json_is_read(read):
     assert "under 'nlu.examples'" in read.notes[0]
 
 
+@pytest.mark.parametrize("form", ["{}", '{{"rows":{}}}'])
+def test_minified_json_may_be_longer_than_a_row(read, monkeypatch, form):
+    monkeypatch.setattr("sma.data.own.formats.LONGEST_ROW", 1000)
+    rows = [{"text": f"row {n}", "label": "a"} for n in range(100)]
+    assert len(read(form.format(json.dumps(rows, separators=",:")), "a.json")) == 100
+    with pytest.raises(SMAError, match="row 2: it is longer than 1,000"):
+        read(f"{json.dumps(rows[0])}\n{json.dumps({'text': 'x' * 1000})}", "a.jsonl")
+
+
 def saved(save):
     save(file := io.BytesIO())
     return file.getvalue()

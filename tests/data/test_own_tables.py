@@ -151,6 +151,10 @@ def test_numbered_tasks_come_in_their_natural_order(order):
     assert in_task_order(np.array(order.split()[::-1])) == order.split()
 
 
+def test_versions_that_arrive_in_their_order_keep_it():
+    assert in_task_order(np.array(["1.2", "1.9", "1.11"])) == ["1.2", "1.9", "1.11"]
+
+
 def test_json_keeps_task_1_10_apart_from_1_1(read):
     lines = (f'{{"size": 2.50, "label": "a", "task": {task}}}' for task in ("1.10", "1.1"))
     records = read("\n".join(lines))

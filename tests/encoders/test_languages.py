@@ -7,7 +7,7 @@ import pytest
 
 from sma import SyntheticMemory
 from sma.encoders.checkpoints import Checkpoint
-from sma.encoders.languages import MULTILINGUAL_ENCODER, text_encoder_for
+from sma.encoders.pretrained import MULTILINGUAL_ENCODER, text_encoder_for
 
 ENGLISH = ["my dog will not eat", "the engine makes a noise", "how long do I boil rice"]
 CHINESE = ["我的狗不吃东西", "发动机有异响", "米饭要煮多久"]

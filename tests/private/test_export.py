@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from sma import SMAError, StoredMemory, SyntheticMemory, export, merge
-from sma.private.estimates import denoised_counts, denoised_spectrum, gains
+from sma.private.plan import denoised_counts, denoised_spectrum, gains
 from tests.private.conftest import clusters, tickets
 
 WILD = np.array([1e-4, 1, 1e3, 1e6, 0.1, 50]), np.array([0.1, -300, 0, 1e8, 0, 7])

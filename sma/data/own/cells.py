@@ -22,6 +22,9 @@ _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "\
 _MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?"}  # A spreadsheet's errors.
 _SAMPLE = 200
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)
+_WRITTEN = r"([-+]?)(?=[D]?\d)([1-9]\d{0,2}(?:[T '\u2019]\d{3})+|\d+)?(?:[D](\d*))?([eE][-+]?\d+)?"
+# By the decimal mark D. The other one, T, may stand between thousands.
+_NUMBERS = {d: re.compile(_WRITTEN.replace("D", d).replace("T", t)) for d, t in (".,", ",.")}
 _NUMPY_NUMBER = re.compile(r"np\.\w+\((.*?)\)")  # As NumPy prints a number in a list.
 _DECIMAL = re.compile(r"\+?(-?)0*(\d+?)(?:\.(\d*?)0*|,(\d{1,2}?)0?|,0{4,})?")
 _LONGEST_CODE = 1000  # Characters that count.
@@ -95,7 +98,10 @@ def number_features(sheet: Sheet, names: list[str], given: str | None, known: st
     Unless a mark is `given`, a column that reads both ways, as 1,234 does, follows the file's
     other columns, or else the mark that is `known` from an earlier file.
     """
-    shown = {name: given or _shown_mark(sheet.columns[name]) for name in names}
+    shown = {}
+    for name in names:
+        readings = _marked_numbers(sheet.columns[name])
+        shown[name] = given or next((marks[0] for _, marks in readings if len(marks) == 1), None)
     marks = set(shown.values()) - {None}
     sheet.decimal = marks.pop() if len(marks) == 1 else None
     features = np.zeros((len(sheet.rows), len(names)))
@@ -113,10 +119,6 @@ def _marked_numbers(cells: Cells) -> Iterator[tuple[int, list[str]]]:
     for row, cell in enumerate([] if is_numeric(cells) else cells):
         if isinstance(cell, str) and ("." in cell or "," in cell):
             yield row, [mark for mark in ".," if abs(_number(cell, mark)) < np.inf]
-
-
-def _shown_mark(cells: Cells) -> str | None:
-    return next((marks[0] for _, marks in _marked_numbers(cells) if len(marks) == 1), None)
 
 
 def _likely_mark(sheet: Sheet, name: str, known: str | None) -> str:
@@ -150,18 +152,11 @@ def _number(cell: Any, mark: str) -> float:
         text = "-" + text[1:-1]
     if text.lower() in ("true", "false"):
         return float(text.lower() == "true")
-    if not (match := _number_pattern(mark).fullmatch(text)):
+    if not (match := _NUMBERS[mark].fullmatch(text)):
         return np.inf
     sign, whole, fraction, power = match.groups("")
     digits = re.sub(r"\D", "", whole)
     return float(f"{sign}0{digits}.{fraction}{power}")
-
-
-@cache
-def _number_pattern(mark: str) -> re.Pattern[str]:
-    thousands = "[" + ("," if mark == "." else ".") + " '\u2019]"
-    whole = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|\d+"
-    return re.compile(rf"([-+]?)(?=[{mark}]?\d)({whole})?(?:[{mark}](\d*))?([eE][-+]?\d+)?")
 
 
 def _cell(sheet: Sheet, name: str, row: int | np.integer) -> str:
@@ -199,6 +194,13 @@ def _stack(sheet: Sheet, name: str, width: int | None) -> Array:
         for row, vector in present.items():
             features[row] = vector
     return features
+
+
+@cache
+def _number_pattern(mark: str) -> re.Pattern[str]:
+    thousands = "[" + ("," if mark == "." else ".") + " '\u2019]"
+    whole = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|\d+"
+    return re.compile(rf"([-+]?)(?=[{mark}]?\d)({whole})?(?:[{mark}](\d*))?([eE][-+]?\d+)?")
 
 
 def _vector(cell: Any) -> Array:
@@ -301,7 +303,7 @@ def code_features(cells: Cells, marks: str) -> Array:
 
 def known_signs(layout: Layout) -> Iterator[tuple[str, slice, Array]]:
     """Each category whose values are kept, its places among the features, and the values' signs."""
-    parts = (places for kind, places in layout.weighing.parts if kind == "category")
+    parts = (places for kind, places in layout.parts if kind == "category")
     for name, places in zip(layout.categories, parts, strict=True):
         if values := layout.values.get(name):
             yield name, places, _signs(values, CATEGORY_WIDTH)

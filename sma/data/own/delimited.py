@@ -15,7 +15,7 @@ from sma._utils.errors import SMAError, look_up, require
 from sma._utils.limits import LONGEST_ROW
 from sma.data.own.cells import is_missing, is_number, mostly, numbers_in
 from sma.data.own.roles import USUAL_NAMES
-from sma.data.own.sheet import FileOptions, Sheet, as_text, listed, numbered, reading, row_error
+from sma.data.own.sheet import Sheet, as_text, listed, numbered, reading, row_error
 from sma.encoders.layout import plain_name
 
 Grid = dict[int, list[str]]  # Each row's cells, by the number of its first line.
@@ -28,42 +28,42 @@ _SENTENCE = 4  # Words.
 _BY_CHANCE = 7  # So many numbers of a row may rise.
 
 
-def read_delimited(
-    path: Path, text: str, expected: Collection[str], options: FileOptions, headed: bool
-) -> Sheet:
+def read_delimited(sheet: Sheet, text: str) -> Sheet:
     """The delimiter is the one under which the table has the most convincing first row."""
     csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
-    lines, starts = [f"{line}\n" for line in text.split("\n")], {}
+    lines, starts, quotes = [f"{line}\n" for line in text.split("\n")], {}, sheet.options.quotes
     for delimiter in _DELIMITERS:
         sample: Grid = {}
         with suppress(SMAError):
-            rows = _split(path, lines, delimiter, 1, options.quotes is not False, strict=False)
+            rows = _split(sheet.path, lines, delimiter, 1, quotes is not False, strict=False)
             sample.update(islice((row for row in rows if _filled(row[1])), _SAMPLE_ROWS))
-        starts[delimiter] = _first_row(sample, expected)
-    sheet = Sheet(path, delimiter=max(starts, key=lambda delimiter: starts[delimiter][0]))
+        starts[delimiter] = _first_row(sample, sheet.expected)
+    sheet.delimiter = max(starts, key=lambda delimiter: starts[delimiter][0])
     top = starts[sheet.delimiter][1]
     titles = [row for row, line in enumerate(lines[: top - 1], 1) if re.search(r"\w", line)]
-    grid = _grid(sheet, lines, top, options.quotes)
-    return _table(sheet, grid, titles, expected, options, headed)
+    return _table(sheet, _grid(sheet, lines, top, quotes), titles)
 
 
-def read_workbook(
-    path: Path, expected: Collection[str], options: FileOptions, headed: bool
-) -> Sheet:
-    """The sheet that the options name, or else the visible one with the most rows."""
+def worksheets(path: Path, hidden: bool) -> dict[str, list[list[Any]]]:
+    """The rows of each, under its name. `hidden` says whether to take the hidden ones too."""
     pages = {}
     with reading(path, "a workbook", CalamineError), path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
         for about in book.sheets_metadata:
-            shown = options.sheet or about.visible == SheetVisibleEnum.Visible
+            shown = hidden or about.visible == SheetVisibleEnum.Visible
             if shown and about.typ == SheetTypeEnum.WorkSheet:
                 page = book.get_sheet_by_name(about.name, load_merged_cells=False)
-                if page.height:
-                    pages[about.name] = page.to_python(skip_empty_area=False)
+                pages[about.name] = page.to_python(skip_empty_area=False) if page.height else []
+    return pages
+
+
+def read_workbook(sheet: Sheet) -> Sheet:
+    """The worksheet that the options name, or else the visible one with the most rows."""
+    path, given, sheet.delimiter = sheet.path, sheet.options.sheet, "\t"
+    pages = {name: rows for name, rows in worksheets(path, bool(given)).items() if rows}
     require(pages, f"{path} is empty.")
-    name = options.sheet or max(pages, key=lambda name: sum(map(any, pages[name])))
-    sheet = Sheet(path, delimiter="\t")
-    if len(pages) > 1 and not options.sheet:
+    name = given or max(pages, key=lambda name: sum(map(any, pages[name])))
+    if len(pages) > 1 and not given:
         others = listed(other for other in pages if other != name)
         sheet.notes.append(f"read the sheet {name!r}; for {others}, give data.sheet=")
 
@@ -73,9 +73,9 @@ def read_workbook(
     require(filled, f"{path} is empty.")
     rows = ([*map(as_text, row)] for row in zip(*filled, strict=True))
     grid = {number: row for number, row in enumerate(rows, 1) if any(row)}
-    top = _first_row(dict(islice(grid.items(), _SAMPLE_ROWS)), expected)[1]
+    top = _first_row(dict(islice(grid.items(), _SAMPLE_ROWS)), sheet.expected)[1]
     titles = [row for row in grid if row < top]
-    _table(sheet, dict(islice(grid.items(), len(titles), None)), titles, expected, options, headed)
+    _table(sheet, dict(islice(grid.items(), len(titles), None)), titles)
     for column, cells in zip(sheet.columns, filled, strict=True):
         sheet.columns[column] = [cells[row - 1] for row in sheet.rows]
     return sheet
@@ -180,26 +180,19 @@ def _is_header(first: list[str], below: list[list[str]], names: Collection[str])
     return votes > 0 if votes else None
 
 
-def _table(
-    sheet: Sheet,
-    grid: Grid,
-    titles: list[int],
-    expected: Collection[str],
-    options: FileOptions,
-    headed: bool,
-) -> Sheet:
+def _table(sheet: Sheet, grid: Grid, titles: list[int]) -> Sheet:
     """Fill the sheet from a grid that starts at the table's first row."""
     require(grid, f"{sheet.path} is empty.")
     top, first = next(iter(grid.items()))
     # A lone empty cell is a row, since a blank line is not in the grid.
     body = {row: cells for row, cells in grid.items() if len(first) == 1 or _filled(cells)}
-    is_header = options.header
+    is_header, expected, headed = sheet.options.header, sheet.expected, sheet.headed
     if is_header is None:
         names = {*expected, *(USUAL_NAMES if headed else ())}
         is_header = _is_header(first, list(body.values())[1:], names)
     by_place = any(re.fullmatch(r"column_\d+", name) for name in expected)
     sheet.headed = headed and not by_place if is_header is None else is_header
-    if not sheet.headed and options.header is None:
+    if not sheet.headed and sheet.options.header is None:
         sheet.notes.append("read as having no header; if it has one, give data.header=true")
     sheet.note("skipped", titles, "above the header" if sheet.headed else "above the table")
     sheet.note("skipped", [row for row in grid if row not in body], "with only empty cells")

@@ -14,6 +14,7 @@ from zipfile import BadZipFile
 
 import arff
 import numpy as np
+from numpy.lib import format as npy
 
 from sma._utils.errors import SMAError, first_line, require
 from sma._utils.files import decode
@@ -50,39 +51,40 @@ def read_sheet(
     path: Path, expected: Collection[str], options: FileOptions | None, headed: bool = True
 ) -> Sheet:
     """`expected` are names that it should have. If its rows show no header, `headed` decides."""
-    options = options or FileOptions()
+    sheet = Sheet(path, options=options or FileOptions(), expected=expected, headed=headed)
     with path.open("rb") as file:
         start = file.read(4 * LONGEST_ROW)
     if start.startswith(b"PAR1"):
         return _read_parquet(path)
     if _WORKBOOK.match(start):
-        return read_workbook(path, expected, options, headed)
+        return read_workbook(sheet)
     if start.startswith(b"PK\x03\x04"):
         return _read_arrays(path)
     for signature, name in _OTHER_FORMATS.items():
         if re.match(signature, start, re.DOTALL):
             raise _refusal(path, name)
-    text, guess = decode(path.read_bytes(), path, options.encoding)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    sheet = _read_text(path, text, expected, options, headed)
+    text, guess = decode(path.read_bytes(), path, sheet.options.encoding)
+    sheet = _read_text(sheet, text.replace("\r\n", "\n").replace("\r", "\n"))
     if guess:
         sheet.notes.insert(0, f"read as {guess}; if that is wrong, give data.encoding=")
     return sheet
 
 
-def _read_text(
-    path: Path, text: str, expected: Collection[str], options: FileOptions, headed: bool
-) -> Sheet:
+def _read_text(sheet: Sheet, text: str) -> Sheet:
+    path, expected, lines = sheet.path, sheet.expected, _lines(text)
     require(re.search(r'[^\s,;|"]', text), f"{path} is empty.")
     require(text[:1000].count("\0") < 5 + len(text[:1000]) // 10, f"{path} is not {_FORMATS}.")
-    suffix, lines = path.suffix.lower(), _lines(text)
+    suffix = path.suffix.lower()
+    is_json = suffix in (".jsonl", ".json") or re.match(r'\s*(\[\s*)?\{\s*["}]', text)
+    if is_json and (len(lines) == 1 or re.match(r"\s*(\[|\{\s*\n)", text)):
+        return _read_json(path, {1: text}, expected)  # One value, whose lines are no rows.
     for row, line in lines.items():
         if len(line) > LONGEST_ROW:
             raise row_error(path, row, f"it is longer than {LONGEST_ROW:,} characters")
+    if is_json:
+        return _read_json(path, lines, expected)
     if suffix == ".arff" or re.match(r"(?i)(\s*%.*\n)*\s*@relation\s", text):
         return read_arff(path, text)
-    if suffix in (".jsonl", ".json") or re.match(r'\s*(\[\s*)?\{\s*["}]', text):
-        return _read_json(path, text, expected)
     if _FASTTEXT_LABEL.search(lines[min(lines)]):
         return read_fasttext(path, text)
     if _is_libsvm(text):
@@ -91,10 +93,10 @@ def _read_text(
         raise _refusal(path, "XML or HTML")
     if _SPACED_NUMBERS.fullmatch(lines[max(lines)]) and not re.search("[,;|\t]", text):
         text = re.sub(r"(?<=\S) +(?=\S)", "\t", text)
-    elif not (expected and headed) and _is_label_first(lines.values()):
+    elif not (expected and sheet.headed) and _is_label_first(lines.values()):
         sheet = Sheet(path, notes=["read the first word of each line as its label"], headed=False)
         return sheet.fill(("label", "text"), {n: x.split(maxsplit=1) for n, x in lines.items()})
-    return read_delimited(path, text, expected, options, headed)
+    return read_delimited(sheet, text)
 
 
 def _lines(text: str) -> dict[int, str]:
@@ -130,7 +132,13 @@ def _read_arrays(path: Path) -> Sheet:
         for entry in file.zip.namelist():
             if not entry.endswith(".npy"):
                 raise _refusal(path, "a ZIP archive")
-            _check_array(path, entry.removesuffix(".npy"), file.zip.open(entry))
+            header, where = file.zip.open(entry), f"{path}: {entry.removesuffix('.npy')}"
+            old = npy.read_magic(header) == (1, 0)
+            read = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+            shape, _, kind = read(header)
+            require(not kind.hasobject, f"{where} is pickled; save it as numbers or .astype(str).")
+            too_wide = f"{where} has the shape {shape}; a row's limit is {WIDEST_VECTOR:,} numbers."
+            require(math.prod(shape[1:]) <= WIDEST_VECTOR, too_wide)
         names = ["x", "y"] if file.files == ["arr_0", "arr_1"] else column_names(path, file.files)
         arrays = dict(zip(names, file.values(), strict=True))
     columns: dict[str, Cells] = {}
@@ -143,16 +151,6 @@ def _read_arrays(path: Path) -> Sheet:
     sizes = ", ".join(f"{name} has {len(cells):,}" for name, cells in columns.items())
     require(len(lengths) == 1, f"The arrays in {path} must have the same number of rows: {sizes}.")
     return Sheet(path, columns, np.arange(1, lengths.pop() + 1))
-
-
-def _check_array(path: Path, name: str, file: Any) -> None:
-    """From its header alone."""
-    npy = np.lib.format
-    old = npy.read_magic(file) == (1, 0)
-    shape, _, kind = npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
-    require(not kind.hasobject, f"{path}: {name} is pickled; save it as numbers or .astype(str).")
-    too_wide = f"{path}: {name} has the shape {shape}; a row's limit is {WIDEST_VECTOR:,} numbers."
-    require(math.prod(shape[1:]) <= WIDEST_VECTOR, too_wide)
 
 
 class _Spelled(float):
@@ -170,10 +168,10 @@ _JSON = json.JSONDecoder(
 )
 
 
-def _read_json(path: Path, text: str, expected: Collection[str]) -> Sheet:
+def _read_json(path: Path, sources: dict[int, str], expected: Collection[str]) -> Sheet:
     """An object on each line, one array of objects, or one object that is or holds rows."""
     sheet, objects = Sheet(path), {}
-    for row, source in ({1: text} if re.match(r"\s*(\[|\{\s*\n)", text) else _lines(text)).items():
+    for row, source in sources.items():
         try:
             objects[row] = _JSON.decode(source)
         except (ValueError, RecursionError) as error:

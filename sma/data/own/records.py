@@ -18,9 +18,9 @@ from sma.data.own.formats import read_sheet
 from sma.data.own.images import image_records, is_image, list_images
 from sma.data.own.sheet import DECIMAL_MARKS, Cells, FileOptions, Sheet, as_text, listed, numbered
 from sma.encoders.intake import Intake
-from sma.encoders.languages import text_encoder_for
 from sma.encoders.layout import MOST_VALUES, Layout, Records, plain_name
 from sma.encoders.pictures import image_side
+from sma.encoders.pretrained import text_encoder_for
 from sma.encoders.scaling import Scaling
 from sma.storage.state import Array, Label
 
@@ -70,6 +70,7 @@ def read_records(
     else:
         named = [options.label, options.task, earlier.label, *(options.columns or earlier.columns)]
         sheet = read_sheet(path, {plain_name(n) for n in named if n}, options, earlier.headed)
+        sheet.options = options
         if layout and sheet.delimiter and not sheet.headed and not options.columns:
             roles.name_by_place(sheet, layout, labelled and not unlabelled)
 
@@ -83,7 +84,7 @@ def read_records(
         layout = layout or Layout(image_side=image_side(encoder), greys={})
         records = image_records(sheet, layout, options.white, strict=labelled)
     else:
-        records = _file_records(sheet, layout, options, label, task, encoder)
+        records = _table_as_records(sheet, layout, label, task, encoder == "auto")
 
     records = replace(records, labels=labels, tasks=tasks, file=path.name)
     if labelled and (blank := records.blank).any():
@@ -93,7 +94,7 @@ def read_records(
         require(len(records), f"{path} has no row with both an input and a label.")
         sheet.notes += label_notes(map(str, as_known(np.asarray(records.labels), known)), known)
     if records.numbers is not None:
-        numeric = records.numbers[:, records.layout.weighing.of_kind("numbers", "vector")]
+        numeric = records.numbers[:, records.layout.of_kind("numbers", "vector")]
         gaps = np.isnan(numeric).any(axis=1) & ~records.blank
         sheet.note("typical values fill the gaps in", records.rows[gaps], "of numbers")
     for note in sheet.notes:
@@ -123,30 +124,25 @@ def _labels_and_tasks(
     return labels, tasks
 
 
-def _file_records(
-    sheet: Sheet,
-    earlier: Layout | None,
-    options: FileOptions,
-    label: str | None,
-    task: str | None,
-    encoder: str,
+def _table_as_records(
+    sheet: Sheet, earlier: Layout | None, label: str | None, task: str | None, auto: bool
 ) -> Records:
-    if layout := earlier:
-        roles.rename_columns(sheet, layout, options.columns, {label, task})
+    """By the `earlier` layout, or else by its own, which may choose an `auto` encoder."""
+    chosen, taken = sheet.options.columns, {label, task}
+    layout = earlier or replace(roles.infer_layout(sheet, chosen, taken), label=label, task=task)
+    if earlier:
+        roles.rename_columns(sheet, layout, chosen, taken)
         for name in roles.absent_columns(sheet, layout):
             roles.find_column(sheet, "columns", name)  # Its error lists the sheet's columns.
-    else:
-        layout = roles.infer_layout(sheet, options.columns, {label, task})
-        layout = replace(layout, label=label, task=task)
     columns = {"label": [label] if label else [], "task": [task] if task else []}
     columns["text"] = [name for name in layout.texts if name in sheet.columns]
     for kind in ("numbers", "categories", "vectors", "dates", "codes"):
         columns[kind] = getattr(layout, kind)
-    used = {*layout.columns, label, task}
+    used = {*layout.columns, *taken}
     columns["unused"] = [name for name in sheet.columns if name not in used]
     sheet.notes.append("; ".join(f"{role} {listed(x)}" for role, x in columns.items() if x))
-    records = table_records(sheet, layout, DECIMAL_MARKS.get(options.decimal or ""))
-    return _with_findings(records, sheet, choose_encoder=not earlier and encoder == "auto")
+    records = table_records(sheet, layout, DECIMAL_MARKS.get(sheet.options.decimal or ""))
+    return _with_findings(records, sheet, choose_encoder=auto and not earlier)
 
 
 def table_records(sheet: Sheet, layout: Layout, decimal: str | None) -> Records:
@@ -355,11 +351,12 @@ def label_notes(labels: Iterable[str], known: Iterable[Label]) -> list[str]:
 def in_task_order(tasks: Array) -> list[str]:
     """The distinct tasks: by number if they are numbered, and else as they first appear."""
     names = list(dict.fromkeys(tasks.tolist()))
-    # Beside 1.9, a name such as 1.10 is a version, since no fraction is written so.
-    if not any(re.search(r"\.[1-9]\d*0$", name) for name in names):
+    stems = {name.rstrip("0123456789.") for name in names}
+    is_numbered = len(stems) == 1 and stems.isdisjoint(names)
+    natural = sorted(names, key=lambda name: [*map(int, re.findall(r"\d+", name))])
+    # Beside 1.9, 1.10 is a version, since no fraction is written so. So is a 1.11 that follows it.
+    ends_in_zero = any(re.search(r"\.[1-9]\d*0$", name) for name in names)
+    if not (ends_in_zero or (stems == {""} and names == natural)):
         with suppress(ValueError):
             return sorted(names, key=float)
-    stems = {name.rstrip("0123456789.") for name in names}
-    if len(stems) == 1 and stems.isdisjoint(names):
-        return sorted(names, key=lambda name: [*map(int, re.findall(r"\d+", name))])
-    return names
+    return natural if is_numbered else names

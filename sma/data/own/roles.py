@@ -7,16 +7,7 @@ from itertools import islice
 import numpy as np
 
 from sma._utils.errors import SMAError, require
-from sma.data.own.cells import (
-    as_moment,
-    is_missing,
-    is_number,
-    is_vector,
-    mostly,
-    numbers_in,
-    vectors,
-    words_among,
-)
+from sma.data.own import cells
 from sma.data.own.sheet import Cells, Sheet, as_text, listed
 from sma.encoders.layout import Layout, plain_name
 
@@ -67,8 +58,10 @@ def label_column(sheet: Sheet, given: str | None, earlier: str | None, needed: b
         return None
     if not sheet.headed:  # One column of few whole values may stand out, or the last, of words.
         names = [name for name in _useful(sheet, set()) if _values(sheet.columns[name])]
-        few = [name for name in names if _could_be_labels(sheet.columns[name])]
-        words = [name for name in few if not mostly(sheet.columns[name], is_number)]
+        few = [name for name in names if _is_category(sheet.columns[name])]
+        numbers = {name: np.nan_to_num(cells.numbers_in(sheet.columns[name])) for name in few}
+        few = [name for name in few if not np.modf(numbers[name])[0].any()]
+        words = [name for name in few if not cells.mostly(sheet.columns[name], cells.is_number)]
         if len(few) == 1 or (words and words == names[-1:]):
             return few[-1]
     advice = "put a comma or a tab between each input and its label"
@@ -86,12 +79,13 @@ def infer_layout(sheet: Sheet, chosen: list[str] | None, taken: set[str | None])
     kinds |= dict.fromkeys(_texts(sheet, kinds), "text")
     categories, codes = _of_kind(kinds, "category"), _of_kind(kinds, "words", "code", "empty")
     # Where most values come only once, as tickets do, a new one is no news.
-    watched = categories + [name for name in codes if _recurs(sheet.columns[name])]
+    filled = {name: list(filter(None, map(as_text, sheet.columns[name]))) for name in codes}
+    watched = categories + [n for n in codes if len(set(filled[n])) <= 0.7 * len(filled[n])]
     return Layout(
         _of_kind(kinds, "text"),
         _of_kind(kinds, "number"),
         categories,
-        {name: vectors(sheet, name).shape[1] for name in _of_kind(kinds, "vector")},
+        {name: cells.vectors(sheet, name).shape[1] for name in _of_kind(kinds, "vector")},
         order=list(sheet.columns),
         headed=sheet.headed,
         dates=_of_kind(kinds, "date"),
@@ -106,45 +100,46 @@ def _of_kind(kinds: dict[str, str], *wanted: str) -> list[str]:
 
 def _kind(sheet: Sheet, name: str) -> str:
     """By its own cells. `words` may be a text, and so may a `category` or an `empty` column."""
-    cells = sheet.columns[name]
+    column = sheet.columns[name]
     if name in sheet.categories:
-        return "category" if len(_values(cells)) <= _MOST_CATEGORIES else "code"
-    if all(map(is_missing, cells)):
+        return "category" if len(_values(column)) <= _MOST_CATEGORIES else "code"
+    if all(map(cells.is_missing, column)):
         return "empty"
-    if mostly(cells, is_vector):
+    if cells.mostly(column, cells.is_vector):
         return "vector"
     if name == "text":
         return "words"
-    if isinstance(cells, list) and {list, np.ndarray} & set(map(type, cells)):  # Such as tags.
+    if isinstance(column, list) and {list, np.ndarray} & set(map(type, column)):  # Such as tags.
         return "code"
-    if mostly(cells, as_moment, share=0.85):
+    if cells.mostly(column, cells.as_moment, share=0.85):
         return "date"
     if name.endswith("_id"):
-        return "category" if _is_category(cells) else "code"
-    if not mostly(cells, is_number):
-        return "category" if _is_category(cells) else "words"
-    words = [as_text(cells[row]) for row in words_among(cells)]
+        return "category" if _is_category(column) else "code"
+    if not cells.mostly(column, cells.is_number):
+        return "category" if _is_category(column) else "words"
+    words = [as_text(column[row]) for row in cells.words_among(column)]
     if not words or (len(words) == 1 and words[0][:1].isdigit()):  # `3 kg` is a slip to refuse.
         return "number"
     # The doors of a car are 2, 3, 4 or `5more`.
-    return "category" if _is_category(cells) and len(_values(cells)) <= _FEW else "code"
+    return "category" if _is_category(column) and len(_values(column)) <= _FEW else "code"
 
 
 def _texts(sheet: Sheet, kinds: dict[str, str]) -> list[str]:
     """The columns whose cells are joined and encoded."""
-    cells, few, many = sheet.columns, _of_kind(kinds, "category"), _of_kind(kinds, "words")
+    columns, few, many = sheet.columns, _of_kind(kinds, "category"), _of_kind(kinds, "words")
     named = [name for name in many if name in _PROSE]
     # Among other categories, a `title` or a `body` of a word or two is one more.
     stands_out = len(few) < 2 or bool(named)
     titles = [name for name in few if name in _PROSE and name not in sheet.categories]
-    named += [name for name in titles if stands_out or is_prose(cells[name])]
-    coded_numbers = any(mostly(cells[name], is_number) for name in _of_kind(kinds, "code"))
+    named += [name for name in titles if stands_out or is_prose(columns[name])]
+    codes = [columns[name] for name in _of_kind(kinds, "code")]
+    coded_numbers = any(cells.mostly(column, cells.is_number) for column in codes)
     if named:
-        texts = named + [name for name in many if _holds_sentences(cells[name])]
+        texts = named + [name for name in many if _holds_sentences(columns[name])]
     elif _of_kind(kinds, "number", "vector") or coded_numbers:
-        texts = [name for name in many if is_prose(cells[name])]
+        texts = [name for name in many if is_prose(columns[name])]
     elif len(few) > 1:
-        texts = [name for name in many if is_prose(cells[name]) or _shares_words(cells[name])]
+        texts = [name for name in many if is_prose(columns[name]) or _shares_words(columns[name])]
     elif many or sheet.categories or _of_kind(kinds, "date", "code"):
         texts = many
     else:
@@ -156,9 +151,9 @@ def _useful(sheet: Sheet, taken: set[str | None]) -> list[str]:
     forms = {f"{name}_{form}" for name in taken for form in ("id", "name", "code", "index")}
     return [
         name
-        for name, cells in sheet.columns.items()
+        for name, column in sheet.columns.items()
         if not (name in taken or name in forms or _NO_INPUT.fullmatch(name))
-        and not (is_row_id(name, cells) or _holds_objects(cells))
+        and not (is_row_id(name, column) or _holds_objects(column))
     ]
 
 
@@ -213,7 +208,7 @@ def absent_columns(sheet: Sheet, layout: Layout) -> list[str]:
 
 def _choices(sheet: Sheet) -> str:
     """The columns that are likeliest to be labels, and advice that loses no row if followed."""
-    variety = {name: len(_values(cells[:200])) for name, cells in sheet.columns.items()}
+    variety = {name: len(_values(column[:200])) for name, column in sheet.columns.items()}
     names = list(sheet.columns)
     if len(names) > _MOST_LISTED:
         names.sort(key=lambda name: (variety[name] < 2, variety[name]))
@@ -224,59 +219,50 @@ def _choices(sheet: Sheet) -> str:
     return f"{', '.join(samples)}, as it has no header (or give data.header=true)"
 
 
-def is_row_id(name: str, cells: Cells) -> bool:
+def is_row_id(name: str, column: Cells) -> bool:
     """PassengerId differs in every row, unlike `store_id`, and is no number as `malic_acid` is."""
-    if not name.endswith("id") or (name.endswith("_id") and len(cells) < _ENOUGH_ROWS):
+    if not name.endswith("id") or (name.endswith("_id") and len(column) < _ENOUGH_ROWS):
         return False
-    values = _values(cells)
+    values = _values(column)
     plain = name.endswith("_id") or all(re.fullmatch(r"[\w-]+", value) for value in values)
-    return plain and len(values) == len(cells)
+    return plain and len(values) == len(column)
 
 
-def is_prose(cells: Cells) -> bool:
+def is_prose(column: Cells) -> bool:
     """As against names, codes and dates."""
-    texts = _first_texts(cells)
+    texts = _first_texts(column)
     words = len(re.findall(r"[^\W\d_]{2,}(?!\d)|[\u3040-\u9fff]", " ".join(texts)))
     in_other_scripts = sum(not text.isascii() and len(text) > 8 for text in texts)
     return words > 2.5 * len(texts) or 2 * in_other_scripts > len(texts)
 
 
-def _holds_sentences(cells: Cells) -> bool:
+def _holds_sentences(column: Cells) -> bool:
     """Most words of names and addresses have a capital, and those of links have marks."""
-    words = " ".join(_first_texts(cells)).split()
+    words = " ".join(_first_texts(column)).split()
     plain = [word for word in words if word[0].isalpha() and not re.search(r"^[A-Z]|[/@]", word)]
-    return is_prose(cells) and 2 * len(plain) > len(words)
+    return is_prose(column) and 2 * len(plain) > len(words)
 
 
-def _shares_words(cells: Cells) -> bool:
+def _shares_words(column: Cells) -> bool:
     """As short texts do. Names and codes that never come again say nothing of a new row."""
-    rows = [set(re.findall(r"[^\W\d_]+", as_text(cell).lower())) for cell in cells]
+    rows = [set(re.findall(r"[^\W\d_]+", as_text(cell).lower())) for cell in column]
     counts = Counter(word for words in rows for word in words)
     shared = {word for word, count in counts.items() if 1 < count < len(rows)}
     return 2 * sum(bool(words & shared) for words in rows) > len(rows)
 
 
-def _first_texts(cells: Cells) -> list[str]:
-    return list(islice(filter(None, map(as_text, cells)), 1000))
+def _first_texts(column: Cells) -> list[str]:
+    return list(islice(filter(None, map(as_text, column)), 1000))
 
 
-def _values(cells: Cells) -> set[str]:
-    return set(map(as_text, cells)) - {""}
+def _values(column: Cells) -> set[str]:
+    return set(map(as_text, column)) - {""}
 
 
-def _is_category(cells: Cells) -> bool:
-    return len(set(map(as_text, cells))) <= min(_MOST_CATEGORIES, len(cells) / 2)
+def _is_category(column: Cells) -> bool:
+    return len(set(map(as_text, column))) <= min(_MOST_CATEGORIES, len(column) / 2)
 
 
-def _recurs(cells: Cells) -> bool:
-    values = list(filter(None, map(as_text, cells)))
-    return len(set(values)) <= 0.7 * len(values)
-
-
-def _could_be_labels(cells: Cells) -> bool:
-    return _is_category(cells) and not np.modf(np.nan_to_num(numbers_in(cells)))[0].any()
-
-
-def _holds_objects(cells: Cells) -> bool:
-    firsts = (cell[0] if isinstance(cell, list) and cell else cell for cell in cells)
-    return isinstance(cells, list) and dict in set(map(type, firsts))
+def _holds_objects(column: Cells) -> bool:
+    firsts = (cell[0] if isinstance(cell, list) and cell else cell for cell in column)
+    return isinstance(column, list) and dict in set(map(type, firsts))

@@ -67,7 +67,9 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)  # The notes on cells that may be misread.
     categories: list[str] = field(default_factory=list)  # The columns that are declared so.
     delimiter: str = ""
-    headed: bool = True
+    headed: bool = True  # Whether it names its columns. Until it is read, whether it likely does.
+    options: FileOptions = field(default_factory=FileOptions)
+    expected: Collection[str] = ()  # Names that its columns should have.
     sparse: bool = False  # Whether its vectors may leave out their last zeros.
     decimal: str | None = None  # The decimal mark, once its numbers have shown it.
     day_first: bool | None = None  # Whether 03/04/2025 is in April, once its dates have shown it.
