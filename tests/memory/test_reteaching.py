@@ -13,7 +13,8 @@ VERBS = [text.split()[0] for text in TEXTS]
 @pytest.mark.parametrize(("width", "budget"), [(2, "1MiB"), (32, "1MiB"), (256, "44kB")])
 def test_rows_that_are_taught_again_take_their_new_labels(width, budget):
     points, labels = blobs(4, 150, width, noise=0.1 if width == 2 else 1)
-    memory, again = SyntheticMemory(budget), np.arange(0, 600, 30)
+    # With no gists, a tight budget fades the rows to 1 bit, and they must still be known again.
+    memory, again = SyntheticMemory(budget, forgetting={"gists": False}), np.arange(0, 600, 30)
     ids = memory.observe(points, labels)
     bank, before = memory._engine.bank, memory.predict(points)
     assert budget == "1MiB" or (bank["bits"][again] == 1).any()

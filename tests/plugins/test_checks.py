@@ -28,7 +28,7 @@ def test_the_example_rule_passes():
 def test_the_stream_makes_a_memory_forget(network):
     evictions = []
     policy = {"eviction": lambda context, importance: evictions.append(1) or importance}
-    testing._check_stream("rule", {"network": network, **policy})
+    testing._check_stream("rule", network=network, **policy)
     assert evictions
 
 
