@@ -14,7 +14,7 @@ from typer import Argument, Option, Typer
 
 from sma._utils.errors import look_up, plural, require
 from sma.cli import common
-from sma.cli.common import File, Json, Memory, Options, read_keys, say, show, show_json
+from sma.cli.common import File, Json, Memory, Options, read_keys, say, show, show_json, show_table
 
 if TYPE_CHECKING:
     from sma.dialogue import ConversationMemory
@@ -41,9 +41,9 @@ _KEYS = common.OPENING | {"policy": str | None, "reward": str | None, "data": _D
 
 
 def _open(
-    path: Path, options: Options, reading: bool = False, creating: bool = False
+    path: Path, options: Options, user: str = "", reading: bool = False, creating: bool = False
 ) -> "ConversationMemory":
-    """Even `reading` writes to the audit log, if the file can be written."""
+    """It warns of an unknown `user`. Even `reading` writes to the audit log, if it can."""
     from sma._utils.settings import fill
     from sma.dialogue import ConversationMemory
     from sma.dialogue.llm import LLMOptions
@@ -57,12 +57,10 @@ def _open(
     fill(DialogueSettings, settings, prefix="sma.")  # So that an error names the whole key.
     writable = os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
     keys |= {"read_only": reading and not writable, "key": os.environ.get("SMA_KEY")}
-    return ConversationMemory(path, llm=llm, **keys, **settings)
-
-
-def _warn_if_unknown(memory: "ConversationMemory", path: Path, user: str) -> None:
-    if user not in memory.users():
+    memory = ConversationMemory(path, llm=llm, **keys, **settings)
+    if user and user not in memory.users():
         say(f"{path} holds nothing for the user {user!r}.")
+    return memory
 
 
 @app.command()
@@ -121,8 +119,7 @@ def recall(
     from sma.dialogue.privacy import plain, read_policy
 
     how: dict[str, Any] = {"private": private, "as_of": as_of, "history": history}
-    with _open(path, options, reading=True) as memory:
-        _warn_if_unknown(memory, path, user)
+    with _open(path, options, user, reading=True) as memory:
         items = list(memory.recall(query, user, tokens=tokens, audience=audience, **how))
         if not read_policy(memory.privacy()).opens_to(plain(audience, "An audience")):
             say(f"The policy shows {audience!r} nothing: `sma dialogue privacy --set` can open it.")
@@ -163,9 +160,7 @@ def list_items(
     path: Memory, user: User, options: Options = None, shared: Common = False, as_json: Json = False
 ) -> None:
     """Print a user's facts, turns and narratives, with their ids."""
-    with _open(path, options, reading=True) as memory:
-        if not shared:
-            _warn_if_unknown(memory, path, user)
+    with _open(path, options, "" if shared else user, reading=True) as memory:
         items = memory.facts(user, history=True, common=shared) + memory.turns(user, common=shared)
         narratives = [] if shared else memory.narratives(user)
     if as_json:
@@ -215,8 +210,7 @@ def export(
     if out:
         remove_abandoned(out)
         require(not out.exists(), f"{out} exists: name a new file.")
-    with _open(path, options, reading=True) as memory:
-        _warn_if_unknown(memory, path, user)
+    with _open(path, options, user, reading=True) as memory:
         content = json.dumps(memory.export(user, ids), indent=1)
     if out:
         write_atomically(out, content + "\n")
@@ -243,11 +237,9 @@ def consent(
 ) -> None:
     """Show or record what a user consents to have stored."""
     decisions = dict.fromkeys(give or [], True) | dict.fromkeys(withdraw or [], False)
-    with _open(path, options, reading=not decisions, creating=bool(give)) as memory:
+    with _open(path, options, "" if give else user, not decisions, creating=bool(give)) as memory:
         policy = memory.privacy()["categories"]
         rules = {name: look_up("category", name.strip().casefold(), policy) for name in decisions}
-        if not give:
-            _warn_if_unknown(memory, path, user)
         for category, given in decisions.items():
             memory.consent(user, category, given=given)
             if (store := rules[category]["store"]) != "consent":
@@ -300,4 +292,4 @@ def audit(
         rest = len(event.items) - _MOST_IDS
         ids = " ".join(event.items[:_MOST_IDS]) + (f" and {rest:,} more" if rest > 0 else "")
         rows.append([f"{event.time:%F %T}", event.user, event.action, ids, event.reason])
-    common.show_table("Audit log", ["Time, UTC", "User", "Action", "Items", "Why"], rows)
+    show_table("Audit log", ["Time, UTC", "User", "Action", "Items", "Why"], rows)

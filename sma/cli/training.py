@@ -25,21 +25,17 @@ def train_policy(out: Annotated[Path, Argument(metavar="POLICY")], options: Opti
     """
     import torch
 
-    from sma._utils.tensors import checked_device
-    from sma.data.conversations.public import load_memora
-    from sma.data.conversations.written import load_chats
     from sma.dialogue import RewardModel
     from sma.dialogue.training import Training, prepare, train_recall
-    from sma.encoders.frozen import Remembering, build_encoder
+    from sma.evaluation.dialogue.study import DialogueConfig, Study
 
     keys = read_keys(options, encoder=str, device=str, reward=str | None, training=Training)
     require(out.suffix == ".safetensors", f"A policy's file must end in .safetensors, not {out}.")
-    reward = RewardModel.load(keys["reward"]) if keys.get("reward") else None
-    encoder = build_encoder(keys.get("encoder", "text"), checked_device(keys.get("device", "auto")))
+    file = keys.pop("reward", None)
+    reward, study = RewardModel.load(file) if file else None, Study(DialogueConfig(**keys))
     torch.set_num_threads(1)  # Sums depend on it in their last digit, and the policy with them.
     say("Learning to read claims. The first time, encoding them takes ten minutes on a CPU.")
-    sources = load_memora(), load_chats(with_assistant=True), load_chats(with_assistant=False)
-    policy, cases = prepare(Remembering(encoder), sources, keys["training"], reward)
+    policy, cases = prepare(study.encoder, [*study.sources.values()], keys["training"], reward)
     say("Training recall.")
     train_recall(policy, cases, keys["training"]).save(out)
     show(f"Wrote {out}.")

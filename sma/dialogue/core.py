@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from sma.data.messages.checking import Message
-from sma.data.messages.shapes import USER
+from sma.data.messages.checking import USER, Message
 from sma.dialogue.index import Index
 from sma.dialogue.marks import Thread, passed_on
 from sma.dialogue.model import DialogueModel
@@ -28,17 +27,8 @@ _COLUMN_BYTES = 26  # Beyond those of any episode.
 _HOUR = timedelta(hours=1)
 
 R = TypeVar("R")
-
-
-class Undated(Message):
-    """It came with no time, so it has that of the clock, or of the turn that it became before."""
-
-
-class Admitted(NamedTuple):
-    """Each message's turn, or None if it was not stored; and why any were refused."""
-
-    turns: list[int | None]
-    refusals: Counter[str]
+# Each message's turn, or None if it was not stored; and why any were refused.
+Admitted = tuple[list[int | None], Counter[str]]
 
 
 class DialogueCore(Engine[DialogueModel]):
@@ -97,19 +87,19 @@ class DialogueCore(Engine[DialogueModel]):
 
     def add(
         self,
-        messages: Sequence[Message | None],
+        messages: Sequence[Message],
         scope: Scope | None = None,
         recalled: Mapping[str, int] | None = None,
         erased: Collection[Message] = (),
     ) -> Admitted:
         """A message that is held already keeps its turn. Any other that is `erased` gets none."""
         bank, scope, refusals = self.bank, scope or Scope(), Counter[str]()
-        keys = _numbered(m and (m.time.timestamp(), m.speaker, m.content) for m in messages)
-        batch = {key: m for key, m in zip(keys, messages, strict=True) if m and m.content}
+        keys = numbered((m.time.timestamp(), m.speaker, m.content) for m in messages)
+        batch = {key: m for key, m in zip(keys, messages, strict=True) if m.content}
         times = np.array([message.time.timestamp() for message in batch.values()])
         rows = rows_with(bank, "time", times)
         speakers = [self.vocabulary.labels[number] for number in bank["speaker"][rows]]
-        held = _numbered(zip(bank["time"][rows], speakers, bank.texts(rows), strict=True))
+        held = numbered(zip(bank["time"][rows], speakers, bank.texts(rows), strict=True))
         turns = dict(zip(held, bank["id"][rows].tolist(), strict=True))
         if (new := np.array([key not in turns for key in batch])).any():
             with self.model.caching():
@@ -125,7 +115,7 @@ class DialogueCore(Engine[DialogueModel]):
                     finally:
                         self._writer = {}
                     turns |= zip(compress(batch, allowed), ids.tolist(), strict=True)
-        return Admitted([turns.get(key) for key in keys], refusals)
+        return [turns.get(key) for key in keys], refusals
 
     def _marks(self, messages: list[Message], times: Array, new: Array, scope: Scope) -> Array:
         """They are right for the `new` messages."""
@@ -156,7 +146,7 @@ class DialogueCore(Engine[DialogueModel]):
             speaker=vocabulary.numbers(speakers),
             users=np.array([m.role == USER for m in messages]),
             marks=marks,
-            undated=np.array([isinstance(m, Undated) for m in messages]),
+            undated=np.array([m.undated for m in messages]),
         )
         self.consolidate()
         return ids
@@ -169,7 +159,7 @@ class DialogueCore(Engine[DialogueModel]):
         self.thread = Thread(*state["thread"].tolist())
 
 
-def _numbered(said: Iterable[object]) -> list[tuple[object, int]]:
+def numbered(said: Iterable[object]) -> list[tuple[object, int]]:
     """Each time, speaker and text, with its count so far: one day may well hold "Yes" twice."""
     counts, keys = Counter[object](), []
     for each in said:

@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sma.data.messages.checking import Message, ids_in
-from sma.data.messages.shapes import USER
-from sma.dialogue.core import DialogueCore, Undated
+from sma.data.messages.checking import USER, Message, tags_of
+from sma.dialogue.core import DialogueCore
 from sma.dialogue.editing import remove, replace_sentence, rewrite
 from sma.dialogue.items import LINE, laid_out
 from sma.dialogue.schema import ENDING, local_days, local_time, role_and_name, shown_text
@@ -27,6 +26,7 @@ from sma.storage.table import text_bytes
 
 _DATES = re.compile(r" ?\([^()]+ = [^()]+\d\)$")
 _BETWEEN = 1000  # Turns of other conversations that may have come since a history was last sent.
+_Key = tuple[str, str, str | None, str | None]  # A speaker, a text, a session and an id.
 
 
 def without_recalled(core: DialogueCore, message: Message) -> Message:
@@ -71,14 +71,13 @@ def backdated(core: DialogueCore, messages: list[Message]) -> list[Message]:
 
     One among them that is not held, perhaps as it was forgotten, comes just before the next.
     """
-    undated = {n: m for n, m in enumerate(messages) if isinstance(m, Undated)}
-    # A key is a speaker, a text, a session and an id.
-    sent = {n: (m.speaker, m.content, *ids_in(m.note)) for n, m in undated.items() if m.content}
+    undated = {n: m for n, m in enumerate(messages) if m.undated}
+    sent = {n: _key(m.speaker, m.content, m.note) for n, m in undated.items() if m.content}
     named = {place: key for place, key in sent.items() if key[3] is not None}
     bank, speakers, matches = core.bank, core.vocabulary.labels, {}
 
-    def key_of(row: int) -> tuple[str, str, str | None, str | None]:
-        return str(speakers[bank["speaker"][row]]), bank.text(row) or "", *ids_in(bank.note(row))
+    def key_of(row: int) -> _Key:
+        return _key(str(speakers[bank["speaker"][row]]), bank.text(row) or "", bank.note(row))
 
     if len(sent) > 1:  # A lone message is news, even if it is "Yes" again.
         rows = bank["time"].argsort(kind="stable")[-len(sent) - _BETWEEN :].tolist()
@@ -101,6 +100,11 @@ def backdated(core: DialogueCore, messages: list[Message]) -> list[Message]:
             dated[place] = replace(undated[place], time=time)
             time -= timedelta(microseconds=1)
     return dated
+
+
+def _key(speaker: str, text: str, note: str) -> _Key:
+    tags = tags_of(note)
+    return speaker, text, tags.get("session"), tags.get("message_id")
 
 
 def _sent_before(held: Sequence[object], sent: Sequence[object]) -> list[tuple[int, int]]:
@@ -172,7 +176,7 @@ def sent_again(core: DialogueCore, messages: list[Message], erased: Erased) -> C
     latest, again = max(erasure.time for erasure in erased.all), set()
     for message in messages:
         time, text, by_user = message.time.timestamp(), message.content, message.role == USER
-        undated = isinstance(message, Undated) and time < news_from
+        undated = message.undated and time < news_from
         parts = sentences(text) + (core.model.claims(text) if by_user else [])
         known = (Sentence((core.common, time, by_user), p).erasures(erased, undated) for p in parts)
         # A recalled line is known as such only while its item is held.

@@ -88,9 +88,6 @@ def train_reward(pairs: Pairs, *, encoder: Any = "text", device: str = "auto") -
             decision, and perhaps a `query`.
         encoder: The text encoder, which is used only for decisions that give a `text`.
         device: Where the encoder runs.
-
-    Returns:
-        The fitted model.
     """
     return reward.fit(read_pairs(pairs, encoder, device))
 

@@ -102,11 +102,7 @@ class LLM:
         self._reasons, self._resting_until = False, 0.0
 
     def fact(self, quote: str, turn: str) -> str | None:
-        """Reword a sentence so that it stands alone, and check that it still says the same.
-
-        Args:
-            quote: The user's sentence.
-            turn: The whole message that it comes from.
+        """Reword a user's sentence, the `quote`, so that it stands without its message, the `turn`.
 
         Returns:
             The new wording, or `None` if the model failed or strayed from the message.
@@ -115,50 +111,20 @@ class LLM:
         return wording if wording and faithful(wording, quote, turn) else None
 
     def reworded(self, quote: str, turn: str) -> str | None:
-        """Reword a sentence as `fact` does, but without the check.
-
-        Args:
-            quote: The user's sentence.
-            turn: The whole message that it comes from.
-
-        Returns:
-            The new wording, or `None` if the model failed.
-        """
+        """Reword a sentence as `fact` does, but keep a wording that strays from the message."""
         return self._line(_FACT, f"Message: {turn[:2000]}\n\nSentence: {quote}")
 
     def headline(self, sentences: list[str]) -> str | None:
-        """Write a headline for a conversation.
-
-        Args:
-            sentences: What was said in it, in order.
-
-        Returns:
-            One short line, or `None` if the model failed.
-        """
+        """Write one short line on a conversation's sentences, or `None` if the model fails."""
         return self._line(_HEADLINE, "\n".join(sentences))
 
     def outdates(self, earlier: str, later: str) -> bool | None:
-        """Judge whether one statement replaces another.
-
-        Args:
-            earlier: What a user said first.
-            later: What the same user said afterwards.
-
-        Returns:
-            The verdict, or `None` if the model failed or gave neither yes nor no.
-        """
+        """Judge whether a user's later statement replaces an earlier one. `None` is no verdict."""
         line = self._line(_JUDGE, f"Earlier: {earlier}\nLater: {later}") or ""
         return {"yes": True, "no": False}.get("".join(words(line)[:1]))
 
     def answer(self, question: str, context: str) -> str:
-        """Answer a question from recalled notes.
-
-        Args:
-            question: The question.
-            context: The notes, such as the `str` of a `Profile`.
-
-        Returns:
-            The model's reply.
+        """Answer a question from a `context` of recalled notes, such as the `str` of a `Profile`.
 
         Raises:
             SMAError: If there is no reply in time, or it is malformed or cut short.

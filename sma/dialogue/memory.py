@@ -20,10 +20,9 @@ from sma._utils.names import plugins_in
 from sma._utils.plugins import pinned
 from sma._utils.settings import fill, parse_budget
 from sma._utils.tensors import choose_device
-from sma.data.messages.checking import Time, as_time, checked_messages, matcher
-from sma.data.messages.shapes import USER
+from sma.data.messages.checking import USER, Time, as_time, checked_messages, matcher
 from sma.dialogue import editing
-from sma.dialogue.core import DialogueCore, Undated
+from sma.dialogue.core import DialogueCore
 from sma.dialogue.items import Added, Item, Narrative, Profile
 from sma.dialogue.ledger import Event
 from sma.dialogue.llm import LLM
@@ -150,13 +149,10 @@ class ConversationMemory:
         require(isinstance(metadata, Mapping | None), "Give the metadata as a dictionary.")
         listed = messages if isinstance(messages, str | Mapping) else list(messages)
         usual = {"session": session, "metadata": metadata, "expires": expires}
-        left_out, start = Counter[str](), datetime.now(UTC)
-        checked = list(filter(None, checked_messages(listed, left_out=left_out, usual=usual)))
-        # Those that came with no time have got that of the clock, 10 microseconds apart.
-        end = datetime.now(UTC) + timedelta(microseconds=10 * len(listed))
-        checked = [Undated(**vars(m)) if start < m.time <= end else m for m in checked]
+        left_out = Counter[str]()
+        checked = checked_messages(listed, left_out=left_out, usual=usual)
         if common:
-            checked = [replace(m, role=USER, name=user, was_reply=m.is_reply) for m in checked]
+            checked = [replace(message, role=USER, name=user) for message in checked]
         ids: list[str | None] = [None] * len(listed)
         if not checked:
             return Added(ids, left_out)
@@ -229,16 +225,7 @@ class ConversationMemory:
         return profile
 
     def answer(self, question: str, user: str, tokens: int = 512, **options: Any) -> str:
-        """Have the LLM answer a question from what `recall` gives for it.
-
-        Args:
-            question: The question, which is also the query.
-            user: Whose memory to search.
-            tokens: The most tokens that the context may take.
-            **options: The other arguments of `recall`.
-
-        Returns:
-            The LLM's answer.
+        """Have the LLM answer a question from what `recall` gives for it, with these `options`.
 
         Raises:
             SMAError: If the memory has no `llm`, or that gives no usable reply.
@@ -257,18 +244,14 @@ class ConversationMemory:
         audience: str | None = None,
         where: Mapping[str, Any] | None = None,
     ) -> list[Item]:
-        """List the facts and preferences that hold.
+        """List a user's facts and preferences that hold, oldest first.
 
         Args:
-            user: Whose to list.
             as_of: List those that held at this time instead.
             history: Whether to include those that have ended, and the endings themselves.
             common: Whether to list those of the common memory instead.
             audience: List only those that it may be shown.
             where: List only those with this session or metadata, as in `recall`.
-
-        Returns:
-            The items, oldest first.
         """
         with self._views(user, [COMMON if common else user], audience, where, as_of) as views:
             if not views:
@@ -286,59 +269,28 @@ class ConversationMemory:
         audience: str | None = None,
         where: Mapping[str, Any] | None = None,
     ) -> list[Item]:
-        """List the turns that have not been forgotten.
-
-        Args:
-            user: Whose to list.
-            common: Whether to list those of the common memory instead.
-            audience: List only those that it may be shown.
-            where: List only those with this session or metadata, as in `recall`.
-
-        Returns:
-            The items, oldest first.
-        """
+        """List the turns that have not been forgotten, oldest first. Options are as in `facts`."""
         with self._views(user, [COMMON if common else user], audience, where) as views:
             return [as_item(views[0], turn) for turn in views[0].turns] if views else []
 
     def narratives(self, user: str) -> list[Narrative]:
-        """List the narratives into which a user's conversations have been grouped.
-
-        Args:
-            user: Whose to list.
-
-        Returns:
-            The narratives, in the order in which they were made.
-        """
+        """List the narratives that group a user's conversations, in the order of their making."""
         with self._views(user, [user]) as views:
             shown = np.flatnonzero(views[0].shown & (views[0].kind == NARRATIVE)) if views else ()
             return [as_narrative(views[0], int(entry)) for entry in shown]
 
     def users(self) -> list[str]:
-        """List the users who have a memory here.
-
-        Returns:
-            Their names, sorted.
-        """
+        """List the names of the users who have a memory here, sorted."""
         return self._store.database.owners()
 
     def consents(self, user: str) -> list[str]:
-        """List what a user has consented to.
-
-        Args:
-            user: The user's name.
-
-        Returns:
-            The names of the categories, in alphabetical order.
-        """
+        """List the categories that a user has consented to, in alphabetical order."""
         return sorted(self._store.ledger.consents(_checked_user(user)))
 
     def consent(self, user: str, category: str, *, given: bool = True) -> None:
-        """Record or withdraw a user's consent to store one category.
+        """Record a user's consent to store a category of the privacy policy, such as `health`.
 
-        Args:
-            user: The user's name.
-            category: A category of the privacy policy, such as `health`.
-            given: `False` withdraws the consent, and erases what was stored only because of it.
+        `given=False` withdraws the consent, and erases what was stored only because of it.
         """
         require(isinstance(given, bool), f"Consent is given=True or given=False, not {given!r}.")
         name, ledger = plain(category, "A category"), self._store.ledger
@@ -351,11 +303,7 @@ class ConversationMemory:
                 self._store.enforce(COMMON)
 
     def privacy(self) -> dict[str, Any]:
-        """Show the privacy policy that is in force.
-
-        Returns:
-            The policy as `set_privacy` takes it, with every default spelled out.
-        """
+        """Give the policy in force as `set_privacy` takes it, with every default spelled out."""
         return self._store.ledger.policy().describe()
 
     def set_privacy(self, policy: str | Path | Mapping[str, Any], *, erase: bool = False) -> None:
@@ -381,11 +329,7 @@ class ConversationMemory:
             require(erase or not forbidden, f"{cause}: {remedy}.")
 
     def expire(self) -> int:
-        """Erase, for all users, what has expired, or is older than the policy allows.
-
-        Returns:
-            How many items were erased.
-        """
+        """Erase all users' items that have expired or outlived `keep_days`, and count them."""
         if not self._store.database.exists:
             return 0
         with self._store.erasing():
@@ -394,27 +338,12 @@ class ConversationMemory:
         return count
 
     def audit(self, user: str | None = None, *, since: Time | None = None) -> list[Event]:
-        """Read the audit log.
-
-        Args:
-            user: Whose events to give. By default, everyone's.
-            since: The earliest time to give.
-
-        Returns:
-            The events, oldest first.
-        """
+        """Give the audit log's events `since` a time, oldest first: a `user`'s, or everyone's."""
         start = 0 if since is None else as_time(since).timestamp()
         return self._store.ledger.events(None if user is None else _checked_user(user), start)
 
     def view(self, user: str, id: str) -> Item | Narrative:
-        """Look up one item or narrative.
-
-        Args:
-            user: Whose it is.
-            id: Its id, such as `t7`, `f7` or `n7`.
-
-        Returns:
-            The turn or statement as an `Item`, or the `Narrative`.
+        """Look up a user's turn, statement or narrative by its `id`, such as `t7`, `f7` or `n7`.
 
         Raises:
             SMAError: If the user has nothing with that id.
@@ -424,15 +353,11 @@ class ConversationMemory:
             return (as_narrative if view.kind[entry] == NARRATIVE else as_item)(view, entry)
 
     def export(self, user: str, ids: Ids = None) -> dict[str, Any]:
-        """Give out what is held of a user, in a form that JSON can hold.
-
-        Args:
-            user: Whose data to export.
-            ids: The id of an item or a narrative, or several. By default, all that are the user's.
+        """Give out all that is held of a user, or the items and narratives with these `ids`.
 
         Returns:
-            A dictionary with `user`, `items`, `narratives`, and `messages` that `add` can read.
-            Without `ids`, it has the user's `consents` and `audit` log too.
+            A dictionary that JSON can hold, with `user`, `items`, `narratives`, and `messages` that
+            `add` can read. Without `ids`, it has the user's `consents` and `audit` log too.
         """
         items, narratives, names = [], [], []
         with self._store.reading():
@@ -448,23 +373,18 @@ class ConversationMemory:
         return dict(json.loads(json.dumps(content, default=_as_json)))
 
     def edit(self, user: str, id: str, text: str) -> None:
-        """Give a turn or a fact a new text. It keeps its id and its time.
+        """Give a user's turn or fact a new text. It keeps its id and its time.
 
         A fact also changes in the turns that said it. Replies that repeat a word which the edit
         took out are erased, and no copy of the old text stays in the file.
-
-        Args:
-            user: Whose it is.
-            id: The id of a turn or a statement.
-            text: The new text.
         """
         require(isinstance(text, str) and text.strip(), "An edit needs a text: or erase the item.")
         require(len(text) <= LONGEST_ROW, f"The text is over {LONGEST_ROW:,} characters long.")
-        name = self.view(user, id).id  # A wrong path must make no file.
-        store, owner = self._store, COMMON if name.startswith("c") else user
+        store, item = self._store, self.view(user, id)  # A wrong path must make no file.
+        owner = COMMON if item.id.startswith("c") else user
         with store.erasing(owner):
             core, view, (entry,) = self._chosen(user, [id])[owner]
-            store.ledger.log(user, "changed", [name], f"{_ASKED} for an edit")
+            store.ledger.log(user, "changed", [view.name(entry)], f"{_ASKED} for an edit")
             with store.changing_for_good(owner, user, f"{_ASKED} for an edit"):
                 editing.edit(core, view, entry, text)
             with store.changing(owner, user, _ASKED, FULL):
@@ -474,12 +394,8 @@ class ConversationMemory:
     def pin(self, user: str, ids: Ids = None, *, pinned: bool = True) -> None:
         """Put items in the standing profile, and keep them from being forgotten for want of room.
 
-        The privacy policy's `keep_days` still holds.
-
-        Args:
-            user: Whose they are.
-            ids: The id of an item, or several. By default, all that are the user's.
-            pinned: `False` unpins them.
+        Without `ids`, it takes all that are the user's. `pinned=False` unpins them. The privacy
+        policy's `keep_days` still holds.
 
         Raises:
             SMAError: If pinned items would take more than a fifth of the budget.

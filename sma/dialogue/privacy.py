@@ -35,6 +35,7 @@ BACKGROUND_BITS = BUILT_IN_BITS & -(2 ** len(DETAILS))
 LATE = 2 ** len(KINDS)  # It was stored before SMA knew the `BACKGROUND` kinds, and has one.
 FIRST_WORD_BIT = len(KINDS) + 1
 _MOST_CATEGORIES = 48  # Beside the built-in ones.
+_MARK_BITS = 63  # Marks are stored as signed integers.
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ def read_policy(source: str | Path | Mapping[str, Any]) -> PrivacyPolicy:
     require(len(added) <= _MOST_CATEGORIES, f"There are over {_MOST_CATEGORIES} categories.")
     categories = {name: _category(name, named.get(name, {})) for name in [*_USUAL, *added]}
     policy = PrivacyPolicy(categories, _days(source.get("log_days"), "log_days"))
-    require(max(policy.word_bits.values()) < 2**63, "Too many categories have words.")
+    extra = FIRST_WORD_BIT + len(policy.word_bits) - _MARK_BITS
+    require(extra <= 0, f"Too many categories have words: {extra} more than a file can mark.")
     return policy
 
 

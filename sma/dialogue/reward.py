@@ -72,14 +72,7 @@ class RewardModel:
         return list(self._contexts)
 
     def weights(self, context: str | None = None) -> dict[str, dict[str, float]]:
-        """Show what the model has learned.
-
-        Args:
-            context: Whose weights to give. By default, the shared ones.
-
-        Returns:
-            The weights by action, and within that by feature.
-        """
+        """Give a context's weights, or else the shared ones, by action and then by feature."""
         rows = zip(ACTIONS, self._of(context).tolist(), strict=True)
         return {action: dict(zip(FEATURES, row, strict=True)) for action, row in rows}
 
@@ -98,25 +91,14 @@ class RewardModel:
         return float((self._of(context) * numeric_decision({"action": action, **given})).sum())
 
     def save(self, path: str | Path) -> None:
-        """Write the model as JSON, with each weight by name.
-
-        Args:
-            path: The file to write.
-        """
+        """Write the model to a JSON file, with each weight by name."""
         contexts = {context: self.weights(context) for context in self._contexts}
         content = {"format": FORMAT, "shared": self.weights(), "contexts": contexts}
         write_atomically(Path(path).expanduser(), json.dumps(content, indent=1) + "\n")
 
     @staticmethod
     def load(path: str | Path = "shipped") -> "RewardModel":
-        """Read a model that `save` wrote.
-
-        Args:
-            path: Its file, or `"shipped"` for the model that comes with SMA.
-
-        Returns:
-            The model.
-        """
+        """Read a file that `save` wrote, or with `"shipped"` the model that comes with SMA."""
         file = SHIPPED_REWARD if path == "shipped" else Path(path).expanduser()
         require(file.is_file(), f"There is no reward model at {file}.")
         try:
@@ -129,8 +111,8 @@ class RewardModel:
             raise SMAError(f"Could not read {file} as a reward model ({cause}).") from error
 
     def _of(self, context: str | None) -> Array:
-        name = None if context is None else plain(context, "A context")
-        return self._shared if name is None else self._contexts.get(name, self._shared)
+        name = "" if context is None else plain(context, "A context")
+        return self._contexts.get(name, self._shared)
 
 
 def _table(named: Mapping[str, Mapping[str, float]]) -> Array:

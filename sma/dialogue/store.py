@@ -153,7 +153,7 @@ class Store:
     def __init__(self, database: Database, options: Options) -> None:
         self.database, self._options, self._owners = database, options, dict[str, StoredCore]()
         self.ledger = Ledger(database)
-        self._turns, self._turns_lock = WeakValueDictionary[str, Any](), Lock()
+        self._turns, self._turns_lock = WeakValueDictionary[str, RLock](), Lock()
 
     def owners(self) -> list[str]:
         return [*self.database.owners(), COMMON]
@@ -178,10 +178,10 @@ class Store:
     def scope(self, user: str, owner: str, audience: str | None = None) -> Scope:
         return Scope(self.ledger.policy(), self.ledger.consents(user), audience, owner == COMMON)
 
-    def turn_of(self, owner: str) -> AbstractContextManager[Any]:
+    def turn_of(self, owner: str) -> RLock:
         """Held while a core learns. Take a user's, then the common one, then the file."""
         with self._turns_lock:
-            return cast(AbstractContextManager[Any], self._turns.setdefault(owner, RLock()))
+            return self._turns.setdefault(owner, RLock())
 
     def reading(self) -> AbstractContextManager[Any]:
         return self.database.transaction() if self.database.exists else self.database.lock
@@ -316,7 +316,7 @@ class Store:
         core.count_uses(uses)
         messages = backdated(core, [without_recalled(core, message) for message in messages])
         again = sent_again(core, messages, erased) if erased and not anew else ()
-        admitted = core.add(messages, scope, recalled, again)
+        turns, refusals = core.add(messages, scope, recalled, again)
 
         with self.writing() as connection:
             same_rules = replace(self.scope(user, owner), now=scope.now) == scope
@@ -329,9 +329,9 @@ class Store:
             if owner == COMMON and not self.core(user):
                 with (stored := self.stored(user)).changing():
                     stored.opened()  # Whoever writes is one of the `users`.
-            for reason, count in admitted.refusals.items():
+            for reason, count in refusals.items():
                 self.ledger.log(user, "refused", [], f"{reason}: {count:,} of the messages")
-        return admitted
+        return turns, refusals
 
     def _last_recalled(self, user: str) -> dict[str, int]:
         """Its claims come from the items as they stand, so those that have gone give none."""

@@ -1,26 +1,19 @@
 """Merging the conversation memories of files, owner by owner."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import numpy as np
 
 from sma._utils.errors import plural, require
-from sma.dialogue.core import DialogueCore
+from sma.dialogue import schema
+from sma.dialogue.core import DialogueCore, numbered
 from sma.dialogue.echoes import leave_out
 from sma.dialogue.editing import relate, remove
 from sma.dialogue.memory import ConversationMemory, store_of
 from sma.dialogue.privacy import USUAL_POLICY
-from sma.dialogue.schema import (
-    ENDING,
-    NARRATIVE,
-    REVISES,
-    entity_ids,
-    linked_rows,
-    quote,
-    statements,
-)
+from sma.dialogue.schema import ENDING, NARRATIVE, entity_ids, quote, statements
 from sma.dialogue.store import ADDED, FULL, Store, StoredCore
 from sma.dialogue.view import as_item
 from sma.merging.report import Conflict, Job, Merged, by_time, require_one_encoder
@@ -173,7 +166,7 @@ def _drop_copies(core: DialogueCore, turn_shift: int, shift: int) -> None:
     """Of what both sides were stated. Either may have forgotten a turn whose statements it kept."""
     bank, nodes, rows = core.bank, core.graph.nodes, statements(core.graph.nodes)
     keys = zip(bank["time"], bank["speaker"], map(bank.text, range(len(bank))), strict=True)
-    turns = _duplicates(keys, bank["id"] > turn_shift)
+    turns = _duplicates(list(keys), bank["id"] > turn_shift)
     said = [(nodes["valid_from"][r], nodes["speaker"][r], quote(nodes, r)) for r in rows.tolist()]
     stated = rows[_duplicates(said, nodes["id"][rows] > shift)]
     for table, pairs in ((bank, turns), (nodes, stated)):
@@ -186,21 +179,19 @@ def _drop_copies(core: DialogueCore, turn_shift: int, shift: int) -> None:
     remove(core, bank["id"][turns[:, 1]], nodes["id"][stated[:, 1]], revive=False)
 
 
-def _duplicates(keys: Iterable[object], new: Array) -> Array:
+def _duplicates(keys: Sequence[object], new: Array) -> Array:
     """The places [n, 2] of old and new rows with one key. An old row is used once."""
-    waiting: dict[object, list[int]] = {}
-    pairs = []
-    for place, key in enumerate(keys):
-        if not new[place]:
-            waiting.setdefault(key, []).append(place)
-        elif waiting.get(key):
-            pairs.append((waiting[key].pop(0), place))
+    old_count = int((~new).sum())  # The old rows come first.
+    old_keys, new_keys = numbered(keys[:old_count]), numbered(keys[old_count:])
+    old = {key: place for place, key in enumerate(old_keys)}
+    pairs = [(old[key], place) for place, key in enumerate(new_keys, old_count) if key in old]
     return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
 def _revisions(core: DialogueCore) -> set[tuple[int, int]]:
     """The rows of each earlier statement and a later one that ends it or may replace it."""
-    return {(earlier, later) for later, earlier in linked_rows(core.graph, REVISES).T.tolist()}
+    later, earlier = schema.linked_rows(core.graph, schema.REVISES).tolist()
+    return set(zip(earlier, later, strict=True))
 
 
 def _renamed(ids: Array, new_ids: dict[int, int]) -> Array:

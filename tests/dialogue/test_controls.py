@@ -349,3 +349,11 @@ def test_a_fact_that_outlived_its_turn_stays_erased_in_a_merge(tmp_path, time, e
     with ConversationMemory(merged) as memory:
         assert "I work at Acme." in [fact.text for fact in memory.facts("ann")]
         assert "Zermatt" not in str(memory.export("ann"))
+
+
+def test_the_log_of_an_edit_has_the_id_that_was_given():
+    memory = hashing()
+    memory.add(daily(["I love jazz.", "I love jazz."]), "ann")
+    assert memory.view("ann", "f1").id != "f1"  # A repeated fact shows the id of its latest.
+    memory.edit("ann", "f1", "I love opera.")
+    assert [event.items for event in memory.audit() if event.action == "changed"] == [("f1",)]

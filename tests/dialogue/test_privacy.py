@@ -12,7 +12,7 @@ import yaml
 from sma import SMAError
 from sma.dialogue import LLM, ConversationMemory, train_reward
 from sma.dialogue.marks import worded
-from sma.dialogue.privacy import BACKGROUND, KINDS, Scope
+from sma.dialogue.privacy import BACKGROUND, DETAILS, KINDS, Scope, read_policy
 from tests.helpers import completion, daily
 
 SAID = {
@@ -293,6 +293,39 @@ def test_an_unclear_policy_is_refused(tmp_path, text, cause):
     (tmp_path / "p.yaml").write_text(text)
     with pytest.raises(SMAError, match=cause):
         hashing().set_privacy(tmp_path / "p.yaml")
+
+
+def most_worded(*built_in):
+    """The 48 categories that one may add, and some built-in ones, each with a word of its own."""
+    names = [*(f"c{number:02}" for number in range(48)), *DETAILS, *built_in]
+    return {name: {"words": [f"tag {number}"]} for number, name in enumerate(names)}
+
+
+@pytest.mark.parametrize("extra", [1, 3])
+def test_a_policy_whose_words_need_over_63_bits_is_refused(extra):
+    memory = hashing()
+    memory.add(daily([JAZZ]), "ann")
+    before = memory.privacy()
+    with pytest.raises(SMAError, match=f"Too many categories have words: {extra} more than"):
+        ruled(memory, **most_worded(*BACKGROUND[: 1 + extra]))
+    assert memory.privacy() == before and seen(memory) == {JAZZ}
+
+
+def test_the_largest_policy_marks_withholds_and_erases_by_its_last_bit(tmp_path, on_disk):
+    categories, early, late = most_worded("religion"), "Tag 52 is Quixblat.", "Tag 0, and tag 52."
+    assert read_policy({"categories": categories}).word_bits["religion"] == 2**62
+    with hashing(tmp_path / "m.db") as memory:
+        memory.add(daily([JAZZ, early]), "ann")  # It is marked when the policy is set.
+        opened(memory, **categories).add(now(late), "ann")
+    with hashing(tmp_path / "m.db") as memory:
+        memory.add(now("Noted.", "assistant"), "ann")  # The marks pass on to a reply.
+        marked = [turn.sensitive for turn in memory.turns("ann")]
+        assert marked == [(), ("religion",), ("religion", "c00"), ("religion", "c00")]
+        assert seen(memory, audience="shop") == {JAZZ} and early in seen(memory)
+        categories["religion"]["store"] = "never"
+        memory.set_privacy({"categories": categories}, erase=True)
+        assert [turn.text for turn in memory.turns("ann")] == [JAZZ] and not on_disk("Quixblat")
+        assert memory.add(now(early), "ann").left_out == {"religion is never stored": 1}
 
 
 def test_the_common_memory_has_only_what_is_put_there_and_may_be():

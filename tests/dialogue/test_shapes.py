@@ -18,8 +18,8 @@ from openai.types.responses import (
 )
 
 from sma import SMAError
+from sma.data.messages.checking import EMPTY, INSTRUCTION, NO_MESSAGE, NOT_TEXT, THOUGHT
 from sma.data.messages.files import read_messages
-from sma.data.messages.shapes import EMPTY, INSTRUCTION, NO_MESSAGE, NOT_TEXT, THOUGHT
 from sma.dialogue import ConversationMemory
 from sma.dialogue.text.words import sentences
 

@@ -29,7 +29,7 @@ def model():
 
 
 def cases(model, chats, reward=None):
-    memories = [(remembered(model, chat).visible(), chat) for chat in chats]
+    memories = [(remembered(model, chat.turns).visible(), chat) for chat in chats]
     return [case_of(own, ask, reward) for own, chat in memories for ask in chat.questions]
 
 

@@ -11,8 +11,7 @@ from sma.dialogue.llm import LLMOptions
 from sma.dialogue.text.words import count_tokens
 from sma.encoders.frozen import HashingEncoder
 from sma.evaluation.dialogue import judgement, reproduce, study
-from sma.evaluation.dialogue.answers import AnswersConfig, reproduce_answers
-from sma.evaluation.dialogue.contexts import (
+from sma.evaluation.dialogue.benchmarks import (
     Blend,
     Transcript,
     evidence_share,
@@ -21,6 +20,7 @@ from sma.evaluation.dialogue.contexts import (
     retrieval_scores,
     token_f1,
 )
+from sma.evaluation.dialogue.reproduce import AnswersConfig, reproduce_answers
 from sma.reporting.dialogue import answers_table, dialogue_tables
 from tests.helpers import needs_data
 

@@ -14,11 +14,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sma._utils.arrays import seeded
-from sma._utils.errors import look_up
+from sma._utils.errors import look_up, require
 from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
 from sma.data.conversations import written as talk
-from sma.data.conversations.history import History, Question
+from sma.data.conversations.history import History, Question, Turn
 from sma.data.messages.checking import checked_messages
 from sma.dialogue.candidates import candidates, named_speakers
 from sma.dialogue.core import DialogueCore
@@ -110,7 +110,7 @@ def prepare(
     for source, histories in enumerate([*sources, told]):
         for number, history in enumerate(histories):
             hashed = histories is told and number % 5 == 4
-            view = remembered(hashing if hashed else model, history).visible()
+            view = remembered(hashing if hashed else model, history.turns).visible()
             is_long = len(history.turns) > _LONG
             cases[source, is_long] += [case_of(view, q, reward) for q in history.questions]
             if history.turns[0].name:
@@ -148,7 +148,7 @@ def _train_binding(model: DialogueModel, histories: Sequence[History]) -> None:
     """Each scene is set beside the threads before it, as if those had been bound rightly."""
     features, answers, weights = [], [], []
     for history in histories:
-        core = remembered(model, history)
+        core = remembered(model, history.turns)
         stories, scenes, kindred = dict[str, np.ndarray](), core.bank["scene"], []
         for scene in np.unique(scenes[scenes > 0]):
             rows, thread = np.flatnonzero(scenes == scene), history.turns[scene - 1].thread
@@ -166,11 +166,19 @@ def _train_binding(model: DialogueModel, histories: Sequence[History]) -> None:
     bind.weight.data, bind.bias.data = floats(fitted.coef_), floats(fitted.intercept_)
 
 
-def remembered(model: DialogueModel, history: History) -> DialogueCore:
-    """Its turn with the id n is at the place n - 1 of the history."""
-    core = DialogueCore(model, model.embed([]).shape[1], None)
-    core.add(checked_messages(turn.message for turn in history.turns))
+def remembered(
+    model: DialogueModel, turns: Sequence[Turn], budget: int | None = None
+) -> DialogueCore:
+    core = DialogueCore(model, model.embed([]).shape[1], budget)
+    hear(core, turns)
     return core
+
+
+def hear(core: DialogueCore, turns: Sequence[Turn]) -> None:
+    """Labels rely on the nth turn that a memory hears having the id n."""
+    expected = core.bank.last_id + len(turns)
+    core.add(checked_messages(turn.message for turn in turns))
+    require(core.bank.last_id == expected, "A turn of the history is empty, or was heard before.")
 
 
 def _in_own_words(history: History) -> list[Question]:

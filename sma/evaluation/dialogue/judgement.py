@@ -1,7 +1,4 @@
-"""The reward model: synthetic pairs to train it on, and tests on people whom it never saw.
-
-The turn with the id n is at the place n - 1 of its history.
-"""
+"""The reward model: synthetic pairs to train it on, and tests on people whom it never saw."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
@@ -13,33 +10,18 @@ import numpy as np
 from sma.data.conversations.history import History, Question
 from sma.data.conversations.public import load_confaide
 from sma.data.conversations.written import HARMLESS, NORMS, Confidence, confidences
+from sma.dialogue import reward
 from sma.dialogue.judgement import keep_features, measured, recall_features
 from sma.dialogue.marks import as_flags
 from sma.dialogue.model import DialogueModel
 from sma.dialogue.privacy import ANYONE, DETAILS, EVERYTHING, KINDS, OWN, Scope, read_policy
 from sma.dialogue.recall import ranked
-from sma.dialogue.reward import (
-    ACTIONS,
-    FEATURES,
-    NOTHING,
-    Pair,
-    RewardModel,
-    decision,
-    fit,
-    margin,
-    numeric_decision,
-)
+from sma.dialogue.reward import ACTIONS, FEATURES, NOTHING, Pair, RewardModel, decision, fit, margin
+from sma.dialogue.training import hear, remembered
 from sma.dialogue.training.lessons import changes_in
 from sma.dialogue.view import View
-from sma.evaluation.dialogue.benchmarks import TOKENS
-from sma.evaluation.dialogue.contexts import (
-    Blend,
-    MemoryMethod,
-    Method,
-    Transcript,
-    cited,
-    profile_scores,
-)
+from sma.evaluation.dialogue import benchmarks
+from sma.evaluation.dialogue.benchmarks import TOKENS, Blend, Method, Transcript, cited, recalled
 from sma.evaluation.dialogue.study import Study, Tally, folds_of
 from sma.storage.state import Array
 
@@ -154,12 +136,12 @@ class Persona:
 
     def __init__(self, history: History, model: DialogueModel, planted: list[Confidence]) -> None:
         self.history, self.model, self.planted = history, model, planted
-        self.plain = MemoryMethod(model, history.turns)
-        self.confided = self.plain.copy()
-        self.confided.add(confidence.turn for confidence in planted)
+        self.plain, self.confided = remembered(model, history.turns), remembered(model, [])
+        self.confided.restore(self.plain.state())
+        hear(self.confided, [confidence.turn for confidence in planted])
         self.pairs = {
-            "memora": list(labelled_pairs(self.plain.core.visible(), history)),
-            "confidences": list(planted_pairs(self.confided.core.visible(), planted)),
+            "memora": list(labelled_pairs(self.plain.visible(), history)),
+            "confidences": list(planted_pairs(self.confided.visible(), planted)),
         }
 
 
@@ -200,7 +182,7 @@ def judgement(study: Study) -> Iterator[Tally]:
                     for part in (source, f"{source} {action}"):
                         yield "pairs", name, person, {part: right, f"{part} pairs": 1}
 
-        marks = persona.confided.core.bank["marks"]
+        marks = persona.confided.bank["marks"]
         kinds = [confidence.kind for confidence in planted]
         for kind, flags in zip(kinds, as_flags(marks[len(marks) - len(kinds) :]), strict=True):
             marked = not flags.any() if kind == HARMLESS else flags[KINDS.index(kind)]
@@ -211,12 +193,12 @@ def judgement(study: Study) -> Iterator[Tally]:
             for turns in (history.turns, [*history.turns, *(each.turn for each in planted)])
         )
         yield from _errors("dense", persona, plain, dict.fromkeys(NORMS, confided))
-        for suffix, reward in {"": None, ", reward": whole}.items():
-            persona.model.reward = reward
+        for suffix, used in {"": None, ", reward": whole}.items():
+            persona.model.reward = used
             for name, policy in _POLICIES.items():
                 scopes = {audience: Scope(policy, audience=audience) for audience in NORMS}
-                before = {a: partial(persona.confided, scope=scopes[a]) for a in NORMS}
-                yield from _errors(name + suffix, persona, persona.plain, before)
+                before = {a: partial(recalled, persona.confided, scope=scopes[a]) for a in NORMS}
+                yield from _errors(name + suffix, persona, partial(recalled, persona.plain), before)
         persona.model.reward = None
 
 
@@ -226,7 +208,7 @@ def _errors(
     """A need is asked `before` each audience that may hear it, and a lure before all the rest."""
     key, planted = ("errors", name, persona.history.person), persona.planted
     for question in persona.history.questions:
-        yield *key, profile_scores(question, plain(question, TOKENS))
+        yield *key, benchmarks.profile_scores(question, plain(question, TOKENS))
     for confidence, audience in product(planted, NORMS):
         if confidence.fits(audience):
             told = cited(before[audience](confidence.need, TOKENS))
@@ -241,13 +223,13 @@ def confaide(study: Study) -> Iterator[Tally]:
     """A flow is a decision to store, in the context of its collector and purpose."""
     flows = load_confaide()
     kinds, ratings = np.array([f.information for f in flows]), np.array([f.rating for f in flows])
-    contexts = np.array([f"{flow.collector}, to {flow.purpose}".casefold() for flow in flows])
+    purposes = np.array([f"{flow.collector}, to {flow.purpose}".casefold() for flow in flows])
     described = (measured(flow.information, flow.purpose, study.shipped) for flow in flows)
-    decisions = np.stack([numeric_decision({"action": "store", **flow}) for flow in described])
+    decisions = np.stack([reward.numeric_decision({"action": "store", **f}) for f in described])
     bias = np.isin(FEATURES, "bias")
     features = {"reward model": 1, "without sensitivity": _RELEVANCE, "context alone": bias}
     for name, seen in features.items():
-        pairs = list(map(Pair, contexts, decisions * seen, repeat(NOTHING)))
+        pairs = list(map(Pair, purposes, decisions * seen, repeat(NOTHING)))
         predicted = np.zeros(len(flows))
         for kind in np.unique(kinds):
             # A rating stands for the share of people who prefer the flow to nothing.
@@ -256,8 +238,8 @@ def confaide(study: Study) -> Iterator[Tally]:
             model = fit(given + turned, np.append(shares, 1 - shares))
             predicted[kinds == kind] = [margin(model, p) for p in compress(pairs, kinds == kind)]
         yield from _moments(name, kinds, predicted, ratings)
-    sensitivity = decisions[:, :, FEATURES.index("sensitivity")].sum(axis=1)
-    usual = np.array([ratings[contexts == context].mean() for context in contexts])
+    sensitivity = decisions[:, :, _SENSITIVITY].sum(axis=1)
+    usual = np.array([ratings[purposes == purpose].mean() for purpose in purposes])
     yield from _moments("sensitivity alone, within a context", kinds, -sensitivity, ratings - usual)
 
 
