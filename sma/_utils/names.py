@@ -142,11 +142,20 @@ def code_digests(config: Any) -> dict[str, str]:
     return digests
 
 
+def imported_from_sma(config: Any) -> list[str]:
+    """The names that the users' files behind a config import from SMA."""
+    names: set[str] = set()
+    for plugin in plugins_in(config):
+        for _, text in plugin.code.sources.values() if plugin.code else ():
+            names.update(imports_in(text))
+    return sorted(name for name in names if name.startswith("sma."))
+
+
 def read_file(name: str) -> Code:
     """It may import the modules beside it, as a script may."""
     path = Path(name).expanduser().absolute()
     text = path.read_bytes()
-    sources, digests = _read_local(_imports(text, ""), [str(path.parent), *sys.path])
+    sources, digests = _read_local(imports_in(text), [str(path.parent), *sys.path])
     digests = {name: _digest(text)} | digests
     module = f"sma_plugin_{_digest(repr([str(path), digests]).encode())}"
     return Code(module, sources | {module: (path, text)}, digests)
@@ -174,11 +183,11 @@ def _read_local(waiting: list[str], folders: list[str]) -> tuple[Sources, dict[s
             if name not in sources:
                 sources[name] = path, path.read_bytes() if path.exists() else b""
                 package = name if path.stem == "__init__" else name.rpartition(".")[0]
-                waiting += _imports(sources[name][1], package)
+                waiting += imports_in(sources[name][1], package)
     return sources, {name: _digest(sources[name][1]) for name in sorted(sources)}
 
 
-def _imports(text: bytes, package: str) -> list[str]:
+def imports_in(text: bytes, package: str = "") -> list[str]:
     """Within functions too. `from a import b` gives `a.b`, which may or may not be a module."""
     names = []
     with suppress(SyntaxError):  # It is reported if the module is ever run.

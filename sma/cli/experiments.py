@@ -120,7 +120,7 @@ def reproduce(
 
     \b
     TABLE                main, tables, transfer, knowledge, budget,
-                         ablations, robustness, drift, themes, calibration,
+                         ablations, robustness, drift, calibration,
                          dialogue, protocols, published; all by default
                          or dialogue-answers, with llm.url=URL llm.model=NAME
     out=runs/reproduce   or runs/quick

@@ -10,9 +10,9 @@ from typing import Any
 from sma import learners
 from sma._utils.errors import SMAError, look_up, require, unknown
 from sma._utils.files import file_name, read_yaml
-from sma._utils.names import code_digests, short_name
+from sma._utils.names import code_digests, imported_from_sma, short_name
 from sma._utils.settings import at_least, fill, parse_budget, within
-from sma._utils.tensors import resolved_device
+from sma._utils.tensors import device_kind, resolved_device
 from sma.benchmarks.build import StreamSettings
 from sma.benchmarks.own import DataSettings, OwnBenchmark, OwnData
 from sma.benchmarks.stream import as_given
@@ -22,6 +22,9 @@ from sma.evaluation.options import merge, protocols, shipped
 from sma.learners import METHOD_REGISTRY, METHODS, Learner, Setup
 
 _ABOUT = ("method", "tuned", "budget")  # Among a method's settings, these are about its run.
+# The code that decides every run's result, beside its learner's.
+_SHARED_CODE = ["sma.evaluation.runner", "sma.benchmarks.build", "sma.storage.snapshot"]
+_SHARED_CODE += ["sma.evaluation.config:Job", "sma.evaluation.jobs:run_job"]
 
 
 @dataclass
@@ -71,8 +74,6 @@ class RunConfig(StreamSettings):
         """What runs are filed under. On Ray, it is each worker that chooses."""
         if self.launcher != "ray":
             return resolved_device(self.device)
-        from sma._utils.tensors import device_kind
-
         require(":" not in self.device.removesuffix(":0"), "Ray chooses the GPU: use device=cuda.")
         return device_kind("cpu" if self.device == "auto" else self.device)
 
@@ -117,18 +118,21 @@ class Job:
         config["device"] = self.device.replace("mps", "cpu")  # Where the learner runs.
         if files := code_digests(config):
             config["files"] = files
+        if imported := imported_from_sma(config):
+            files["their imports from SMA"] = fingerprint(*imported)
         return dict(json.loads(json.dumps(config)))
 
     def _code(self) -> str:
         """The fingerprint of the part of SMA that the run depends on."""
-        modules = [learner_type(self.method).__module__]
+        kind = learner_type(self.method)
+        modules = [kind.__module__]
         if not modules[0].startswith("sma."):  # A user's learner may build on any of ours.
             listed = pkgutil.iter_modules(learners.__path__, "sma.learners.")
             modules = [module.name for module in listed]
         if self.probes:
             modules.append("sma.evaluation.transfer")
         reader = self.stream.benchmark.partition(":")[0]  # Of a user's data.
-        return fingerprint("sma.evaluation.runner", "sma.benchmarks.build", reader, *modules)
+        return digest([kind.__qualname__, fingerprint(*_SHARED_CODE, reader, *modules)])
 
     @property
     def key(self) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 _ROOT = Path(__file__).parents[2]
 _ADDRESS = re.compile(r"sma(\.\w+)+:\w*")  # Of a part that is imported when it is first used.
+_DATA = (".json", ".safetensors", ".txt", ".yaml")
 
 
 def digest(config: Any) -> str:
@@ -18,24 +19,32 @@ def digest(config: Any) -> str:
 
 
 @cache
-def fingerprint(*modules: str, root: Path = _ROOT) -> str:
-    """A digest of these modules of SMA and of all that they import from it. None of them is run.
+def fingerprint(*names: str, root: Path = _ROOT) -> str:
+    """A digest of these modules of SMA, of all that they import from it, and of its data files.
 
-    Comments, docstrings, formatting and the version of Python do not change it.
+    `module:Name` stands for that one definition, without its module's imports. Nothing is run.
+    Comments, docstrings, formatting and the version of Python do not change the digest.
     """
     digests: dict[str, str] = {}
-    waiting = list(modules)
+    waiting = list(names)
     while waiting:
-        path = _defining_file(waiting.pop(), root)
-        if path and (name := path.relative_to(root).as_posix()) not in digests:
-            digests[name], imports = _read(path)
-            waiting += imports
+        name, _, definition = waiting.pop().partition(":")
+        source = _source(name, root)
+        if isinstance(source, str) and name not in digests:
+            digests[name] = source
+            waiting.append(source)
+        elif isinstance(source, Path):
+            key = source.relative_to(root).as_posix() + definition
+            if key not in digests:
+                digests[key], imports = _read(source, definition)
+                digests |= _data_digests(source.parent, root)
+                waiting += imports
     return digest(digests)
 
 
 @cache
-def _defining_file(name: str, root: Path) -> Path | None:
-    """Of a module of SMA or a name in one. A package that only re-exports it is passed over."""
+def _source(name: str, root: Path) -> Path | str | None:
+    """The file of a module of SMA or of a name in one, or the name that a package re-exports."""
     if not name.startswith("sma."):
         return None
     path = root.joinpath(*name.split("."))
@@ -50,15 +59,28 @@ def _defining_file(name: str, root: Path) -> Path | None:
         if isinstance(node, ast.ImportFrom):
             for alias in node.names:
                 if (alias.asname or alias.name) == path.name:
-                    return _defining_file(f"{node.module}.{alias.name}", root)
+                    return f"{node.module}.{alias.name}"
     return package
 
 
 @cache
-def _read(path: Path) -> tuple[str, list[str]]:
+def _data_digests(package: Path, root: Path) -> dict[str, str]:
+    """Of the data files in a package, and in those of its folders that are no packages."""
+    digests = {}
+    for file in (*package.glob("*"), *package.glob("*/*")):
+        inner = file.parent != package and file.with_name("__init__.py").exists()
+        if file.suffix in _DATA and not inner:
+            content = file.read_bytes().replace(b"\r\n", b"\n")  # As git may check it out.
+            digests[file.relative_to(root).as_posix()] = hashlib.sha256(content).hexdigest()
+    return digests
+
+
+@cache
+def _read(path: Path, definition: str) -> tuple[str, list[str]]:
     """The digest of a module's syntax tree, and the names that it imports, within functions too."""
-    tokens, imports = list[Any](), list[str]()
-    nodes: list[Any] = [ast.parse(path.read_bytes())]
+    tokens, imports, tree = list[Any](), list[str](), ast.parse(path.read_bytes())
+    definitions = {getattr(node, "name", None): node for node in tree.body}
+    nodes: list[Any] = [definitions[definition] if definition else tree]
     for node in nodes:  # The list grows as it is walked. This is twice as fast as recursion.
         if type(node) is ast.Name:  # A short cut for the commonest node.
             tokens.append([node.id])
@@ -82,7 +104,7 @@ def _read(path: Path) -> tuple[str, list[str]]:
             if children and value is not None and field != "ctx":
                 tokens += field, len(children)
                 nodes += children
-    return hashlib.sha256(ascii(tokens).encode()).hexdigest(), imports
+    return hashlib.sha256(ascii(tokens).encode()).hexdigest(), [] if definition else imports
 
 
 def _is_inert(node: Any) -> bool:

@@ -102,7 +102,7 @@ def platform_of(device: str) -> Run:
 
 @contextmanager
 def limited_threads(count: int) -> Iterator[None]:
-    """A library that is first imported meanwhile takes the count from the environment."""
+    """For every pool. A library that is first imported meanwhile reads the environment."""
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -113,7 +113,7 @@ def limited_threads(count: int) -> Iterator[None]:
             else:
                 stack.callback(os.environ.pop, name)
             os.environ[name] = str(count)
-        stack.enter_context(threadpool_limits(count, "blas"))
+        stack.enter_context(threadpool_limits(count))
         yield
 
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from sma._utils.errors import require
@@ -58,16 +57,12 @@ class Peer(Batch):
 
     def derive(self) -> None:
         if self.known > 1:
-            self.model = self.estimator()
-            with _as_many_threads_as_torch():
-                self.model.fit(self.rows.astype(np.float64), self.targets)
+            self.model = self.estimator().fit(self.rows.astype(np.float64), self.targets)
 
     def scores(self, inputs: Tensor) -> Tensor:
         if self.known < 2:
             return torch.ones(len(inputs), self.known)
-        with _as_many_threads_as_torch():
-            rows = inputs.flatten(1).cpu().double().numpy()
-            return torch.from_numpy(self.model.predict_proba(rows))
+        return torch.from_numpy(self.model.predict_proba(inputs.flatten(1).cpu().double().numpy()))
 
     def searched(self, classifier: Any, **grid: list[Any]) -> Any:
         """On standardised columns, with the values that cross-validate best, or else the first."""
@@ -115,11 +110,6 @@ class Boosting(Peer):
 
         trees = HistGradientBoostingClassifier(random_state=self.setup.seed)
         return self.searched(trees, l2_regularization=[0.1, 0, 1])
-
-
-def _as_many_threads_as_torch() -> Any:
-    """scikit-learn has its own pool, which would take every core whatever `threads=` says."""
-    return threadpool_limits(torch.get_num_threads(), "openmp")
 
 
 class RiverPeer(AllRows):

@@ -75,7 +75,8 @@ def tables(name: str, results: Results, view: View = EVERYTHING) -> list[Table]:
     else:
         made = [comparisons.comparison(*protocol, view) for protocol in _protocols(name, runs)]
         made += [] if name in ("main", "protocols") else studies.option_tables(runs, view)
-    mixed = finished(runs).groupby("kind").code.nunique().max() > 1
+    # The code of a run with probes includes theirs.
+    mixed = finished(runs).groupby(["kind", runs.probes.notna()]).code.nunique().max() > 1
     for table in made:
         table.title += shortened(runs)
         if mixed:

@@ -66,7 +66,7 @@ def test_run_writes_results_and_a_figure_and_report_reads_them(sma):
         ("run benchmark=blobs probes=3", "no labels aside"),
         ("run encoder=identity", "Texts need an encoder"),
         ("reproduce mian", "did you mean 'main'"),
-        ("reproduce themes methods=[smaa]", "did you mean 'sma'"),
+        ("reproduce budget methods=[smaa]", "did you mean 'sma'"),
         ("report absent", "no result file"),
     ],
 )

@@ -18,7 +18,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/reproducing.md").read_text()
 PAGE = MANUAL.partition("\n## Sweeps\n")[2].partition("\n## ")[0]
 MINE = """
 from dataclasses import dataclass
-from sma.learners.ncm import NCM, NCMSettings
+from sma.learners.moments import NCM, NCMSettings
 
 @dataclass
 class Settings(NCMSettings):

@@ -10,6 +10,7 @@ import pytest
 import sma
 from sma.evaluation import config
 from sma.evaluation.fingerprint import fingerprint
+from sma.learners import METHODS
 
 LEARNER = """
 import numpy
@@ -47,7 +48,9 @@ def digest(tmp_path):
         root = tmp_path / str(next(copies))
         for name, source in (dict.fromkeys(USED + UNUSED, "x = 1") | TREE | edits).items():
             (root / "sma" / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / "sma" / f"{name}.py").write_text(source, encoding="utf-8")
+            (root / "sma" / name).with_suffix(Path(name).suffix or ".py").write_text(
+                source, "utf-8"
+            )
         return fingerprint("sma.learner", root=root)
 
     return of
@@ -62,6 +65,16 @@ def test_only_an_edit_to_what_is_imported_counts(digest, module):
 def test_a_package_that_only_re_exports_may_grow(digest):
     more = TREE["parts/__init__"] + "\nfrom sma.unrelated import x"
     assert digest({"parts/__init__": more}) == digest({})
+
+
+def test_but_not_point_a_name_elsewhere(digest):
+    assert digest({"parts/__init__": TREE["parts/__init__"].replace("Real", "Other")}) != digest({})
+
+
+def test_data_files_count_beside_the_modules_that_do(digest):
+    for name in ("parts/words.txt", "parts/chats/one.yaml"):
+        assert digest({name: "a"}) != digest({name: "b"})
+    assert digest({"unused/__init__": "", "unused/words.txt": "a"}) == digest({})
 
 
 def test_comments_docstrings_and_formatting_change_nothing(digest):
@@ -79,7 +92,7 @@ def test_every_change_of_meaning_does(digest):
 
 def test_it_is_the_same_on_every_version_of_python(digest):
     source = "class A:\n    def f(self, *, x=None):\n        return f'é{x!r:>{x}}{self:.1f}', {**x}"
-    assert digest({"deep": source}) == "8d2da70c09b7"
+    assert digest({"deep": source}) == "f9aa3ff74c23"
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +102,7 @@ def edited(tmp_path_factory):
     shutil.copytree(Path(sma.__file__).parent, root / "sma", ignore=lambda *_: ["__pycache__"])
     unused = "reporting cli dialogue prediction consolidation memory evaluation/dialogue"
     files = [file for name in unused.split() for file in (root / "sma" / name).rglob("*.py")]
-    for file in [*files, root / "sma/learners/__init__.py", root / "sma/learners/ewc.py"]:
+    for file in [*files, root / "sma/learners/__init__.py", root / "sma/learners/regularised.py"]:
         file.write_bytes(file.read_bytes() + b"\nEDITED = True\n")
     return root
 
@@ -97,8 +110,36 @@ def edited(tmp_path_factory):
 @pytest.mark.parametrize("method", ["ncm", "finetune", "icarl", "ewc", "sma", "mine.py:Mine"])
 def test_a_baselines_runs_outlast_edits_elsewhere(edited, method, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    Path("mine.py").write_text("from sma.learners.ewc import EWC\nclass Mine(EWC): ...")
+    Path("mine.py").write_text("from sma.learners.regularised import EWC\nclass Mine(EWC): ...")
     (job,) = config.plan({"methods": [method]})[1]
     key = job.key
     monkeypatch.setattr(config, "fingerprint", lambda *names: fingerprint(*names, root=edited))
     assert (job.key == key) == (method in ("ncm", "finetune", "icarl"))
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "counts"),
+    [
+        ("evaluation/jobs.py", "history, job.eval_every", "history, 0", True),
+        ("evaluation/config.py", "str(stream.frequencies)", "'equal'", True),
+        ("evaluation/statistics.py", "0.975", "0.9", True),  # The encoder imports it.
+        ("evaluation/jobs.py", "_RETRIES = 2", "_RETRIES = 3", False),
+    ],
+)
+def test_the_code_that_sets_a_run_up_counts(tmp_path, monkeypatch, file, old, new, counts):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(Path(sma.__file__).parent, "sma", ignore=lambda *_: ["__pycache__"])
+    path = Path("sma", file)
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+    Path("mine.py").write_text("from sma.evaluation.statistics import estimate\nsame = abs")
+    (job,) = config.plan({"methods": ["ncm"], "encoder": "mine.py:same"})[1]
+    key = job.key
+    monkeypatch.setattr(config, "fingerprint", lambda *names: fingerprint(*names, root=tmp_path))
+    assert (job.key != key) == counts
+
+
+def test_so_does_the_class_that_a_methods_name_stands_for(monkeypatch):
+    (job,) = config.plan({"methods": ["ncm"]})[1]
+    key = job.key
+    monkeypatch.setitem(METHODS.data, "ncm", METHODS.data["teen"])
+    assert job.key != key

@@ -108,7 +108,7 @@ def test_its_state_is_counted_and_restored():
     for rows in np.split(np.arange(600), 3):
         first.learn(points[rows], labels[rows])
         assert first.nbytes == state_bytes(first.state()) <= 24_000
-    assert first.state()["learner.sampler.own.draws"].nbytes > 4000
+    assert first.state()["learner.sampling.own.draws"].nbytes > 4000
     second.restore(first.state())
     assert second.nbytes == first.nbytes
     for learner in (first, second):

@@ -142,6 +142,12 @@ def test_runs_of_different_code_are_not_averaged_together():
     assert named == ["sma (code=a1)", "sma (code=b2)", "ncm"]
 
 
+def test_probes_make_no_other_version():
+    probes = {"1": {"means": [0.5], "finetuned": [0.5]}}
+    runs = [run("sma", 0, 0.5), run("sma", 0, 0.9, code="b2", benchmark="other", probes=probes)]
+    assert "several versions" not in " ".join(table(runs).notes)
+
+
 def test_the_headlines_rival_is_the_best_that_is_held_to_the_budget():
     runs = [run("sma", 0, 0.8), run("sma", 1, 0.9), run("new", 0, 0.7), run("newer", 0, 0.75)]
     runs += [run("joint", 0, 0.95, None), run("large", 0, 0.99, 2**22), run("ewc", 0, 0.1, None)]
