@@ -3,18 +3,25 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
+from sma._utils.settings import within
 from sma.storage.state import Array, Label, Log, State, state_bytes
 
 if TYPE_CHECKING:
     from torch import nn
 
 Feeding = Literal["batches", "tasks", "stream"]
+
+# The types of settings, each with its closed range.
+Count = Annotated[int, 1, math.inf]
+Bits = Annotated[int, 1, 8]
+Share = Annotated[float, 0, 1]
+Weight = Annotated[float, 0, math.inf]
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,9 @@ class Setup:
         exemplars: The most examples that it may store, uncompressed, where there is no `budget`.
         label_exemplars: The same, for each label.
         frequencies: Whether it is tested on labels as common as `observed`, or on `equal` ones.
+
+    >>> Setup(shape=(3, 8, 8), labels=10, budget=2**20).width
+    192
     """
 
     shape: tuple[int, ...]
@@ -48,16 +58,20 @@ class Setup:
 
 
 @dataclass
-class NoSettings:
-    pass
+class Ranged:
+    """Settings in which a field of the type `Annotated[T, least, most]` must lie in that range."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if limits := getattr(field.type, "__metadata__", None):
+                within(self, **{field.name: limits})
 
 
 class Learner(ABC):
     """Learns from batches of inputs [n, *shape] with string or integer labels [n].
 
-    Args:
-        setup: What it is told about the stream.
-        settings: An instance of its `Settings`.
+    It is made from a `Setup` and an instance of its `Settings`. To predict or score must change
+    nothing in it.
 
     Attributes:
         Settings: The dataclass of its settings.
@@ -69,7 +83,7 @@ class Learner(ABC):
             `Embedded`, with the texts beside the vectors.
     """
 
-    Settings: ClassVar[type] = NoSettings
+    Settings: ClassVar[type] = Ranged
     feeding: ClassVar[Feeding] = "tasks"
     one_pass: ClassVar[bool] = False
     budgeted: ClassVar[bool] = True
@@ -80,39 +94,19 @@ class Learner(ABC):
 
     @abstractmethod
     def learn(self, inputs: Any, labels: Any) -> None:
-        """Learn a batch, a task or the stream, as `feeding` says.
-
-        Args:
-            inputs: Numbers [n, *shape].
-            labels: Strings or integers [n].
-        """
+        """Learn a batch, a task or the stream, as `feeding` says."""
 
     @abstractmethod
     def predict(self, inputs: Any) -> Array:
-        """Classify a batch. This must change nothing.
-
-        Args:
-            inputs: Numbers [n, *shape].
-
-        Returns:
-            A label [n] for each input, or None for each before any learning.
-        """
+        """Give a label [n] for each input, or None for each before any learning."""
 
     @abstractmethod
     def state(self) -> State:
-        """Give all that the learner needs in order to go on.
-
-        Returns:
-            Arrays by name, whose summed size is what the budget limits.
-        """
+        """Give all that it needs to go on: arrays by name, whose total size the budget limits."""
 
     @abstractmethod
     def restore(self, state: State) -> None:
-        """Become what another learner was, as when a run is resumed.
-
-        Args:
-            state: The `state()` of one with the same setup and settings.
-        """
+        """Take up the `state()` of a learner with the same setup and settings, to resume a run."""
 
     @property
     def nbytes(self) -> int:
@@ -120,26 +114,14 @@ class Learner(ABC):
         return state_bytes(self.state())
 
     def probabilities(self, inputs: Any) -> tuple[list[Label], Array] | None:
-        """Say how likely each label is, if the method can. This must change nothing.
+        """Give the labels known and their probabilities [n, labels], if the method has any.
 
-        Args:
-            inputs: Numbers [n, *shape].
-
-        Returns:
-            The labels known and their probabilities [n, labels], from which a run's calibration
-            error is measured. By default it is None, and the run has no such error.
+        A run's calibration error is measured from them.
         """
         return None
 
     def label_scores(self, inputs: Any) -> tuple[list[Label], Array] | None:
-        """Rank every label, as `scoring=task` needs. This must change nothing.
-
-        Args:
-            inputs: Numbers [n, *shape].
-
-        Returns:
-            The labels known and their scores [n, labels]. By default, the `probabilities`.
-        """
+        """The labels and scores [n, labels] for `scoring=task`: by default, `probabilities`."""
         return self.probabilities(inputs)
 
     def describe(self, vectors: Any, parents: Mapping[int, int]) -> None:
@@ -152,18 +134,13 @@ class Learner(ABC):
         self.learn(vectors[: self.setup.labels], np.arange(self.setup.labels))
 
     def learn_unlabelled(self, inputs: Array) -> None:  # noqa: B027
-        """Learn from inputs [n, *shape] that have no label. By default they are ignored."""
+        """Learn from inputs that have no label. By default they are ignored."""
 
     def strangeness(self, inputs: Any, abstain: float) -> tuple[Array, Array | None] | None:
-        """Say how badly each input fits the labels, if the method can. This must change nothing.
+        """Give scores [n] that rise the worse an input fits the labels, if the method can.
 
-        Args:
-            inputs: Numbers [n, *shape].
-            abstain: The share of the inputs that do fit which may be refused.
-
-        Returns:
-            Scores [n], higher for stranger inputs, and a mask [n] of those that it refuses, or None
-            in place of the mask if it has no threshold.
+        With them comes a mask [n] of the inputs that it refuses, or None if it has no threshold.
+        `abstain` is the share of the inputs that do fit which may be refused.
         """
         return None
 
@@ -180,9 +157,7 @@ class Learner(ABC):
     def save_memory(self, path: Path, label_names: Sequence[str]) -> None:  # noqa: B027
         """Leave a file for `sma inspect`, if the method has one. `sma run` calls this last of all.
 
-        Args:
-            path: Where to write it.
-            label_names: The name of each label, which the learner knows by its position.
+        `label_names` has the name of each label, which the learner knows by its position.
         """
 
     def sizes(self) -> dict[str, int]:

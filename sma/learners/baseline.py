@@ -22,7 +22,7 @@ class Baseline(Learner):
     """A learner that works on checked tensors, with labels numbered from 0 in order of arrival.
 
     Subclasses write `build`, `fit` and `scores`, and `arrays` and `load` for their state. `build`
-    and `fit` run with torch's generator seeded.
+    and `fit` run with torch's generator seeded. Inputs are floats [n, *shape], on `self.device`.
     """
 
     makes_room: ClassVar[bool] = True  # Whether it can shrink when labels have long names.
@@ -41,50 +41,29 @@ class Baseline(Learner):
 
     @abstractmethod
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        """Learn.
-
-        Args:
-            inputs: Floats [n, *shape], on `self.device`.
-            targets: Their labels' numbers [n].
-        """
+        """Learn from inputs and their labels' numbers [n]."""
 
     @abstractmethod
     def scores(self, inputs: Tensor) -> Tensor:
-        """Score each label.
-
-        Args:
-            inputs: Floats [n, *shape], on `self.device`.
-
-        Returns:
-            Scores [n, labels], higher for likelier labels. Those of labels to come are ignored.
-        """
+        """Give scores [n, labels], higher for likelier labels. Those of unseen ones are ignored."""
 
     @abstractmethod
     def arrays(self) -> State:
-        """Give the model's state.
-
-        Returns:
-            Arrays by name.
-        """
+        """Give the model's state, as arrays by name."""
 
     @abstractmethod
     def load(self, arrays: State) -> None:
-        """Take up a state.
-
-        Args:
-            arrays: What `arrays` gave.
-        """
+        """Take up what `arrays` gave."""
 
     def trained_counts(self) -> Array | None:
-        """Say how common its scores take each label to be, if they follow what it trained on.
+        """Give the examples of each label, if its scores follow how common it was in training.
 
-        Returns:
-            The examples of each label, or None. Where labels are `equal`, they are divided out.
+        Where labels are `equal`, these counts are divided out.
         """
         return None
 
     def familiarity(self, inputs: Tensor) -> Tensor:
-        """How well each of the inputs [n, *shape] fits some label: by default, its best score."""
+        """How well each of the inputs fits some label: by default, its best score."""
         return self.scores(inputs)[:, : self.known].amax(1)
 
     @property
@@ -97,11 +76,10 @@ class Baseline(Learner):
         if self.setup.budget is None:
             return float("inf")
         names = max(self.vocabulary.nbytes, Vocabulary(range(self.setup.labels)).nbytes)
-        if (total := needed + names + 8) > self.setup.budget:
-            raise DoesNotFit(
-                f"A budget of {self.setup.budget:,} bytes is too small: "
-                f"{type(self).__name__} needs {total:,}."
-            )
+        total, name = needed + names + 8, type(self).__name__
+        if total > self.setup.budget:
+            lack = f"A budget of {self.setup.budget:,} bytes is too small"
+            raise DoesNotFit(f"{lack}: {name} needs {total:,}.")
         return self.setup.budget - total
 
     def learn(self, inputs: Any, labels: Any) -> None:
@@ -139,11 +117,11 @@ class Baseline(Learner):
         if self.known and len(array):
             for chunk in torch.from_numpy(array).split(_QUERY_CHUNK if array.ndim == 2 else 256):
                 scores = self.scores(chunk.to(self.device))[:, : self.known].cpu().numpy()
-                yield self._evened(scores) if self.setup.frequencies == "equal" else scores
+                yield self._evened(scores)
 
     def _evened(self, scores: Array) -> Array:
         """Bayes' rule, on logits or on shares, as in logit adjustment (Menon et al. 2021)."""
-        if (counts := self.trained_counts()) is None:
+        if self.setup.frequencies != "equal" or (counts := self.trained_counts()) is None:
             return scores
         counts = np.pad(counts, (0, self.known))[: self.known].clip(1).astype(scores.dtype)
         if self.calibrated:
@@ -153,12 +131,12 @@ class Baseline(Learner):
     @torch.no_grad()
     def strangeness(self, inputs: Array, abstain: float) -> tuple[Array, Array | None] | None:
         chunks = torch.from_numpy(checked_inputs(inputs, self.setup.shape)).split(256)
-        best = [self.familiarity(own.to(self.device)) for own in chunks]
+        best = [self.familiarity(chunk.to(self.device)) for chunk in chunks]
         return -torch.cat(best).cpu().numpy(), None
 
     def state(self) -> State:
-        own = nest(labels=self.vocabulary.state(), learner=self.arrays())
-        return {"calls": np.array([self.calls]), **own}
+        parts = nest(labels=self.vocabulary.state(), learner=self.arrays())
+        return {"calls": np.array([self.calls]), **parts}
 
     def restore(self, state: State) -> None:
         self.vocabulary = Vocabulary.restored(part(state, "labels"))
@@ -180,6 +158,10 @@ class BuiltIn(Baseline):
     def learn(self, inputs: Any, labels: Any) -> None:
         super().learn(inputs, labels)
         self.derive()
+
+    def sizes(self) -> dict[str, int]:
+        buffer = getattr(self, "buffer", None)  # Of the examples, if it stores any.
+        return {} if buffer is None else dict(buffer.sizes())
 
     def arrays(self) -> State:
         return self.state_of(self.kept)

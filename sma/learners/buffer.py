@@ -24,43 +24,34 @@ _TABLE_BYTES = 16  # A table's size and last id.
 class Reservoir:
     """Keeps the examples whose ids draw the smallest random numbers, which samples uniformly.
 
-    It fills what `owner` has to spare beside `reserved` bytes. As in SMA, examples arrive at full
-    precision and fade to `bits` before any is dropped. It holds at most `capacity`. Under a budget
-    of exemplars nothing is compressed.
+    It fills what `owner` has to spare beside `reserved` bytes, and follows its settings `bits`,
+    `entropy_coded` and, if it has one, `capacity`. As in SMA, examples arrive at full precision and
+    fade to `bits` before any is dropped. Under a budget of exemplars nothing is compressed.
 
     Args:
-        logit_bits: With it, each example keeps a vector of logits too.
-        entropy_coded: Whether images are stored as SMA stores them.
         keeps: A `uniform` sample, or as many of each label: at `random`, or the `first` to come.
+        logit_bits: With it, each example keeps a vector of logits too.
     """
 
-    def __init__(
-        self,
-        owner: Baseline,
-        reserved: int,
-        bits: int,
-        capacity: int | None = None,
-        logit_bits: int = 0,
-        entropy_coded: bool = False,
-        keeps: Keeps = "uniform",
-    ) -> None:
-        self._owner, self.reserved, self._capacity, self._keeps = owner, reserved, capacity, keeps
-        setup, codec = owner.setup, codec_for(owner.setup.shape)
+    def __init__(self, owner: Baseline, reserved: int, keeps: Keeps, logit_bits: int = 0) -> None:
+        setup, settings, codec = owner.setup, owner.settings, codec_for(owner.setup.shape)
+        self._owner, self.reserved, self._keeps = owner, reserved, keeps
+        self._capacity: int | None = getattr(settings, "capacity", None)
         exact = setup.exemplars or setup.label_exemplars
-        if entropy_coded and isinstance(codec, RangeCodec) and not exact:
+        if settings.entropy_coded and isinstance(codec, RangeCodec) and not exact:
             self.examples: VectorTable = ImageTable(codec, label=int)
         else:
             self.examples = VectorTable(ExactCodec(setup.width) if exact else codec, label=int)
         self._tables = {"examples": self.examples}
-        self._bits = {"examples": MAX_BITS if exact else bits}
+        self._bits = {"examples": MAX_BITS if exact else settings.bits}
         if logit_bits:
             logits = ExactCodec(setup.labels) if exact else RotatedCodec(setup.labels)
             self._tables["logits"] = VectorTable(logits)
             self._bits["logits"] = MAX_BITS if exact else logit_bits
-        if owner.room(reserved) < 64 + self._planes_bytes():
-            raise DoesNotFit(
-                f"The budget is too small for {type(owner).__name__} to store anything."
-            )
+        one_row = sum(self._bits[name] * table.plane_bytes for name, table in self._tables.items())
+        if owner.room(reserved) < 64 + one_row:
+            name = type(owner).__name__
+            raise DoesNotFit(f"The budget is too small for {name} to store anything.")
         self._decoded = {name: _Decoded(table) for name, table in self._tables.items()}
 
     def __len__(self) -> int:
@@ -103,24 +94,19 @@ class Reservoir:
         """How many examples it holds of each label."""
         return np.bincount(self.examples["label"])
 
-    def _planes_bytes(self) -> int:
-        return sum(self._bits[name] * table.plane_bytes for name, table in self._tables.items())
-
     def draw(self, count: int) -> Array:
         """Rows, at random and with replacement."""
         return torch.randint(len(self), (count,)).numpy()
 
-    def read(self, rows: Array | slice = slice(None)) -> tuple[Tensor, Tensor]:
-        """Inputs and targets."""
-        inputs = self._vectors("examples", rows).unflatten(1, self._owner.setup.shape)
-        return inputs, torch.tensor(self.examples["label"][rows], device=self._owner.device)
+    def read(self, rows: Array | None = None) -> tuple[Tensor, Tensor]:
+        """The inputs and targets of these rows, or of all."""
+        rows, device = np.arange(len(self)) if rows is None else rows, self._owner.device
+        inputs = torch.as_tensor(self._decoded["examples"].read(rows), device=device)
+        targets = torch.tensor(self.examples["label"][rows], device=device)
+        return inputs.unflatten(1, self._owner.setup.shape), targets
 
     def logits(self, rows: Array) -> Tensor:
-        return self._vectors("logits", rows)
-
-    def _vectors(self, name: str, rows: Array | slice) -> Tensor:
-        rows = np.arange(len(self))[rows] if isinstance(rows, slice) else rows
-        return torch.as_tensor(self._decoded[name].read(rows), device=self._owner.device)
+        return torch.as_tensor(self._decoded["logits"].read(rows), device=self._owner.device)
 
     def state(self) -> State:
         return nest(**{name: table.state() for name, table in self._tables.items()})

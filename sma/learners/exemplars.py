@@ -2,7 +2,8 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from math import inf
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -10,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma._utils.arrays import checked_inputs
-from sma._utils.settings import at_least, within
 from sma.encoders.layers import distort
+from sma.learners.base import Bits, Count, Ranged, Weight
 from sma.learners.baseline import BuiltIn
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
@@ -20,14 +21,11 @@ from sma.storage.state import Array, Label, state_bytes
 
 
 @dataclass
-class KNNSettings:
-    bits: int = 2
-    neighbours: int = 16
-    sharpness: float = 30.0
+class KNNSettings(Ranged):
+    bits: Bits = 2
+    neighbours: Count = 16
+    sharpness: Weight = 30.0
     entropy_coded: bool = False  # Whether stored images are.
-
-    def __post_init__(self) -> None:
-        within(self, bits=(1, 8), neighbours=at_least(1), sharpness=at_least(0))
 
 
 class KNN(BuiltIn):
@@ -39,8 +37,7 @@ class KNN(BuiltIn):
     kept = ("buffer",)
 
     def build(self) -> None:
-        settings = self.settings
-        self.buffer = Reservoir(self, 0, settings.bits, None, entropy_coded=settings.entropy_coded)
+        self.buffer = Reservoir(self, 0, "uniform")
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
         self.buffer.add(inputs, targets)
@@ -73,23 +70,13 @@ class KNN(BuiltIn):
         nearest.scatter_reduce_(1, targets.expand_as(cosines), cosines, "amax")
         return labels, np.where(votes > 0, votes, to_array(nearest) - 2)
 
-    def sizes(self) -> dict[str, int]:
-        return self.buffer.sizes()
-
-
-_CHUNK = 1024
-
 
 @dataclass
 class ICaRLSettings(NetworkSettings):
-    batch_size: int = 128
-    bits: int = 2  # For each coordinate of an exemplar.
-    capacity: int | None = None  # Exemplars; as many as fit, unless given.
+    batch_size: Count = 128
+    bits: Bits = 2  # For each coordinate of an exemplar.
+    capacity: Annotated[int | None, 1, inf] = None  # Exemplars; as many as fit, unless given.
     entropy_coded: bool = False  # Whether stored images are.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, bits=(1, 8), capacity=(1, float("inf")))
 
 
 class ICaRL(NetworkLearner):
@@ -106,10 +93,7 @@ class ICaRL(NetworkLearner):
 
     def build(self) -> None:
         super().build()
-        own, reserved = self.settings, state_bytes(module_state(self.network))
-        self.buffer = Reservoir(
-            self, reserved, own.bits, own.capacity, entropy_coded=own.entropy_coded, keeps="first"
-        )
+        self.buffer = Reservoir(self, state_bytes(module_state(self.network)), "first")
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         inputs = distort(inputs, self.settings.distortion)
@@ -120,7 +104,7 @@ class ICaRL(NetworkLearner):
         return F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / len(inputs)
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        if any(True for _ in self.backbone().parameters()):  # Or else no feature could change.
+        if list(self.backbone().parameters()):  # Or else no feature could change.
             stored, labels = self.buffer.read()
             self._teacher = deepcopy(self.network)
             self._old = labels[~torch.isin(labels, targets)].unique()
@@ -135,7 +119,7 @@ class ICaRL(NetworkLearner):
 
     @torch.no_grad()
     def _features(self, inputs: Tensor) -> Tensor:
-        return F.normalize(torch.cat([self.backbone()(own) for own in inputs.split(_CHUNK)]))
+        return F.normalize(torch.cat([self.backbone()(chunk) for chunk in inputs.split(1024)]))
 
     def scores(self, inputs: Tensor) -> Tensor:
         if self._means is None:
@@ -144,9 +128,6 @@ class ICaRL(NetworkLearner):
             sums = features.new_zeros(self.known, features.shape[1]).index_add(0, labels, features)
             self._means = F.normalize(sums)
         return self._features(inputs) @ self._means.T
-
-    def sizes(self) -> dict[str, int]:
-        return self.buffer.sizes()
 
 
 def herd(features: Tensor, count: int) -> list[int]:

@@ -1,9 +1,9 @@
 """Baselines without gradients, which keep exact running moments of each label."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from math import inf, pi
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sma._utils.errors import look_up
-from sma._utils.settings import at_least, within
+from sma.learners.base import Count, Ranged, Share, Weight
 from sma.learners.baseline import BuiltIn
 from sma.storage.modules import to_array
 from sma.storage.state import State
@@ -65,9 +65,8 @@ class Moments(BuiltIn):
             means, before = sums / sizes[:, None], self.counts[present]
             share, shift = (sizes / (before + sizes))[:, None], means - self.means[present]
             if len(self.scatter):
-                rows = torch.cat(
-                    [features - means[which], shift * (before[:, None] * share).sqrt()]
-                )
+                between = shift * (before[:, None] * share).sqrt()
+                rows = torch.cat([features - means[which], between])
                 self.scatter.addmm_(rows.T, rows)
             self.means[present] += share * shift
             self.counts[present] += sizes
@@ -163,13 +162,10 @@ class NCM(AnalyticLearner):
 
 
 @dataclass
-class TEENSettings:
-    own_share: float = 0.5  # The paper's alpha. With 1, this is the nearest mean by cosine.
-    sharpness: float = 16.0  # Its tau.
-    few: int = 5  # A label with no more examples than this is calibrated.
-
-    def __post_init__(self) -> None:
-        within(self, own_share=(0, 1), sharpness=at_least(0), few=at_least(0))
+class TEENSettings(Ranged):
+    own_share: Share = 0.5  # The paper's alpha. With 1, this is the nearest mean by cosine.
+    sharpness: Weight = 16.0  # Its tau.
+    few: Annotated[int, 0, inf] = 5  # A label with no more examples than this is calibrated.
 
 
 class TEEN(AnalyticLearner):
@@ -194,11 +190,8 @@ class TEEN(AnalyticLearner):
 
 
 @dataclass
-class SLDASettings:
-    shrinkage: float = 0.1  # Added to the covariance's diagonal, as a share of its mean.
-
-    def __post_init__(self) -> None:
-        within(self, shrinkage=at_least(1e-8))
+class SLDASettings(Ranged):
+    shrinkage: Annotated[float, 1e-8, inf] = 0.1  # Times the mean variance, added to each variance.
 
 
 class SLDA(AnalyticLearner):
@@ -224,16 +217,15 @@ class SLDA(AnalyticLearner):
 
 @dataclass
 class KLDASettings(SLDASettings):
-    features: int = 5000  # At most: fewer if the budget is short.
-    frequency: float = 1.0  # The kernel is exp(-frequency^2 |x - y|^2 / 2), on unit vectors.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, features=at_least(1), frequency=at_least(1e-6))
+    features: Count = 5000  # At most: fewer if the budget is short.
+    frequency: Annotated[float, 1e-6, inf] = 1.0
 
 
 class KLDA(SLDA):
-    """Kernel LDA (Momeni et al. 2025), on random Fourier features cos(W x + b)."""
+    """Kernel LDA (Momeni et al. 2025), on random Fourier features cos(W x + b).
+
+    The kernel is exp(-frequency^2 |x - y|^2 / 2), on unit vectors.
+    """
 
     Settings = KLDASettings
     settings: KLDASettings
@@ -243,20 +235,17 @@ class KLDA(SLDA):
         self.allocate(width)
         # The seed regenerates these, so they are no part of the state.
         self._waves = self.settings.frequency * torch.randn(width, self.setup.width).to(self.device)
-        self._phases = 2 * math.pi * torch.rand(width).to(self.device)
+        self._phases = 2 * pi * torch.rand(width).to(self.device)
 
     def features(self, inputs: Tensor) -> Tensor:
         return F.linear(F.normalize(inputs.flatten(1)), self._waves, self._phases).cos_()
 
 
 @dataclass
-class RanPACSettings:
-    features: int = 5000  # At most: fewer if the budget is short.
-    ridge: float = 0.01  # As a share of the mean of the Gram matrix's diagonal.
-    balance: float = 0.0  # A label's targets are divided by its count to this power.
-
-    def __post_init__(self) -> None:
-        within(self, features=at_least(1), ridge=at_least(1e-8), balance=(0, 1))
+class RanPACSettings(Ranged):
+    features: Count = 5000  # At most: fewer if the budget is short.
+    ridge: Annotated[float, 1e-8, inf] = 0.01  # Times the mean of the Gram matrix's diagonal.
+    balance: Share = 0.0  # A label's targets are divided by its count to this power.
 
 
 class RanPAC(AnalyticLearner):
@@ -284,14 +273,11 @@ class RanPAC(AnalyticLearner):
 
 
 @dataclass
-class FeCAMSettings:
-    shrinkage: float = 1.0  # Times the mean variance, added to each variance.
-    off_diagonal: float = 1.0  # Times the mean covariance, added to each covariance.
-    power: float = 1.0  # Tukey's, with the sign kept. The paper has 0.5 after a ReLU, and else 1.
+class FeCAMSettings(Ranged):
+    shrinkage: Annotated[float, 1e-6, inf] = 1.0  # Times the mean variance, added to each variance.
+    off_diagonal: Weight = 1.0  # Times the mean covariance, added to each covariance.
+    power: Annotated[float, 0.01, 2] = 1.0  # Tukey's, signed. The paper has 0.5 after a ReLU.
     common: bool = False  # One covariance for all labels, even where one for each would fit.
-
-    def __post_init__(self) -> None:
-        within(self, shrinkage=at_least(1e-6), off_diagonal=at_least(0), power=(0.01, 2))
 
 
 class FeCAM(Moments):
@@ -307,9 +293,9 @@ class FeCAM(Moments):
     def build(self) -> None:
         width, labels = self.setup.width, self.setup.labels
         each = self.bytes_for(width) + 4 * labels * width**2
-        own = not self.settings.common and each <= min(self.room(0), 2**31)
+        apart = not self.settings.common and each <= min(self.room(0), 2**31)
         self.allocate(width)
-        self.scatters = torch.zeros(labels * own, width, width, device=self.device)
+        self.scatters = torch.zeros(labels * apart, width, width, device=self.device)
 
     def features(self, inputs: Tensor) -> Tensor:
         return inputs.flatten(1).sign() * inputs.flatten(1).abs() ** self.settings.power
@@ -325,12 +311,12 @@ class FeCAM(Moments):
     def scores(self, inputs: Tensor) -> Tensor:
         if self._solved is None:
             scatters = self.scatters[: self.known] if len(self.scatters) else self.scatter[None]
-            self._solved = torch.stack([self._whitener(own) for own in scatters])
+            self._solved = torch.stack(list(map(self._whitener, scatters)))
         queries, means = F.normalize(self.features(inputs)), F.normalize(self.means[: self.known])
         if len(self._solved) == 1:
             return -torch.cdist(queries @ self._solved[0], means @ self._solved[0])
         pairs = zip(means, self._solved, strict=True)
-        return -torch.stack([((queries - mean) @ own).norm(dim=1) for mean, own in pairs], 1)
+        return -torch.stack([((queries - mean) @ w).norm(dim=1) for mean, w in pairs], 1)
 
     def _whitener(self, scatter: Tensor) -> Tensor:
         """W, such that W W' is the inverse of the shrunk matrix."""

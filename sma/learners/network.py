@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from math import inf
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
@@ -11,10 +12,10 @@ from torch import Tensor, nn
 
 from sma._utils.arrays import seeded
 from sma._utils.errors import look_up
-from sma._utils.settings import at_least, within
 from sma._utils.tensors import descend
 from sma.encoders.layers import build_network, distort
 from sma.encoders.networks import check_network
+from sma.learners.base import Count, Ranged, Share, Weight
 from sma.learners.baseline import BuiltIn
 from sma.storage.modules import round_to_half, to_array
 from sma.storage.state import Array
@@ -41,21 +42,20 @@ _HEADS: dict[str, Callable[[int, int], nn.Module]] = {"linear": nn.Linear, "cosi
 
 
 @dataclass
-class NetworkSettings:
+class NetworkSettings(Ranged):
     network: str = "mlp:256"
     head: str = "linear"
     optimiser: str = "adam"  # Made afresh for each task, so it has no state to count.
-    learning_rate: float = 0.003
-    epochs: int = 2
-    batch_size: int = 32
-    dropout: float = 0.0  # Of the features that the head reads.
+    learning_rate: Weight = 0.003
+    epochs: Annotated[int, 0, inf] = 2
+    batch_size: Count = 32
+    dropout: Annotated[float, 0, 0.9] = 0.0  # Of the features that the head reads.
     masked: bool = True  # Leave the outputs of labels yet to come out of the loss.
     annealed: bool = False  # Lower the learning rate towards zero, epoch by epoch.
-    distortion: float = 0.0  # Of images; see `distort`.
+    distortion: Share = 0.0  # Of images; see `distort`.
 
     def __post_init__(self) -> None:
-        within(self, learning_rate=at_least(0), epochs=at_least(0), batch_size=at_least(1))
-        within(self, distortion=(0, 1), dropout=(0, 0.9))
+        super().__post_init__()
         self.network = check_network(self.network)
         look_up("head", self.head, _HEADS)
         look_up("optimiser", self.optimiser, _OPTIMISERS)
@@ -102,16 +102,12 @@ class NetworkLearner(BuiltIn):
         """Called each time that the weights have moved."""
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
-        settings = self.settings
-        optimiser = _OPTIMISERS[settings.optimiser](
-            self.network.parameters(), settings.learning_rate, fused=True
-        )
+        settings, rate = self.settings, self.settings.learning_rate
+        optimiser = _OPTIMISERS[settings.optimiser](self.network.parameters(), rate, fused=True)
         self.network.train()
         for epoch in range(settings.epochs):
             if settings.annealed:
-                optimiser.param_groups[0]["lr"] = settings.learning_rate * (
-                    1 - epoch / settings.epochs
-                )
+                optimiser.param_groups[0]["lr"] = rate * (1 - epoch / settings.epochs)
             for batch in torch.randperm(len(inputs)).split(settings.batch_size):
                 descend(optimiser, self.loss(inputs[batch], targets[batch]))
                 self.after_step()
@@ -142,7 +138,7 @@ class CosineFinetuneSettings(NetworkSettings):
     network: str = "none"
     head: str = "cosine"
     optimiser: str = "sgd"
-    learning_rate: float = 0.05
+    learning_rate: Weight = 0.05
 
 
 class CosineFinetune(Finetune):
@@ -153,8 +149,8 @@ class CosineFinetune(Finetune):
 
 @dataclass
 class JointSettings(NetworkSettings):
-    epochs: int = 20
-    batch_size: int = 128
+    epochs: Annotated[int, 0, inf] = 20
+    batch_size: Count = 128
     annealed: bool = True
 
 

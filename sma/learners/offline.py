@@ -23,13 +23,8 @@ from sma.learners.sma import SMA
 from sma.storage.state import Array
 
 _HELD_OUT = 0.15
-_LEARNERS: dict[str, type[Learner]] = {
-    "joint": Joint,
-    "klda": KLDA,
-    "boosting": Boosting,
-    "sma": SMA,
-    "retrain-terms": RetrainTerms,
-}
+_LEARNERS: dict[str, type[Learner]] = {"joint": Joint, "klda": KLDA, "boosting": Boosting}
+_LEARNERS |= {"sma": SMA, "retrain-terms": RetrainTerms}
 _NETWORK = {"network": "mlp:1024", "head": "cosine", "dropout": 0.3, "learning_rate": 0.002}
 _WIDEST_TABLE = 64  # Beyond it, trees are slow and seldom the best.
 
@@ -45,9 +40,9 @@ class OfflineSettings:
 
 
 def _settings(candidate: dict[str, Any]) -> Any:
-    own = {key: value for key, value in candidate.items() if key != "method"}
+    given = {key: value for key, value in candidate.items() if key != "method"}
     method = look_up("candidate's method", str(candidate.get("method")), _LEARNERS)
-    return fill(method.Settings, own, prefix="offline.candidates.")
+    return fill(method.Settings, given, prefix="offline.candidates.")
 
 
 def usual_candidates(shape: tuple[int, ...], texts: bool = False) -> list[dict[str, Any]]:
@@ -107,8 +102,7 @@ class Offline(Batch):
         if not isinstance(inputs, Embedded):
             yield from super()._scored(inputs)
         elif self.known and len(inputs):
-            scores = self.scores(inputs).numpy()
-            yield self._evened(scores) if self.setup.frequencies == "equal" else scores
+            yield self._evened(self.scores(inputs).numpy())
 
     def derive(self) -> None:
         if not len(self.targets):

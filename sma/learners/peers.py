@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from sma._utils.errors import require
-from sma._utils.settings import at_least, within
-from sma.learners.base import Feeding
+from sma.learners.base import Count, Feeding, Ranged
 from sma.learners.baseline import BuiltIn
 from sma.storage.modules import to_array
 from sma.storage.state import Array, Label, State
@@ -144,12 +143,9 @@ class RiverPeer(AllRows):
 
 
 @dataclass
-class WindowSettings:
-    window: int = 1000  # How many of the latest rows are kept.
-    neighbours: int = 5
-
-    def __post_init__(self) -> None:
-        within(self, window=at_least(1), neighbours=at_least(1))
+class WindowSettings(Ranged):
+    window: Count = 1000  # How many of the latest rows are kept.
+    neighbours: Count = 5
 
 
 class WindowedNeighbours(RiverPeer):

@@ -2,29 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from math import inf
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sma._utils.settings import at_least, within
+from sma.learners.base import Ranged, Weight
 from sma.learners.baseline import BuiltIn
 from sma.storage.state import Array
 
 
 @dataclass
-class PrototypeSettings:
-    name_worth: float = 2.0  # In examples.
+class PrototypeSettings(Ranged):
+    name_worth: Annotated[float, 0.01, inf] = 2.0  # In examples.
     slope: float = 0.5  # Of a centre against its description.
     kinship: float = 0.5  # The part of its siblings' departure that a described label shares.
     bonus: float = 0.1  # Added to the cosine of a label that has one example's worth.
-    rounds: int = 5  # Of soft k-means (Ren and others, 2018).
+    rounds: Annotated[int, 0, inf] = 5  # Of soft k-means (Ren and others, 2018).
     sharpness: float = 30.0  # Of its assignments.
-    pool_weight: float = 0.1  # What an unlabelled row counts for.
-
-    def __post_init__(self) -> None:
-        within(self, name_worth=at_least(0.01), rounds=at_least(0), pool_weight=at_least(0))
+    pool_weight: Weight = 0.1  # What an unlabelled row counts for.
 
 
 class Prototypes(BuiltIn):

@@ -2,7 +2,8 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from math import inf
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -11,20 +12,16 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 from torch.nn.utils import parameters_to_vector
 
-from sma._utils.settings import at_least, within
 from sma.encoders.layers import distort
+from sma.learners.base import Count, Share, Weight
 from sma.learners.network import CosineHead, NetworkLearner, NetworkSettings
 
 
 @dataclass
 class LwFSettings(NetworkSettings):
-    strength: float = 1.0
-    temperature: float = 2.0
+    strength: Weight = 1.0
+    temperature: Annotated[float, 0.01, inf] = 2.0
     own_head: bool = True  # New examples compete only among their task's labels, or else among all.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, strength=at_least(0), temperature=at_least(0.01))
 
 
 class LwF(NetworkLearner):
@@ -63,13 +60,9 @@ class LwF(NetworkLearner):
 
 @dataclass
 class EWCSettings(NetworkSettings):
-    strength: float = 1000.0
-    decay: float = 1.0
-    fisher_examples: int = 500
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, strength=at_least(0), decay=(0, 1), fisher_examples=at_least(1))
+    strength: Weight = 1000.0
+    decay: Share = 1.0
+    fisher_examples: Count = 500
 
 
 class EWC(NetworkLearner):
@@ -145,8 +138,9 @@ def _summed_squares(layer: nn.Module, inputs: Tensor, errors: Tensor) -> list[Te
         weight = layer.weight.detach()
         x, u = F.normalize(inputs), F.normalize(weight)
         cosines, squares = x @ u.T, (layer.scale * errors / weight.norm(dim=1)).square()
-        crossed, own = (squares * cosines).T @ x, (squares * cosines.square()).sum(0)[:, None]
-        return [(squares.T @ x.square() - 2 * u * crossed + u.square() * own).relu()]
+        crossed = (squares * cosines).T @ x
+        radial = (squares * cosines.square()).sum(0)[:, None]
+        return [(squares.T @ x.square() - 2 * u * crossed + u.square() * radial).relu()]
 
     def effect(weights: dict[str, Tensor], one_input: Tensor, error: Tensor) -> Tensor:
         output: Tensor = functional_call(layer, weights, one_input[None])

@@ -10,7 +10,7 @@ from scipy.cluster.vq import kmeans2, vq
 from torch import Tensor
 
 from sma._utils.arrays import fixed_chance
-from sma._utils.settings import at_least, within
+from sma.learners.base import Bits, Count, Weight
 from sma.learners.buffer import best_first
 from sma.learners.network import NetworkLearner, NetworkSettings
 from sma.storage.modules import to_array
@@ -22,14 +22,10 @@ from sma.storage.table import Table
 class REMINDSettings(NetworkSettings):
     network: str = "none"
     head: str = "cosine"
-    replayed: int = 128  # Stored examples added to each batch.
-    mixup: float = 0.1  # Two stored examples are mixed by a draw from Beta(mixup, mixup).
-    span: int = 4  # The coordinates that one code stands for.
-    code_bits: int = 8
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, replayed=at_least(1), mixup=at_least(0), span=at_least(1), code_bits=(1, 8))
+    replayed: Count = 128  # Stored examples added to each batch.
+    mixup: Weight = 0.1  # Two stored examples are mixed by a draw from Beta(mixup, mixup).
+    span: Count = 4  # The coordinates that one code stands for.
+    code_bits: Bits = 8
 
 
 class REMIND(NetworkLearner):
@@ -44,8 +40,8 @@ class REMIND(NetworkLearner):
 
     def build(self) -> None:
         super().build()
-        own = self.settings
-        self.quantiser = ProductQuantiser(self.setup.width, own.span, own.code_bits)
+        span, bits = self.settings.span, self.settings.code_bits
+        self.quantiser = ProductQuantiser(self.setup.width, span, bits)
         self._network_bytes = state_bytes(super().arrays())
         self.room(self._network_bytes + self.quantiser.trained_bytes + self.setup.width + 64)
         self._start_table()
@@ -71,23 +67,17 @@ class REMIND(NetworkLearner):
     def _draw(self, count: int) -> tuple[Tensor, Tensor]:
         rows = torch.randint(len(self.stored), (count,)).numpy()
         new = np.unique(rows[~self._decoded[rows]])
-        self._vectors[new], self._decoded[new] = (
-            self.quantiser.decode(self.stored["code"][new]),
-            True,
-        )
-        return torch.as_tensor(self._vectors[rows], device=self.device), torch.tensor(
-            self.stored["label"][rows], device=self.device
-        )
+        self._vectors[new] = self.quantiser.decode(self.stored["code"][new])
+        self._decoded[new] = True
+        labels = torch.tensor(self.stored["label"][rows], device=self.device)
+        return torch.as_tensor(self._vectors[rows], device=self.device), labels
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
         self._vectors = np.empty((len(self.stored), self.setup.width), np.float32)
         self._decoded = np.zeros(len(self.stored), dtype=bool)
         super().fit(inputs, targets)
-        self.stored.append(
-            len(inputs),
-            label=to_array(targets),
-            code=self.quantiser.encode(to_array(inputs.flatten(1))),
-        )
+        codes = self.quantiser.encode(to_array(inputs.flatten(1)))
+        self.stored.append(len(inputs), label=to_array(targets), code=codes)
         if self._capacity() < len(self.stored) and not self.quantiser.trained:
             vectors, labels = self.quantiser.decode(self.stored["code"]), self.stored["label"]
             self.quantiser.train(vectors, self.setup.seed)
@@ -105,8 +95,8 @@ class REMIND(NetworkLearner):
         return {"episodes": len(self.stored), "episode_bytes": self.stored.nbytes}
 
     def arrays(self) -> State:
-        own = nest(network=super().arrays(), stored=self.stored.state())
-        return own | {"centroids": self.quantiser.centroids}
+        parts = nest(network=super().arrays(), stored=self.stored.state())
+        return parts | {"centroids": self.quantiser.centroids}
 
     def load(self, arrays: State) -> None:
         super().load(part(arrays, "network"))
@@ -138,14 +128,14 @@ class ProductQuantiser:
         return -(-self._parts * self._bits // 8) if self.trained else 4 * self._numbers
 
     def train(self, vectors: Array, seed: int) -> None:
-        random, found = np.random.default_rng(seed), []
-        for own in self._split(vectors):
+        random, centroids = np.random.default_rng(seed), []
+        for points in self._split(vectors):
             # Equal starts, which sparse vectors and images are full of, would waste their codes.
-            distinct = random.permutation(np.unique(own, axis=0))
+            distinct = random.permutation(np.unique(points, axis=0))
             starts = np.resize(distinct, self.centroids.shape[1:])
             with warnings.catch_warnings(action="ignore"):  # About empty clusters.
-                found.append(kmeans2(own, starts, minit="matrix")[0])
-        self.centroids = np.array(found, dtype=np.float16)
+                centroids.append(kmeans2(points, starts, minit="matrix")[0])
+        self.centroids = np.array(centroids, dtype=np.float16)
 
     def encode(self, vectors: Array) -> Array:
         if not self.trained:

@@ -2,7 +2,8 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from math import inf
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,20 +11,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sma._utils.errors import require
-from sma._utils.settings import at_least, within
 from sma.consolidation.context import SAMPLERS
-from sma.learners.buffer import Reservoir
+from sma.learners.base import Bits, Count, Share, Weight
+from sma.learners.buffer import Keeps, Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.learners.sampling import Sampling, Trial
+from sma.learners.sampling import Bank, Sampling
 from sma.storage.modules import round_to_half
 from sma.storage.state import Array, Log, state_bytes
 
 
 @dataclass
 class ReplaySettings(NetworkSettings):
-    bits: int = 2  # For each coordinate of a stored example.
-    capacity: int | None = None  # Examples stored; as many as fit, unless given.
-    replayed: int = 128  # Stored examples added to each batch.
+    bits: Bits = 2  # For each coordinate of a stored example.
+    capacity: Annotated[int | None, 1, inf] = None  # Examples; as many as fit, unless given.
+    replayed: Count = 128  # Stored examples added to each batch.
     entropy_coded: bool = False  # Whether stored images are.
     balanced: bool = False  # Store as many examples of each label, rather than a uniform sample.
     sampler: str = "uniform"  # It says how often each stored example is replayed.
@@ -31,7 +32,6 @@ class ReplaySettings(NetworkSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        within(self, bits=(1, 8), replayed=at_least(1), capacity=at_least(1))
         self.sampler, self.sampler_settings = SAMPLERS.complete(self.sampler, self.sampler_settings)
 
 
@@ -49,16 +49,9 @@ class Replay(NetworkLearner):
         if settings.sampler != "uniform":
             # A subclass with a loss of its own draws its examples in its own way.
             require(type(self).loss is Replay.loss, f"{type(self).__name__} takes no sampler.")
-            self.sampling = Sampling(settings.sampler, settings.sampler_settings, self.setup.seed)
-        self.buffer = Reservoir(
-            self,
-            self._model_bytes(),
-            settings.bits,
-            settings.capacity,
-            self.logit_bits,
-            settings.entropy_coded,
-            "random" if settings.balanced else "uniform",
-        )
+            self.sampling = Sampling(settings.sampler, settings.sampler_settings)
+        keeps: Keeps = "random" if settings.balanced else "uniform"
+        self.buffer = Reservoir(self, self._model_bytes(), keeps, self.logit_bits)
 
     def _model_bytes(self) -> int:
         return state_bytes(self.state_of(name for name in self.kept if name != "buffer"))
@@ -72,8 +65,8 @@ class Replay(NetworkLearner):
     def _replayed_rows(self, inputs: Tensor, targets: Tensor) -> Array:
         if self.sampling is None:
             return self.buffer.draw(self.settings.replayed)
-        trial = Trial(self.network, self.outputs, self.settings.learning_rate, (inputs, targets))
-        return self.sampling.draw(self.settings.replayed, self.buffer, trial)
+        bank = Bank(self.buffer)
+        return self.sampling.draw(self.settings.replayed, self, bank, (inputs, targets))
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
         super().fit(inputs, targets)
@@ -94,9 +87,6 @@ class Replay(NetworkLearner):
     def trained_counts(self) -> Array | None:
         return self.buffer.counts
 
-    def sizes(self) -> dict[str, int]:
-        return self.buffer.sizes()
-
     def take_log(self) -> Log:
         return self.sampling.take_log() if self.sampling else {}
 
@@ -115,14 +105,13 @@ class CosineReplay(Replay):
 
 @dataclass
 class DERSettings(ReplaySettings):
-    alpha: float = 0.1
-    beta: float | None = 1.0  # With None, a stored example weighs as a new one does, as in replay.
-    logit_bits: int = 3
+    alpha: Weight = 0.1
+    beta: Annotated[float | None, 0, inf] = 1.0  # With None, every example weighs alike.
+    logit_bits: Bits = 3
     online: bool = False  # Store each batch as it is trained on, not each task when it ends.
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        within(self, alpha=at_least(0), beta=at_least(0), logit_bits=(1, 8))
         require(self.epochs == 1 or not self.online, "derpp.online needs epochs=1.")
 
 
@@ -176,14 +165,10 @@ class DERPlusPlus(Replay):
 
 @dataclass
 class CLSERSettings(CosineReplaySettings):
-    consistency: float = 0.1
-    decay: float | None = 0.95
-    plastic_rate: float = 1.0  # The chance that a step updates the plastic average.
-    stable_rate: float = 0.9
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, consistency=at_least(0), decay=(0, 1), plastic_rate=(0, 1), stable_rate=(0, 1))
+    consistency: Weight = 0.1
+    decay: Annotated[float | None, 0, 1] = 0.95
+    plastic_rate: Share = 1.0  # The chance that a step updates the plastic average.
+    stable_rate: Share = 0.9
 
 
 class CLSER(Replay):

@@ -4,7 +4,8 @@ import json
 import lzma
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from math import inf
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,10 +14,9 @@ from scipy.special import softmax
 from torch import Tensor
 
 from sma._utils.arrays import checked_labels
-from sma._utils.settings import at_least, within
 from sma.encoders.layout import Embedded
-from sma.learners.base import Learner, Setup
-from sma.learners.buffer import Keeps, Reservoir
+from sma.learners.base import Bits, Count, Learner, Setup, Weight
+from sma.learners.buffer import Reservoir
 from sma.learners.network import JointSettings, NetworkLearner
 from sma.semantic.words import PIECE, Words, kinds
 from sma.storage.codec import MAX_BITS, RotatedCodec
@@ -29,13 +29,9 @@ _COLUMN_BYTES, _FIXED_BYTES = 12, 64  # Beside a row's code, at most; and beside
 
 @dataclass
 class RetrainSettings(JointSettings):
-    bits: int = 1
+    bits: Bits = 1
     entropy_coded: bool = False  # Whether stored images are.
     balanced: bool = False  # Store as many examples of each label, rather than a uniform sample.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, bits=(1, 8))
 
 
 class Retrain(NetworkLearner):
@@ -52,9 +48,7 @@ class Retrain(NetworkLearner):
 
     def build(self) -> None:
         super().build()
-        bits, coded = self.settings.bits, self.settings.entropy_coded
-        keeps: Keeps = "random" if self.settings.balanced else "uniform"
-        self.buffer = Reservoir(self, 0, bits, entropy_coded=coded, keeps=keeps)
+        self.buffer = Reservoir(self, 0, "random" if self.settings.balanced else "uniform")
 
     def fit(self, inputs: Tensor, targets: Tensor) -> None:
         self.buffer.add(inputs, targets)
@@ -66,24 +60,16 @@ class Retrain(NetworkLearner):
     def trained_counts(self) -> Array | None:
         return self.buffer.counts
 
-    def sizes(self) -> dict[str, int]:
-        return self.buffer.sizes()
-
 
 @dataclass
 class GaussianSettings(JointSettings):
     network: str = "mlp:512"
-    batch_size: int = 256
-    centres: int = 32  # The most for a label.
-    bits: int = 4  # For each coordinate of a direction of the covariance, and at least of a centre.
-    covariance_share: float = 0.3  # The most of the budget that its directions take.
-    noise: float = 1.0  # Times the deviations from a centre.
-    samples: int = 128  # For each label, in an epoch.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, centres=at_least(1), bits=(1, 8), covariance_share=(0, 0.9))
-        within(self, noise=at_least(0), samples=at_least(1))
+    batch_size: Count = 256
+    centres: Count = 32  # The most for a label.
+    bits: Bits = 4  # For each coordinate of a direction of the covariance, and at least a centre's.
+    covariance_share: Annotated[float, 0, 0.9] = 0.3  # Of the budget, at most, for directions.
+    noise: Weight = 1.0  # Times the deviations from a centre.
+    samples: Count = 128  # For each label, in an epoch.
 
 
 class GaussianReplay(NetworkLearner):
@@ -181,13 +167,9 @@ _PIECE_WEIGHT = 0.5
 
 @dataclass
 class LexicalSettings(JointSettings):
-    text_share: float = 0.2  # Of the budget, for compressed texts.
-    term_weight: float = 9.0  # The logits for a unit of the SVM's margin.
-    penalty: float = 3.0  # The SVM's C.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(self, text_share=(0, 0.9), term_weight=at_least(0), penalty=at_least(1e-6))
+    text_share: Annotated[float, 0, 0.9] = 0.2  # Of the budget, for compressed texts.
+    term_weight: Weight = 9.0  # The logits for a unit of the SVM's margin.
+    penalty: Annotated[float, 1e-6, inf] = 3.0  # The SVM's C.
 
 
 @dataclass
@@ -238,7 +220,7 @@ class RetrainTerms(Learner):
         order, count = np.random.default_rng(self.setup.seed).permutation(len(pairs)), len(pairs)
         while count:
             by_label: dict[Label, list[str]] = {}
-            for label, text in sorted((pairs[n] for n in order[:count]), key=lambda own: own[1]):
+            for label, text in sorted((pairs[n] for n in order[:count]), key=lambda pair: pair[1]):
                 by_label.setdefault(label, []).append(text)
             if len(code := lzma.compress(json.dumps([*by_label.items()]).encode())) <= self._room:
                 return np.frombuffer(code, np.uint8)
@@ -270,9 +252,9 @@ class RetrainTerms(Learner):
     def label_scores(self, inputs: Any) -> tuple[list[Label], Array]:
         labels, logits = self.vectors.label_scores(getattr(inputs, "vectors", inputs))
         if self._svm and isinstance(inputs, Embedded) and len(inputs):
-            found = self._svm.decision_function(self._features(Words(inputs.texts), len(inputs)))
+            votes = self._svm.decision_function(self._features(Words(inputs.texts), len(inputs)))
             margins = np.full(logits.shape, -1.0)
-            margins[:, self._svm.classes_] = found if found.ndim > 1 else np.outer(found, [-1, 1])
+            margins[:, self._svm.classes_] = votes if votes.ndim > 1 else np.outer(votes, [-1, 1])
             logits = logits + self.settings.term_weight * margins
         return labels, logits
 

@@ -45,12 +45,9 @@ class SMA(Learner):
         return self.memory.labels, self.memory.predict_proba(inputs)
 
     def describe(self, vectors: Any, parents: Mapping[int, int]) -> None:
-        each = (
-            map(Embedded, vectors.vectors, vectors.texts)
-            if isinstance(vectors, Embedded)
-            else vectors
-        )
-        self.memory.describe(dict(enumerate(each)), parents=parents)
+        if isinstance(vectors, Embedded):
+            vectors = map(Embedded, vectors.vectors, vectors.texts)
+        self.memory.describe(dict(enumerate(vectors)), parents=parents)
 
     def learn_unlabelled(self, inputs: Array) -> None:
         self.memory.observe(inputs)
