@@ -17,7 +17,6 @@ from sma import SyntheticMemory
 from sma.benchmarks import StreamSettings, build_stream
 from sma.consolidation import Context, Replay
 from sma.consolidation.quiz import quiz
-from sma.data.dataset import concatenate
 from sma.data.tables import TABLES
 from sma.prediction.mix import MIX, Column, Mix
 from sma.prediction.settings import EPISODE_KINDS, GRAPH_KINDS
@@ -35,7 +34,7 @@ def refit(context: Context) -> None:
 
 def measure(benchmark: str) -> list[float]:
     stream = build_stream(StreamSettings(benchmark), 0, "cpu")
-    test = concatenate([task.test for task in stream.tasks])
+    test = stream.test
     usual = {"frequencies": "observed" if benchmark.startswith("table-") else "equal"}
     memory = SyntheticMemory("1MiB", device="cpu", readout=usual)
     for task in stream.tasks:

@@ -14,7 +14,7 @@ from measuring import publish
 from sma import StoredMemory, SyntheticMemory, merge
 from sma.benchmarks import build_stream
 from sma.evaluation.config import plan
-from sma.evaluation.runner import BATCH_SIZE, accuracies
+from sma.evaluation.runner import BATCH_SIZE
 from sma.reporting.table import Table, percent
 
 BUDGET, SEEDS = "1MiB", [0, 1, 2, 3, 4]
@@ -29,12 +29,14 @@ def learned(tasks, seed, settings):
     return memory
 
 
+def final_accuracy(memory, tests):
+    return np.mean([np.mean(memory.predict(test.floats()) == test.labels) for test in tests])
+
+
 def measure(job, folder):
     stream, settings = build_stream(job.stream, job.seed, "cpu"), job.config["settings"]
     trains, tests = [task.train for task in stream.tasks], [task.test for task in stream.tasks]
-    scores = {
-        "one memory of it all": np.mean(accuracies(learned(trains, job.seed, settings), tests))
-    }
+    scores = {"one memory of it all": final_accuracy(learned(trains, job.seed, settings), tests)}
     ways = {
         "by task": [trains[:50], trains[50:]],
         "by example": [[train[half::2] for train in trains] for half in (0, 1)],
@@ -50,7 +52,7 @@ def measure(job, folder):
             )
             with StoredMemory(out, read_only=True, device="cpu") as memory:
                 assert memory.nbytes <= 2**20
-                scores[f"halves {way}, {name}"] = np.mean(accuracies(memory, tests))
+                scores[f"halves {way}, {name}"] = final_accuracy(memory, tests)
     return scores
 
 

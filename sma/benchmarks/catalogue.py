@@ -5,19 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from sma.benchmarks.stream import Stream, class_incremental, mixed, permuted
+from sma.data import public
 from sma.data.dataset import Dataset, Examples
 from sma.data.icd10 import load_icd10
-from sma.data.public import (
-    load_banking77,
-    load_cifar100,
-    load_cifar100_embeddings,
-    load_fewrel,
-    load_intents,
-    load_mnist,
-    load_omniglot,
-    load_omniglot_tuning,
-    load_omniglot_unseen,
-)
 from sma.data.tables import GENERATORS, TABLES, generated, load_generated, load_table
 
 
@@ -43,7 +33,7 @@ class Benchmark:
         frequencies: `equal` if its score weighs labels alike though they are unevenly common in
             training. Every method is then told so.
 
-    >>> Benchmark("MNIST, with one digit in each task", load_mnist, tasks=10).encoder
+    >>> Benchmark("MNIST, with one digit in each task", public.load_mnist, tasks=10).encoder
     'identity'
     """
 
@@ -61,51 +51,51 @@ class Benchmark:
     frequencies: str = "observed"
 
 
+# Of texts whose labels are unevenly common in training.
+_uneven = partial(Benchmark, encoder="text", frequencies="equal")
+_digits = partial(Benchmark, load=public.load_mnist)
+
 BENCHMARKS = {
-    "icd10": Benchmark(
-        "Diagnoses by ICD-10-CM section: 244 labels", load_icd10, "text", frequencies="equal"
-    ),
-    "intents": Benchmark(
-        "CLINC150 and Banking77: 227 labels", load_intents, "text", frequencies="equal"
-    ),
+    "icd10": _uneven("Diagnoses by ICD-10-CM section: 244 labels", load_icd10),
+    "intents": _uneven("CLINC150 and Banking77: 227 labels", public.load_intents),
     "clinc150": Benchmark(
         "CLINC150 alone, with its out-of-scope queries",
-        partial(load_intents, banking=False),
+        partial(public.load_intents, banking=False),
         "text",
         tasks=10,
     ),
-    "banking77": Benchmark("Banking77 alone", load_banking77, "text", tasks=7, frequencies="equal"),
-    "fewrel": Benchmark("Relations between two names: 80 labels", load_fewrel, "text", tasks=80),
+    "banking77": _uneven("Banking77 alone", public.load_banking77, tasks=7),
+    "fewrel": Benchmark(
+        "Relations between two names: 80 labels", public.load_fewrel, "text", tasks=80
+    ),
     "cifar100": Benchmark(
         "CIFAR-100 through DINOv2-small: one label a task",
-        load_cifar100,
+        public.load_cifar100,
         "image",
-        embedded=load_cifar100_embeddings,
+        embedded=public.load_cifar100_embeddings,
     ),
     "omniglot": Benchmark(
         "1,000 handwritten characters, from pixels",
-        load_omniglot,
+        public.load_omniglot,
         eval_every=10,
-        unseen=load_omniglot_unseen,
+        unseen=public.load_omniglot_unseen,
     ),
-    "permuted-mnist": Benchmark(
+    "permuted-mnist": _digits(
         "Digits with a new order of pixels for each task",
-        load_mnist,
         deal=partial(permuted, sizes=(2000, 1000)),
         eval_every=10,
     ),
     "omniglot-tuning": Benchmark(
-        "For tuning: 200 other characters in 20 tasks", load_omniglot_tuning, tasks=20
+        "For tuning: 200 other characters in 20 tasks", public.load_omniglot_tuning, tasks=20
     ),
-    "permuted-mnist-full": Benchmark(
+    "permuted-mnist-full": _digits(
         "For calibration: 20 permutations of all the images",
-        load_mnist,
         deal=partial(permuted, sizes=(60_000, 10_000)),
         tasks=20,
         eval_every=0,
     ),
-    "split-mnist": Benchmark(
-        "Five pairs of digits", load_mnist, deal=partial(class_incremental, in_order=True), tasks=5
+    "split-mnist": _digits(
+        "Five pairs of digits", deal=partial(class_incremental, in_order=True), tasks=5
     ),
 }
 

@@ -18,6 +18,10 @@ class Task:
         train: The examples that a learner is given at this step.
         test: The examples on which this task is scored, now and after later tasks.
         unlabelled: Inputs that follow the examples, in a run that sets `labelled=`.
+
+    >>> examples = Examples(np.eye(2), np.array([0, 1]))
+    >>> len(Task(train=examples, test=examples[:1]).test)
+    1
     """
 
     train: Examples

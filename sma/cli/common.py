@@ -26,9 +26,13 @@ OPENING = LOADING | {"budget": object, "encoder": str | dict, "wait": int | floa
 def read_keys(options: Options, **types: Any) -> dict[str, Any]:
     """The keys that were given. A key whose type is a dataclass always gets one, filled in."""
     from sma._utils.settings import fill
-    from sma.evaluation.options import read_settings
+    from sma.evaluation.options import read_options
 
-    given, groups, known = read_settings(options or []), {}, list(types)
+    for option in options or []:  # A command's other arguments may have spilled into them.
+        require(not option.startswith("--"), f"There is no option {option}: see --help.")
+        expected = "=" in option or option.endswith((".yaml", ".yml"))
+        require(expected, f"{option!r} is no KEY=VALUE: give one file, and quotes around a query.")
+    given, groups, known = read_options(options or []), {}, list(types)
     for key, schema in types.items():
         if isinstance(schema, type) and is_dataclass(schema):
             groups[key] = fill(schema, given.pop(key, {}), prefix=f"{key}.")

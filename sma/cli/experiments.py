@@ -38,6 +38,7 @@ def run(options: Config = None) -> None:
     from sma.evaluation.sweep import sweep
     from sma.reporting.figures import curves, save_figure
     from sma.reporting.results import accumulate, earlier, told_apart
+    from sma.reporting.runs import EVERYTHING, frame
 
     config, jobs = plan(read_options(options or []))
     path = config.folder / "results.json"
@@ -52,7 +53,7 @@ def run(options: Config = None) -> None:
         named = told_apart(results)["runs"]
         stream = named[results["runs"].index(new["runs"][0])]["benchmark"]
         runs = [run for run in named if run["benchmark"] == stream]
-        save_figure(curves(runs), config.folder / "accuracy.png")
+        save_figure(curves(frame(runs), EVERYTHING), config.folder / "accuracy.png")
         show(f"Results, the figure and TensorBoard logs are in {config.folder}")
         for job in jobs:
             if (memory := job.memory_file(config.folder)).exists():
@@ -206,14 +207,14 @@ def list_names() -> None:
     from sma.consolidation.context import SAMPLERS
     from sma.encoders.frozen import ENCODERS
     from sma.encoders.networks import NETWORKS
-    from sma.evaluation.options import protocols
+    from sma.evaluation.options import shipped
     from sma.forgetting.eviction import EVICTIONS
     from sma.forgetting.settings import SIGNALS
     from sma.learners import METHOD_REGISTRY
     from sma.prediction.readout import EVIDENCE, GNNS, READOUTS
 
-    texts = {name: path.read_text("utf-8").lstrip("# ") for name, path in protocols().items()}
-    rows = [(name, text.splitlines()[0]) for name, text in texts.items()]
+    texts = {name: path.read_text("utf-8") for name, path in shipped("protocols").items()}
+    rows = [(name, text.splitlines()[0].lstrip("# ")) for name, text in texts.items()]
     show_table("Protocols", ["Name", "What"], rows)
     titles = {"gnn": "GNNs", "evidence": "Evidence", "eviction": "Eviction policies"}
     registries = BENCHMARK_REGISTRY, METHOD_REGISTRY, RULE_REGISTRY, SIGNALS, ENCODERS, NETWORKS

@@ -18,7 +18,7 @@ from sma.benchmarks.own import DataSettings, OwnBenchmark, OwnData
 from sma.benchmarks.stream import as_given
 from sma.encoders.frozen import ENCODERS
 from sma.evaluation.fingerprint import digest, fingerprint
-from sma.evaluation.options import merge, protocols, shipped
+from sma.evaluation.options import merge, shipped
 from sma.learners import METHOD_REGISTRY, METHODS, Learner, Setup
 
 _ABOUT = ("method", "tuned", "budget")  # Among a method's settings, these are about its run.
@@ -155,7 +155,7 @@ def plan(options: Mapping[str, Any]) -> tuple[RunConfig, list[Job]]:
     both = {"data", "benchmark"} <= options.keys()
     require(not both, "Give benchmark= or data.train=, not both.")
     if (protocol := options.get("protocol")) is not None:
-        base = read_yaml(look_up("protocol", str(protocol), protocols()))
+        base = read_yaml(look_up("protocol", str(protocol), shipped("protocols")))
         same = "data" not in options and options.get("benchmark") in (None, base["benchmark"])
         advice = "for other data, copy its options"
         require(same, f"The protocol {protocol} is of {base['benchmark']}: {advice}.")

@@ -84,14 +84,10 @@ def retention(
 ) -> dict[str, str | float | None]:
     """Measure how the labels that end lowest have fared.
 
-    Args:
-        kept: Each label's accuracy at the end of the stream.
-        learned: Each label's accuracy just after its task, or None if that was not measured.
-
-    Returns:
-        A dictionary. `label` names the lowest label, and `worst_label` is its accuracy.
-        `worst_decile` is the mean accuracy of the lowest tenth of the labels, rounded up. `lost`
-        is how far those fell, which tells forgotten labels from those that were always hard.
+    `kept` has each label's accuracy at the end, and `learned` just after its task, if measured. In
+    the result, `label` names the lowest label, and `worst_label` is its accuracy. `worst_decile` is
+    the mean accuracy of the lowest tenth of the labels, rounded up. `lost` is how far those fell,
+    which tells forgotten labels from those that were always hard.
     """
     worst = sorted(kept, key=kept.__getitem__)[: -(-len(kept) // 10)]
     return {
@@ -105,16 +101,10 @@ def retention(
 def calibration_error(
     confidences: Sequence[float], right: Sequence[bool], bins: int = 15
 ) -> float | None:
-    """Measure how far the probabilities of the answers are from how often those are right.
+    """The expected calibration error of answers with these `confidences` [n], if `right` [n].
 
-    Args:
-        confidences: The probability of each example's likeliest label.
-        right: Whether that label is the true one.
-        bins: How many bins of equal width to cut 0 to 1 into. Each includes its upper edge.
-
-    Returns:
-        The expected calibration error: the gap between a bin's mean confidence and its accuracy,
-        averaged with the bins' sizes as weights. It is None if there are no examples.
+    It is the gap between a bin's mean confidence and its accuracy, averaged with the bins' sizes as
+    weights. The `bins` cut 0 to 1 into equal parts, and each includes its upper edge.
     """
     if not len(confidences):
         return None

@@ -23,10 +23,6 @@ def table_specs() -> dict[str, dict[str, Any]]:
     return {name: read_yaml(path) for name, path in shipped("tables").items()}
 
 
-def table_jobs(table: str, options: Mapping[str, Any], quick: bool) -> Plan:
-    return plan_tables([table], options, quick)[table]
-
-
 def plan_tables(tables: Sequence[str], options: Mapping[str, Any], quick: bool) -> dict[str, Plan]:
     """`options` override every experiment's own.
 

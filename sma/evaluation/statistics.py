@@ -18,11 +18,12 @@ class Estimate(NamedTuple):
     margin: float | None
 
 
-def estimate(values: Iterable[float | None]) -> Estimate | None:
-    """Student's t interval over the values that are defined; None if none is."""
-    defined = np.array([value for value in values if value is not None], dtype=float)
+def estimate(values: Iterable[float | None]) -> Estimate:
+    """Student's t interval over the values that are defined. If none is, the mean is NaN."""
+    numbers = np.array(list(values), dtype=float)
+    defined = numbers[~np.isnan(numbers)]
     if len(defined) < 2:
-        return Estimate(float(defined[0]), None) if len(defined) else None
+        return Estimate(float(defined[0]) if len(defined) else np.nan, None)
     from scipy.special import stdtrit  # Slow to import, and a single value has no interval.
 
     error = defined.std(ddof=1) / np.sqrt(len(defined))
@@ -32,13 +33,9 @@ def estimate(values: Iterable[float | None]) -> Estimate | None:
 def corrected_p_values(differences: Mapping[K, Sequence[float]]) -> dict[K, float | None]:
     """Test whether each comparison's mean difference is 0, allowing for how many are tested.
 
-    Args:
-        differences: For each comparison, its differences from the reference, one for each seed.
-
-    Returns:
-        The p-value of each two-sided paired t-test, with Holm's correction. It is None, and not
-        counted in the correction, where there are fewer than two differences or all are the same:
-        those say nothing of how results vary.
+    `differences` has each comparison's differences from the reference, one for each seed. Each gets
+    the p-value of a two-sided paired t-test, with Holm's correction. That is None, and not counted,
+    where there are fewer than two differences or all are the same, which shows no variation.
     """
     from scipy.stats import ttest_1samp  # Slow to import, and most commands test nothing.
 

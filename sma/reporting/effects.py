@@ -15,6 +15,7 @@ from pandas import DataFrame
 from sma._utils.errors import SMAError
 from sma._utils.settings import parse_budget
 from sma.evaluation.options import flattened, written
+from sma.evaluation.statistics import estimate
 from sma.reporting.figures import PANEL, axis_label, draw_line, finish, styles
 from sma.reporting.results import PARTS, Results, methods_apart
 from sma.reporting.runs import (
@@ -31,7 +32,7 @@ from sma.reporting.runs import (
     shortened,
     tabulate,
 )
-from sma.reporting.table import Number, Table, mean, number, percent, plain, summary
+from sma.reporting.table import Number, Table, mean, number, percent, plain
 
 ON_TEST = "Scored on TEST data: settings chosen by this will look better than they are."
 _LETTERS = 44  # That fit side by side along the axis.
@@ -166,7 +167,7 @@ def _draw(axes: Axes, key: str, points: list[_Point], metric: str) -> None:
             axes.axhline(100 * scores[None].mean(), label=plain(label), **style).set_marker("")
             continue
         aside = 0 if numeric else 0.5 * ((n + 0.5) / len(lines) - 0.5)
-        line = {x + aside: summary(scores.get(text, [])) for text, x in ticks.items()}
+        line = {x + aside: estimate(scores.get(text, [])) for text, x in ticks.items()}
         draw_line(axes, line, label, style if numeric else style | {"linestyle": ""})
     crowded = max(map(len, ticks)) * len(ticks) > _LETTERS
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}

@@ -18,21 +18,10 @@ from pandas import DataFrame
 from PIL import Image
 
 from sma._utils.files import write_atomically
-from sma.evaluation.statistics import Estimate
+from sma.evaluation.statistics import Estimate, estimate
 from sma.reporting.comparisons import final_metric, timed_budget
-from sma.reporting.results import Run
-from sma.reporting.runs import (
-    EVERYTHING,
-    MEASURES,
-    View,
-    exempt,
-    frame,
-    groups,
-    leading,
-    setting,
-    shortened,
-)
-from sma.reporting.table import plain, size, summary
+from sma.reporting.runs import MEASURES, View, exempt, groups, leading, setting, shortened
+from sma.reporting.table import plain, size
 
 Style = dict[str, Any]
 
@@ -131,18 +120,17 @@ def _shown(runs: DataFrame, view: View) -> list[str]:
     return [method for method in dict.fromkeys(leaders + _BASELINES) if method in methods]
 
 
-def curves(records: list[Run], view: View = EVERYTHING) -> Figure:
+def curves(runs: DataFrame, view: View) -> Figure:
     """Accuracy along the stream, or else the chosen metric: the mean and its 95% interval.
 
     Methods with one value are dots beside the curves. Fine-tuning and EWC would squeeze the rest
     together, so they have a panel of their own, with SMA for scale.
     """
-    runs = frame(records)
     metric, methods = leading(runs, view.metric), groups(runs, "method")
     field = _CURVES.get(metric)
     if field and metric != view.metric and runs.online_curve.count():
         field = "online_curve"
-    elif field == "overall_curve" and not all(field in run for run in records):
+    elif field == "overall_curve" and runs.overall_curve.isna().any():
         field = "accuracy_curve"
     shown = _shown(runs, view) if field else [m for m in methods if methods[m][metric].count()]
     points = {method: _curve(methods[method], field, metric) for method in shown}
@@ -189,15 +177,15 @@ def curves(records: list[Run], view: View = EVERYTHING) -> Figure:
 def _curve(runs: DataFrame, field: str | None, metric: str) -> dict[float, Estimate]:
     """One method's estimate after each number of tasks or examples at which it was tested."""
     if field is None:
-        return {0: summary(runs[metric])}
+        return {0: estimate(runs[metric])}
     if runs[field].isna().any():  # A method that gets the whole stream has no online curve.
-        return {0: summary(runs.overall_accuracy)}
+        return {0: estimate(runs.overall_accuracy)}
     lines = runs[field] if field == "online_curve" else (enumerate(c, 1) for c in runs[field])
     points = {}
     for step in zip_longest(*lines):
         xs, ys = zip(*filter(None, step), strict=True)
         if any(y is not None for y in ys):
-            points[fmean(xs)] = summary(ys)
+            points[fmean(xs)] = estimate(ys)
     return points
 
 
@@ -238,12 +226,12 @@ def budget_figure(runs: DataFrame, view: View) -> Figure:
         for n, (method, repeats) in enumerate(groups(streams, "method").items()):
             look, cells = looks[method], sorted(groups(repeats, "budget").items())
             # A method with no limit is level across the budgets.
-            points = {budget: summary(cell[metric]) for budget, cell in cells}
+            points = {budget: estimate(cell[metric]) for budget, cell in cells}
             points = dict.fromkeys(budgets, points[math.inf]) if math.inf in points else points
             _draw_within(top, points, method, look, 1.08 ** (n - len(looks) / 2))
             for budget, cell in cells:
                 if budget in (timed, math.inf):
-                    dot = {cell.seconds.mean(): summary(cell[metric])}
+                    dot = {cell.seconds.mean(): estimate(cell[metric])}
                     _draw_within(bottom, dot, method, look | {"markersize": 6}, 1)
         top.set(title=plain(benchmark), xscale="log", xlabel="Budget")
         top.set_xticks(budgets, list(map(size, budgets)))
@@ -265,9 +253,8 @@ def _draw_within(
     draw_line(axes, points, label, style)
     floor = axes.get_ylim()[0]
     below = [x * shift for x, point in points.items() if 100 * point.mean < floor]
-    axes.scatter(
-        below, [floor] * len(below), 22, style["color"], marker="v", clip_on=False, zorder=4
-    )
+    heights = [floor] * len(below)
+    axes.scatter(below, heights, 22, style["color"], marker="v", clip_on=False, zorder=4)
 
 
 def render(figure: Figure, kind: str, dpi: int = 200) -> bytes:

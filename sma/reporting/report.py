@@ -11,7 +11,7 @@ from pandas import DataFrame
 
 from sma._utils.errors import require
 from sma._utils.files import file_name, write_atomically
-from sma.reporting import comparisons, studies
+from sma.reporting import comparisons
 from sma.reporting.dialogue import answers_table, dialogue_tables
 from sma.reporting.effects import effect_figures, effect_table, in_words
 from sma.reporting.figures import budget_figure, curves, heat_maps, render, save_figure
@@ -24,11 +24,8 @@ _SECTIONS = {"budget": "Budgets", "headline": "Headline", "results": "Results"}
 _SECTIONS |= {"main": "All methods", "protocols": "Protocols", "published": "Published figures"}
 _SECTIONS |= {"tables": "Tabular data", "transfer": "Transfer", "knowledge": "Few labels"}
 _SECTIONS |= {"ablations": "Ablations", "robustness": "Robustness", "drift": "Drift"}
-_SECTIONS |= {
-    "calibration": "Baselines",
-    "dialogue": "Conversations",
-    "dialogue-answers": "Answers",
-}
+_SECTIONS |= {"calibration": "Baselines", "dialogue": "Conversations"}
+_SECTIONS |= {"dialogue-answers": "Answers"}
 _COMPARED = ("results", "main", "protocols")  # Each protocol in these has a table and a figure.
 _WHOLE = ("headline", "tables", "dialogue", "dialogue-answers")  # Their verdicts need every run.
 _ONE_TABLE = {
@@ -36,8 +33,9 @@ _ONE_TABLE = {
     "headline": comparisons.headline_table,
     "ablations": comparisons.ablation_table,
     "robustness": comparisons.robustness_table,
-    "published": studies.published_table,
-    "calibration": studies.calibration_table,
+    "published": comparisons.published_table,
+    "calibration": comparisons.calibration_table,
+    "tables": comparisons.peers_table,
 }
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -68,13 +66,11 @@ def tables(name: str, results: Results, view: View = EVERYTHING) -> list[Table]:
     runs = frame(records, results["skipped"])
     if name in _ONE_TABLE:
         made = [_ONE_TABLE[name](name, runs, view)]
-    elif name == "tables":
-        made = [studies.peers_table(records)]
     elif runs.drift.any():
-        made = [studies.drift_table(records, name)]
+        made = [comparisons.drift_table(name, runs, view)]
     else:
         made = [comparisons.comparison(*protocol, view) for protocol in _protocols(name, runs)]
-        made += [] if name in ("main", "protocols") else studies.option_tables(runs, view)
+        made += [] if name in ("main", "protocols") else comparisons.option_tables(runs, view)
     # The code of a run with probes includes theirs.
     mixed = finished(runs).groupby(["kind", runs.probes.notna()]).code.nunique().max() > 1
     for table in made:
@@ -112,8 +108,7 @@ def _figures(name: str, results: Results, view: View) -> Iterator[tuple[str, Fig
         yield name, budget_figure(frame(records), view)
     elif name in _COMPARED and records:
         for stem, runs in _protocols(name, frame(records)):
-            compared = [records[row] for row in runs.index]
-            yield stem, curves(compared, view)
+            yield stem, curves(runs, view)
             if matrices := heat_maps(runs, view):
                 yield f"{stem}-matrices", matrices
 

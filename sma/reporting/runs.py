@@ -39,13 +39,12 @@ MEASURES = {
     "auroc": Measure("AUROC", "AUROC"),
 }
 _NUMBERS = [*MEASURES, "known", "unknown", "state_bytes", "other_bytes", "kept_share"]
+_SERIES = ["probes", "overall_curve", "online_curve", "accuracy_matrix"]
 _OPTIONS = ["tasks", "stop_after", "split", "first_task", "shots", "names", "labelled"]
 _OPTIONS += ["unlabelled", "abstain", "drift"]
 
 
-def frame(
-    runs: Iterable[Run], skipped: Iterable[Run] = (), failed: Iterable[Run] = ()
-) -> DataFrame:
+def frame(runs: list[Run], skipped: Iterable[Run] = (), failed: Iterable[Run] = ()) -> DataFrame:
     """A row for each run. A measure that it lacks is NaN, and so are all if it did not finish.
 
     Beside the fields of its record and the options of its stream, a row has these columns:
@@ -68,7 +67,7 @@ def frame(
 def _row(run: Run, trouble: str) -> dict[str, Any]:
     config = run["config"]
     stream = config.get("stream", {})
-    row: dict[str, Any] = dict.fromkeys([*_NUMBERS, "probes", "online_curve", "accuracy_matrix"])
+    row: dict[str, Any] = dict.fromkeys([*_NUMBERS, *_SERIES])
     row |= {option: stream.get(option) for option in _OPTIONS}
     row |= run | run.get("few_shot", {}) | run.get("retention", {}) | run.get("abstention", {})
     # Where a record does not say whether tasks are equal, the two accuracies agree only if so.

@@ -5,7 +5,6 @@ import html
 import io
 import math
 import re
-import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -18,7 +17,7 @@ import rich.table
 from rich.text import Text
 
 from sma._utils.errors import printable
-from sma.evaluation.statistics import Estimate, estimate
+from sma.evaluation.statistics import estimate
 
 UNDEFINED = "n/a"
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"}
@@ -60,20 +59,14 @@ def number(value: float, style: str = ".1f", margin: float | None = None, suffix
     return cell
 
 
-def summary(values: Iterable[float | None]) -> Estimate:
-    """The mean and 95% interval of the values that are defined. Of none, the mean is NaN."""
-    numbers = np.array(list(values), dtype=float)
-    return estimate(numbers[~np.isnan(numbers)]) or Estimate(math.nan, None)
-
-
 def percent(fractions: Iterable[float | None], sign: str = "", suffix: str = "") -> str:
     """The mean in percent, with its 95% interval if there are several values."""
-    centre, margin = summary(fractions)
+    centre, margin = estimate(fractions)
     return number(100 * centre, f"{sign}z.1f", margin and 100 * margin, suffix)
 
 
 def mean(values: Iterable[float | None], style: str) -> str:
-    return number(summary(values).mean, style)
+    return number(estimate(values).mean, style)
 
 
 def size(nbytes: float | None) -> str:
@@ -208,8 +201,3 @@ def print_table(table: Table) -> None:
             styles = ["bold" if getattr(cell, "bold", False) else "" for cell in row]
             grid.add_row(*(Text(printable(row[n]), styles[n]) for n in columns))
         console.print(grid)
-
-
-def say(note: str) -> None:
-    """On standard error, which leaves standard output to results."""
-    print(printable(note), file=sys.stderr)

@@ -8,7 +8,7 @@ from sma.benchmarks.scenarios import drifting
 from sma.data.dataset import Examples, concatenate
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
-from sma.reporting.studies import drift_table
+from tests.reporting.records import table
 
 
 def meanings(drift):
@@ -63,7 +63,7 @@ def test_a_run_scores_as_rivers_own_loop_does(tmp_path):
         right += [*(said == task.test.labels)]
     ours, theirs = (run["final_accuracy"] for run in runs)
     assert theirs == pytest.approx(np.mean(right))
-    assert drift_table(runs).rows[0][-1] == f"{100 * (ours - theirs):+.1f}"
+    assert table(runs, "drift").rows[0][-1] == f"{100 * (ours - theirs):+.1f}"
 
 
 def test_the_option_is_checked_and_recorded():

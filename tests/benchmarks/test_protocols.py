@@ -8,7 +8,7 @@ from sma.benchmarks import BENCHMARKS, Benchmark, Dataset, Examples, build_strea
 from sma.benchmarks.scenarios import ordered_labels
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
-from sma.evaluation.options import protocols
+from sma.evaluation.options import shipped
 from sma.evaluation.runner import History, run_stream
 from sma.learners import METHODS
 from tests.helpers import blobs
@@ -92,7 +92,7 @@ def test_a_protocol_that_cannot_be_followed_is_refused(options, cause):
         stream(**options)
 
 
-@pytest.mark.parametrize("name", protocols())
+@pytest.mark.parametrize("name", shipped("protocols"))
 def test_every_shipped_protocol_can_be_planned_and_changed(name):
     config, jobs = plan({"protocol": name, "stop_after": 1})
     assert (config.title, jobs[0].stream.stop_after) == (name, 1)

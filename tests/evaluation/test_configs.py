@@ -10,16 +10,20 @@ from sma import SMAError
 from sma.evaluation import reproduce
 from sma.evaluation.config import plan, tuned_settings
 from sma.evaluation.options import read_options
-from sma.evaluation.reproduce import compact, expected_seconds, plan_tables, table_jobs
+from sma.evaluation.reproduce import compact, expected_seconds, plan_tables
 from sma.evaluation.sweep import finished, sweep
 from sma.evaluation.tuning import TUNING_SEED
 
 BENCHMARKS = ["icd10", "intents", "cifar100", "omniglot", "permuted-mnist"]
 
 
+def table_jobs(table, options):
+    return plan_tables([table], options, quick=False)[table]
+
+
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
 def test_every_rival_in_the_main_table_is_tuned_on_a_seed_of_its_own(benchmark):
-    _, jobs = table_jobs("main", {"benchmark": benchmark, "out": "absent"}, quick=False)
+    _, jobs = table_jobs("main", {"benchmark": benchmark, "out": "absent"})
     tuned = tuned_settings(benchmark)["validation_accuracy"]
     assert {job.name for job in jobs} == {"sma", *tuned}
     assert TUNING_SEED not in {job.seed for job in jobs}
@@ -32,7 +36,7 @@ def cloned(tmp_path, monkeypatch, blobs_benchmark):
     monkeypatch.setattr(reproduce, "table_specs", lambda: {"main": spec, "budget": spec})
 
     def publish(table):
-        config, jobs = table_jobs(table, {"out": str(tmp_path)}, quick=False)
+        config, jobs = table_jobs(table, {"out": str(tmp_path)})
         result = sweep(jobs, config, for_table=True)
         compact(result, table == "main").save(tmp_path / f"{table}.json")
         shutil.rmtree(tmp_path / "records")
@@ -46,7 +50,7 @@ def test_published_runs_stand_only_for_the_same_settings_and_code(
     cloned, tmp_path, monkeypatch, table
 ):
     def done(**options):
-        config, jobs = table_jobs(table, {"out": str(tmp_path), **options}, quick=False)
+        config, jobs = table_jobs(table, {"out": str(tmp_path), **options})
         return {bool(finished(job, config.folder)) for job in jobs}
 
     made, file = cloned(table), tmp_path / f"{table}.json"
@@ -94,7 +98,7 @@ def test_a_config_is_read_however_it_was_saved(tmp_path, encoding):
 
 @pytest.mark.slow
 def test_every_ablation_differs_from_sma_and_from_the_others():
-    _, jobs = table_jobs("ablations", {"benchmark": "intents", "out": "absent"}, quick=False)
+    _, jobs = table_jobs("ablations", {"benchmark": "intents", "out": "absent"})
     assert len({job.name for job in jobs}) == len({str(job.settings) for job in jobs})
 
 

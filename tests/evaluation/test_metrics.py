@@ -37,7 +37,7 @@ def test_intervals_are_students():
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
     assert estimate([*values, None]) == pytest.approx(((low + high) / 2, (high - low) / 2))
     assert estimate([0.5]) == (0.5, None)
-    assert estimate([None]) is None
+    assert np.isnan(estimate([None]).mean)
 
 
 def test_the_pooled_ratio_agrees_with_scipys_paired_bootstrap():

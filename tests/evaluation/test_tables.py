@@ -11,10 +11,9 @@ from sma.data.dataset import concatenate
 from sma.data.tables import TABLES, load_table
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
-from sma.evaluation.reproduce import table_jobs
+from sma.evaluation.reproduce import plan_tables
 from sma.learners import METHODS
 from sma.reporting.report import tables
-from sma.reporting.studies import peers_table
 from tests.helpers import needs_data
 
 PROTOCOL = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
@@ -54,7 +53,7 @@ def test_both_orders_have_the_same_rows_whatever_the_seed():
 
 
 def test_the_table_has_every_set_in_both_orders():
-    _, jobs = table_jobs("tables", {"out": "absent", "seeds": [0]}, quick=False)
+    _, jobs = plan_tables(["tables"], {"out": "absent", "seeds": [0]}, quick=False)["tables"]
     names = {f"table-{name}{order}" for name in TABLES for order in ("", "-shuffled")}
     assert {job.stream.benchmark for job in jobs if job.method == "sma"} == names
 
@@ -91,7 +90,7 @@ def test_the_report_takes_the_worse_order_and_the_best_peer():
         run("boosting", "a-shuffled", 0.9),
         run("sma", "b", 0.6),
     ]
-    assert peers_table(runs).rows == [
+    assert tables("tables", {"runs": runs, "skipped": []})[0].rows == [
         ["a", "80.0", "84.0", "70.0", "81.0", "90.0", "-10.0", "2.0"],
         ["b", "60.0", *["n/a"] * 6],
         ["mean", "70.0", *["n/a"] * 6],

@@ -1,8 +1,13 @@
 import pytest
 
-from sma.reporting.figures import budget_figure, curves, styles
+from sma.reporting import figures
+from sma.reporting.figures import budget_figure, styles
 from sma.reporting.runs import View, frame
 from tests.reporting.records import by_example, run
+
+
+def curves(runs, view=None):
+    return figures.curves(frame(runs), view or View())
 
 
 def drawn(figure, panel=0):
