@@ -192,11 +192,6 @@ def _hits_by_label(stream: Stream, first: int, right: list[Array]) -> Array:
     return np.bincount(np.concatenate(hits), minlength=len(stream.label_names))
 
 
-def accuracies(learner: Learner, tests: Sequence[Examples]) -> list[float | None]:
-    """The accuracy on each set of examples; None for an empty one."""
-    return list(map(_share, _right(learner, tests)))
-
-
 def measure(learner: Learner, stream: Stream, history: History, settings: StreamSettings) -> Run:
     """The results of a finished run, under the keys that docs/reference.md lists."""
     matrix, final = history.matrix, history.sizes[-1]
@@ -256,7 +251,7 @@ def few_shot_growth(learner: Learner, stream: Stream) -> Run:
         return {}
     test = stream.test
     scarce = np.isin(test.labels, list(stream.scarce))
-    new, old = accuracies(learner, [test[scarce], test[~scarce]])
+    new, old = map(_share, _right(learner, [test[scarce], test[~scarce]]))
     return {"few_shot": {"new": new, "old": old, "harmonic": metrics.harmonic_mean(new, old)}}
 
 

@@ -24,7 +24,7 @@ class Moments(BuiltIn):
     """Keeps each label's count and mean in a feature space, and the scatter within labels.
 
     Means and the scatter's upper triangle are kept in 16 bits, each with one scale, or in 32 where
-    there is no budget.
+    there is no budget. Its head is solved from them when it is next asked for scores.
     """
 
     makes_room = False
@@ -40,7 +40,19 @@ class Moments(BuiltIn):
         self.derive()
 
     def derive(self) -> None:
-        self._solved: Any = None  # What `scores` last worked out from the moments.
+        self._head: Any = None
+
+    @abstractmethod
+    def solve(self, counts: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
+        """What `apply` takes: by default, the weights [labels, width] and biases [labels]."""
+
+    def apply(self, features: Tensor, weights: Tensor, biases: Tensor, /) -> Tensor:
+        return F.linear(features, weights, biases)
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        if self._head is None:
+            self._head = self.solve(self.counts[: self.known], self.means[: self.known])
+        return self.apply(self.features(inputs), *self._head)
 
     def bytes_for(self, width: int, scatter: bool = True) -> int:
         return self.setup.labels * (4 + 2 * width) + scatter * width * (width + 1) + 16
@@ -99,19 +111,6 @@ class Moments(BuiltIn):
         self.derive()
 
 
-class AnalyticLearner(Moments):
-    """A linear head, solved from the moments."""
-
-    @abstractmethod
-    def solve(self, counts: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
-        """The weights [labels, width] and biases [labels] for the labels seen so far."""
-
-    def scores(self, inputs: Tensor) -> Tensor:
-        if self._solved is None:
-            self._solved = self.solve(self.counts[: self.known], self.means[: self.known])
-        return F.linear(self.features(inputs), *self._solved)
-
-
 def ridge_root(matrix: Tensor, ridge: float) -> Tensor:
     """The Cholesky factor of matrix + ridge mean(diagonal) I."""
     regularised = matrix.clone()
@@ -141,7 +140,7 @@ class NCMSettings:
         look_up("metric", self.metric, dict.fromkeys(("euclidean", "cosine", "centred")))
 
 
-class NCM(AnalyticLearner):
+class NCM(Moments):
     """Predicts the label whose mean is nearest."""
 
     Settings = NCMSettings
@@ -168,7 +167,7 @@ class TEENSettings(Ranged):
     few: Annotated[int, 0, inf] = 5  # A label with no more examples than this is calibrated.
 
 
-class TEEN(AnalyticLearner):
+class TEEN(Moments):
     """The nearest mean, where a label of few examples borrows from others (Wang et al. 2023).
 
     For unit means, p becomes own_share p + (1 - own_share) sum_b softmax(sharpness p . b) b.
@@ -194,7 +193,7 @@ class SLDASettings(Ranged):
     shrinkage: Annotated[float, 1e-8, inf] = 0.1  # Times the mean variance, added to each variance.
 
 
-class SLDA(AnalyticLearner):
+class SLDA(Moments):
     """Streaming linear discriminant analysis (Hayes and Kanan 2020).
 
     Labels are Gaussian with one covariance S: w_c = S^-1 m_c, b_c = -w_c . m_c / 2.
@@ -248,7 +247,7 @@ class RanPACSettings(Ranged):
     balance: Share = 0.0  # A label's targets are divided by its count to this power.
 
 
-class RanPAC(AnalyticLearner):
+class RanPAC(Moments):
     """The head of RanPAC (McDonnell et al. 2023): ridge regression on random features.
 
     For H = relu(X W) and one-hot labels Y, its weights are (H'H + r I)^-1 H'Y.
@@ -308,14 +307,15 @@ class FeCAM(Moments):
             self.scatters[label] += shift.outer(shift) * before * len(rows) / (before + len(rows))
         super().fit(inputs, targets)
 
-    def scores(self, inputs: Tensor) -> Tensor:
-        if self._solved is None:
-            scatters = self.scatters[: self.known] if len(self.scatters) else self.scatter[None]
-            self._solved = torch.stack(list(map(self._whitener, scatters)))
-        queries, means = F.normalize(self.features(inputs)), F.normalize(self.means[: self.known])
-        if len(self._solved) == 1:
-            return -torch.cdist(queries @ self._solved[0], means @ self._solved[0])
-        pairs = zip(means, self._solved, strict=True)
+    def solve(self, counts: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
+        scatters = self.scatters[: self.known] if len(self.scatters) else self.scatter[None]
+        return F.normalize(means), torch.stack(list(map(self._whitener, scatters)))
+
+    def apply(self, features: Tensor, means: Tensor, whiteners: Tensor, /) -> Tensor:
+        queries = F.normalize(features)
+        if len(whiteners) == 1:
+            return -torch.cdist(queries @ whiteners[0], means @ whiteners[0])
+        pairs = zip(means, whiteners, strict=True)
         return -torch.stack([((queries - mean) @ w).norm(dim=1) for mean, w in pairs], 1)
 
     def _whitener(self, scatter: Tensor) -> Tensor:

@@ -130,6 +130,15 @@ def test_a_store_with_room_to_spare_spends_it_on_precision():
     assert 5950 < learner.nbytes <= 6000
 
 
+@pytest.mark.parametrize(
+    ("method", "name", "value"),
+    [("joint", "epochs", -1), ("derpp", "capacity", 0), ("gaussian-terms", "text_share", 1)],
+)
+def test_a_setting_outside_its_range_is_refused(method, name, value):
+    with pytest.raises(SMAError, match=f"{name} must be"):
+        make(method, **{name: value})
+
+
 def test_names_too_long_for_the_budget_are_refused():
     learner = make("klda", budget=9000)
     with pytest.raises(SMAError, match="too small"):
