@@ -16,7 +16,9 @@ Plan = tuple[RunConfig, list[Job]]
 
 _USUAL_SECONDS = 15.0
 _UNREAD = ("label_accuracy", "task_seconds", "themes", "log")  # By any report.
-_DECIMALS = {"accuracy_matrix": 2, "accuracy_curve": 3, "overall_curve": 3}  # These are only drawn.
+# Of what is only drawn or glanced at. The rest keep six, as p-values rest on small differences.
+_DECIMALS = dict.fromkeys(("accuracy_matrix", "train_seconds", "eval_seconds"), 2)
+_DECIMALS |= dict.fromkeys(("accuracy_curve", "overall_curve", "online_curve"), 3)
 
 
 def table_specs() -> dict[str, dict[str, Any]]:
@@ -101,7 +103,7 @@ def compact(result: Sweep, matrices: bool) -> Sweep:
             dropped += ["versions", "hardware"]
             config["stream"] = {k: v for k, v in config["stream"].items() if v is not None}
             del config["settings"]
-        rounded = {k: _rounded(v, _DECIMALS.get(k, 4)) for k, v in run.items() if k not in dropped}
+        rounded = {k: _rounded(v, _DECIMALS.get(k, 6)) for k, v in run.items() if k not in dropped}
         runs.append(rounded | {"config": config})
     return Sweep(runs, result.skipped, result.failed)
 

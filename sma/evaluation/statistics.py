@@ -42,7 +42,7 @@ def corrected_p_values(differences: Mapping[K, Sequence[float]]) -> dict[K, floa
     raw = {
         name: float(ttest_1samp(values, 0).pvalue)
         for name, values in differences.items()
-        if len(values) > 1 and np.ptp(values) > 1e-12  # Less is the rounding of a subtraction.
+        if len(values) > 1 and np.ptp(values) > 3e-6  # Less is the rounding of a result file.
     }
     corrected: dict[K, float | None] = dict.fromkeys(differences)
     highest = 0.0

@@ -11,14 +11,15 @@ from sma.evaluation import reproduce
 from sma.evaluation.config import plan, tuned_settings
 from sma.evaluation.options import read_options
 from sma.evaluation.reproduce import compact, expected_seconds, plan_tables
-from sma.evaluation.sweep import finished, sweep
+from sma.evaluation.sweep import Sweep, finished, sweep
 from sma.evaluation.tuning import TUNING_SEED
+from tests.reporting import records
 
 BENCHMARKS = ["icd10", "intents", "cifar100", "omniglot", "permuted-mnist"]
 
 
-def table_jobs(table, options):
-    return plan_tables([table], options, quick=False)[table]
+def table_jobs(name, options):
+    return plan_tables([name], options, quick=False)[name]
 
 
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
@@ -68,6 +69,19 @@ def test_main_draws_curves_so_it_takes_up_no_run_that_was_published_without(clon
     assert not any("accuracy_curve" in run for run in cloned("budget"))
     assert all("accuracy_curve" in run for run in cloned("main"))
     assert all("accuracy_curve" in run for run in cloned("budget"))
+
+
+def test_rounding_changes_no_p_value_and_invents_none():
+    right = {"sma": [4201, 4208], "steady": [4189, 4196], "unsteady": [4100, 4108]}
+    runs = [
+        records.run(method, seed, count / 4500, stream={"protocol": None})
+        for method, counts in right.items()
+        for seed, count in enumerate(counts)
+    ]
+    for run in runs:
+        run["config"]["settings"] = {}
+    for kept in (runs, compact(Sweep(runs), matrices=False).runs):
+        assert records.column(records.table(kept), "p") == ["", "n/a", "0.003"]
 
 
 def test_the_estimate_of_time_follows_the_committed_results(tmp_path):
