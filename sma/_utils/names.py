@@ -82,11 +82,15 @@ class Plugin(str):
     It goes through settings, and into JSON, as any text does.
     """
 
-    def __new__(cls, name: str, *_: Any, **__: Any) -> Self:
-        return super().__new__(cls, name)
+    code: Code | None
+    attribute: str
+    given: Any
 
-    def __init__(self, _: str, code: Code | None = None, attribute: str = "", given: Any = None):
-        self.code, self.attribute, self.given = code, attribute, given
+    # Not `__init__`, which `str(plugin)` would call again, with the name alone.
+    def __new__(cls, name: str, code: Any = None, attribute: str = "", given: Any = None) -> Self:
+        plugin = super().__new__(cls, name)
+        plugin.code, plugin.attribute, plugin.given = code, attribute, given
+        return plugin
 
     @cached_property
     def target(self) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sma import SMAError, SyntheticMemory
+from sma._utils.plugins import pinned
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
 from sma.evaluation.sweep import sweep
@@ -84,6 +85,12 @@ def test_an_edit_during_a_run_changes_neither_its_code_nor_its_key(monkeypatch, 
         sys.modules.pop(module, None)
     theirs = pickle.loads(sent)
     assert theirs.key == key and logged(run_job(theirs, config.folder)) == {1}
+
+
+def test_a_name_keeps_its_part_when_it_is_made_a_text():
+    # Through `map`, since Python takes a short cut for `str(name)` in code that has run often.
+    named, given = map(str, [pinned(NAMES[0]), pinned(print)])
+    assert named.code.digests and named.target.__name__ == "note" and given.target is print
 
 
 def test_a_resumed_run_has_its_whole_log(monkeypatch):
