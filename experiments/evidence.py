@@ -17,7 +17,7 @@ from sma import SyntheticMemory
 from sma.benchmarks import StreamSettings, build_stream
 from sma.consolidation import Context, Replay
 from sma.consolidation.quiz import quiz
-from sma.data.tables import TABLES
+from sma.data.public import TABLES
 from sma.prediction.mix import MIX, Column, Mix
 from sma.prediction.settings import EPISODE_KINDS, GRAPH_KINDS
 from sma.reporting.table import Table

@@ -7,8 +7,7 @@ from sma._utils.errors import SMAError
 
 if TYPE_CHECKING:
     from sma.encoders.layout import Embedded
-    from sma.memory.discovery import Discovery
-    from sma.memory.recall import Episode, Evidence
+    from sma.memory.recall import Discovery, Episode, Evidence
     from sma.memory.stored import StoredMemory
     from sma.memory.synthetic import SyntheticMemory
     from sma.merging import merge

@@ -8,7 +8,7 @@ from sma.benchmarks.stream import Stream, class_incremental, mixed, permuted
 from sma.data import public
 from sma.data.dataset import Dataset, Examples
 from sma.data.icd10 import load_icd10
-from sma.data.tables import GENERATORS, TABLES, generated, load_generated, load_table
+from sma.data.public import GENERATORS, TABLES, generated, load_generated, load_table
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from sma.data.dataset import Dataset, Examples, hold_out
 from sma.data.own import FileOptions, read_records
 from sma.data.own.records import as_known, in_task_order
 from sma.data.own.sheet import counted
-from sma.encoders.languages import unreadable_note
 from sma.encoders.layout import Layout, Records
+from sma.encoders.pretrained import unreadable_note
 from sma.storage.state import Array
 
 _HELD_OUT = 0.2

@@ -170,7 +170,7 @@ def reproduce(
 
         publish("dialogue", reproduce_dialogue(Study(fill(DialogueConfig, keys), quick), say))
     if "dialogue-answers" in names:
-        from sma.evaluation.dialogue.answers import AnswersConfig, reproduce_answers
+        from sma.evaluation.dialogue.reproduce import AnswersConfig, reproduce_answers
 
         publish("dialogue-answers", reproduce_answers(fill(AnswersConfig, keys), quick, say))
     report(folder)

@@ -46,7 +46,7 @@ class Represent:
 
         from sma._utils.tensors import descend
         from sma.encoders.layers import distort
-        from sma.storage.modules import training
+        from sma.storage.weights import training
 
         model, random, rows = context.model, context.random, np.flatnonzero(bank["label"])
         labels, directions = _label_directions(context)

@@ -18,9 +18,9 @@ from torch import Tensor, nn
 from sma._utils.errors import SMAError, first_line
 from sma.dialogue.text.words import BUCKETS, COMPARED, GAP_BUCKETS, gap_features
 from sma.prediction.term_gnn import TermGNN
-from sma.storage.modules import module_state, restore_module
 from sma.storage.snapshot import load_snapshot, save_snapshot
 from sma.storage.state import Array
+from sma.storage.weights import module_state, restore_module
 
 SHIPPED = Path(__file__).with_name("policy.safetensors")
 STANCES = STATES, IDLES, PASTES, UNDOES, PLANS = range(5)

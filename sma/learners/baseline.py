@@ -12,8 +12,8 @@ from sma._utils.arrays import checked_inputs, checked_labels, seeded
 from sma._utils.errors import DoesNotFit, require
 from sma._utils.tensors import choose_device, learning_device
 from sma.learners.base import Learner, Setup
-from sma.storage.modules import module_state, restore_module, to_array
 from sma.storage.state import Array, Label, State, Vocabulary, nest, part
+from sma.storage.weights import module_state, restore_module, to_array
 
 _QUERY_CHUNK = 2048
 

@@ -12,9 +12,9 @@ from sma.learners.base import Setup
 from sma.learners.baseline import Baseline
 from sma.storage.codec import MAX_BITS, ExactCodec, RangeCodec, RotatedCodec, codec_for
 from sma.storage.images import ImageTable
-from sma.storage.modules import to_array
 from sma.storage.state import Array, State, nest, part
 from sma.storage.table import ALL_ROWS, VectorTable
+from sma.storage.weights import to_array
 
 Keeps = Literal["uniform", "random", "first"]
 

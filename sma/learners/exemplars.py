@@ -16,8 +16,8 @@ from sma.learners.base import Bits, Count, Ranged, Weight
 from sma.learners.baseline import BuiltIn
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.storage.modules import module_state, to_array
 from sma.storage.state import Array, Label, state_bytes
+from sma.storage.weights import module_state, to_array
 
 
 @dataclass

@@ -13,8 +13,8 @@ from torch import Tensor
 from sma._utils.errors import look_up
 from sma.learners.base import Count, Ranged, Share, Weight
 from sma.learners.baseline import BuiltIn
-from sma.storage.modules import to_array
 from sma.storage.state import State
+from sma.storage.weights import to_array
 
 _CHUNK = 4096
 _NAME_BYTES = 16  # Left for each label's name, since features cannot be given back.

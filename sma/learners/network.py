@@ -17,8 +17,8 @@ from sma.encoders.layers import build_network, distort
 from sma.encoders.networks import check_network
 from sma.learners.base import Count, Ranged, Share, Weight
 from sma.learners.baseline import BuiltIn
-from sma.storage.modules import round_to_half, to_array
 from sma.storage.state import Array
+from sma.storage.weights import round_to_half, to_array
 
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,

@@ -12,8 +12,8 @@ from torch import Tensor
 from sma._utils.errors import require
 from sma.learners.base import Count, Feeding, Ranged
 from sma.learners.baseline import BuiltIn
-from sma.storage.modules import to_array
 from sma.storage.state import Array, Label, State
+from sma.storage.weights import to_array
 
 _FOLDS = 5
 

@@ -13,9 +13,9 @@ from sma._utils.arrays import fixed_chance
 from sma.learners.base import Bits, Count, Weight
 from sma.learners.buffer import best_first
 from sma.learners.network import NetworkLearner, NetworkSettings
-from sma.storage.modules import to_array
 from sma.storage.state import Array, State, nest, part, state_bytes
 from sma.storage.table import Table
+from sma.storage.weights import to_array
 
 
 @dataclass

@@ -16,8 +16,8 @@ from sma.learners.base import Bits, Count, Share, Weight
 from sma.learners.buffer import Keeps, Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings
 from sma.learners.sampling import Bank, Sampling
-from sma.storage.modules import round_to_half
 from sma.storage.state import Array, Log, state_bytes
+from sma.storage.weights import round_to_half
 
 
 @dataclass

@@ -20,9 +20,9 @@ from sma.learners.buffer import Reservoir
 from sma.learners.network import JointSettings, NetworkLearner
 from sma.semantic.words import PIECE, Words, kinds
 from sma.storage.codec import MAX_BITS, RotatedCodec
-from sma.storage.modules import to_array
 from sma.storage.state import Array, Label, State, nest, part
 from sma.storage.table import VectorTable
+from sma.storage.weights import to_array
 
 _COLUMN_BYTES, _FIXED_BYTES = 12, 64  # Beside a row's code, at most; and beside all rows.
 

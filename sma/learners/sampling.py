@@ -15,8 +15,8 @@ from sma._utils.names import short_name
 from sma.consolidation.context import SAMPLERS, checked_weights, logged_number
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner
-from sma.storage.modules import to_array
 from sma.storage.state import Array, Log, State, nest, part
+from sma.storage.weights import to_array
 
 
 @dataclass

@@ -35,8 +35,8 @@ from sma.prediction.mix import EPISODES, GRAPH, MIX, Questions, log_shares
 from sma.prediction.reading import Reading
 from sma.prediction.view import Contenders, View
 from sma.semantic.graph import CONCEPT, PARENT, RULE, SIMILAR, TERM
-from sma.storage.modules import training
 from sma.storage.state import Array
+from sma.storage.weights import training
 
 with warnings.catch_warnings():  # Importing it trips torch's warning against TorchScript.
     warnings.filterwarnings("ignore", ".*torch.jit.script")

@@ -8,7 +8,7 @@ import pytest
 
 from sma.benchmarks import StreamSettings, build_stream
 from sma.data.dataset import concatenate
-from sma.data.tables import TABLES, load_table
+from sma.data.public import TABLES, load_table
 from sma.evaluation.config import plan
 from sma.evaluation.jobs import run_job
 from sma.evaluation.reproduce import plan_tables

@@ -32,7 +32,7 @@ from sma.dialogue.text.words import sentences, terms, words
 from sma.dialogue.training.lessons import history_lessons, thread_lessons, train_cuts, train_reading
 from sma.dialogue.view import View
 from sma.encoders.frozen import HashingEncoder, Remembering
-from sma.storage.modules import round_to_half
+from sma.storage.weights import round_to_half
 
 _ANCHORS = 512
 _REWARDS = ("outcome", "stages", "contrast")

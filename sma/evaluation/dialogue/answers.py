@@ -1,3 +1,0 @@
-# MOVED
-from sma.evaluation.dialogue.reproduce import AnswersConfig as AnswersConfig
-from sma.evaluation.dialogue.reproduce import reproduce_answers as reproduce_answers

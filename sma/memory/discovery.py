@@ -1,2 +1,0 @@
-# MOVED
-from sma.memory.recall import Discovery as Discovery
