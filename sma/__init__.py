@@ -25,7 +25,7 @@ __all__ = [
     "merge",
 ]
 _HOMES = {
-    "Discovery": "sma.memory.discovery",
+    "Discovery": "sma.memory.recall",
     "Embedded": "sma.encoders.layout",
     "Episode": "sma.memory.recall",
     "Evidence": "sma.memory.recall",

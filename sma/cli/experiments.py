@@ -204,7 +204,7 @@ def list_names() -> None:
     """Name the benchmarks, the methods, and the parts that a memory is made of."""
     from sma.benchmarks.build import BENCHMARK_REGISTRY
     from sma.consolidation import RULE_REGISTRY
-    from sma.consolidation.context import SAMPLERS
+    from sma.consolidation.sampling import SAMPLERS
     from sma.encoders.frozen import ENCODERS
     from sma.encoders.networks import NETWORKS
     from sma.evaluation.options import shipped

@@ -9,9 +9,8 @@ from typing import Any, Generic, Protocol
 import numpy as np
 from typing_extensions import TypeVar
 
-from sma._utils.arrays import as_floats
-from sma._utils.errors import SMAError, require
-from sma._utils.plugins import Registry
+from sma._utils.errors import SMAError
+from sma.consolidation.sampling import checked_weights, logged_number, uniform
 from sma.episodic.bank import EpisodicBank
 from sma.prediction.model import Model
 from sma.prediction.view import View
@@ -25,14 +24,6 @@ M = TypeVar("M", default=Model)
 Losses = Callable[[Array, bool], Array]
 
 _RECODE = 0.125  # An episode is coded again when its concept moves by this part of its error.
-
-
-def uniform(context: Any, rows: Array) -> Array:
-    """The replay sampler for which every episode is as likely as any other."""
-    return np.ones(len(rows))
-
-
-SAMPLERS = Registry("sampler", {"uniform": uniform})
 
 
 @dataclass(frozen=True)
@@ -133,23 +124,6 @@ class Context(Generic[M]):
         self.bank.set(rows, concept=concept_ids)
         if vectors is not None:
             self.bank.write(rows, vectors, self.bank["bits"][rows])
-
-
-def checked_weights(given: Any, rows: Array) -> Array:
-    """What a sampler has `given` for these `rows`, as an array."""
-    weights = as_floats(given)
-    valid = weights.shape == rows.shape and np.isfinite(weights).all() and (weights >= 0).all()
-    require(valid, "The sampler must give each of the rows a finite weight of 0 or more.")
-    return weights
-
-
-def logged_number(name: str, value: Any) -> float | None:
-    """A value as a float, or None if it is not finite, which JSON cannot hold."""
-    try:
-        number = float(as_floats(value).item())
-    except (TypeError, ValueError) as error:
-        raise SMAError(f"context.log takes one number for {name}.") from error
-    return number if math.isfinite(number) else None
 
 
 class Rule(Protocol):

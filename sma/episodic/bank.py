@@ -23,6 +23,10 @@ _EARLY, _EARLY_LOSS = 16, 0.005  # While rows are so few, each changes the units
 _COARSEST = 0.5  # Of its squared length: the most that any code is taken to have lost.
 
 
+def lots_of(ids: Array) -> Array:
+    return fixed_chance(ids, seed=-3)
+
+
 class EpisodicBank(TextTable):
     """One row for each episode, oldest first.
 
@@ -90,7 +94,7 @@ class EpisodicBank(TextTable):
 
     def lots(self, rows: Array) -> Array:
         """A fixed draw from 0 to 1 for each episode. Those with the lowest test the readout."""
-        return fixed_chance(self["id"][rows], seed=-3)
+        return lots_of(self["id"][rows])
 
     def add(self, vectors: Array, bits: ArrayLike, **columns: ArrayLike) -> Array:
         ids = super().add(vectors, bits, **columns)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sma._utils.errors import require
-from sma.consolidation.context import SAMPLERS
+from sma.consolidation.sampling import SAMPLERS
 from sma.learners.base import Bits, Count, Share, Weight
 from sma.learners.buffer import Keeps, Reservoir
 from sma.learners.network import NetworkLearner, NetworkSettings

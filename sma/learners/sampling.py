@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sma._utils.errors import require
 from sma._utils.names import short_name
-from sma.consolidation.context import SAMPLERS, checked_weights, logged_number
+from sma.consolidation.sampling import SAMPLERS, checked_weights, logged_number
 from sma.learners.buffer import Reservoir
 from sma.learners.network import NetworkLearner
 from sma.storage.state import Array, Log, State, nest, part

@@ -10,7 +10,7 @@ from sma._utils.arrays import is_module, seeded
 from sma._utils.errors import require
 from sma._utils.names import short_name
 from sma.consolidation import Abstract, Replay
-from sma.consolidation.context import SAMPLERS
+from sma.consolidation.sampling import SAMPLERS
 from sma.consolidation.upkeep import fit_capacity, rescale
 from sma.encoders.networks import chosen_network, image_shape
 from sma.encoders.units import Units

@@ -10,7 +10,7 @@ import numpy as np
 from sma._utils.arrays import as_floats, seeded
 from sma._utils.errors import DoesNotFit, require
 from sma.consolidation.context import NO_IDS, Context, uniform
-from sma.episodic.bank import EpisodicBank
+from sma.episodic.bank import EpisodicBank, lots_of
 from sma.forgetting.eviction import EVICTIONS, PENDING_BITS, Forgetting, crowds, drop_aside
 from sma.forgetting.settings import Importance
 from sma.memory.settings import CoreSettings
@@ -91,7 +91,8 @@ class Engine(Generic[M]):
             chunk = slice(start, start + max(min(rows, fitting), 1))
             given = {name: column[chunk] for name, column in columns.items()}
             vectors = inputs[chunk].reshape(len(inputs[chunk]), -1)
-            bits = self.settings.bits if pinned else self._arrival_bits()
+            fine = pinned | self._may_be_asked(labels[chunk])
+            bits = np.where(fine, self.settings.bits, self._arrival_bits())
             ids = bank.add(vectors, bits, label=labels[chunk], pinned=pinned, **given)
             if texts is not None:
                 bank.set_texts(bank.rows(ids), texts[chunk], notes and notes[chunk])
@@ -167,6 +168,17 @@ class Engine(Generic[M]):
         # Training an encoder is dear, and gains from seeing more labels at once.
         room = int(_PENDING_SHARE * self.graph.allowance) * (1 if self.bank.holds_embeddings else 2)
         return self.settings.period - len(pending), room - taken
+
+    def _may_be_asked(self, labels: Array) -> Array:
+        """Which new episodes [n] may be spared as questions, and so must arrive finely coded.
+
+        Until it has a concept to be relative to, a code loses a part of the whole vector's length.
+        That would make the questions seem stranger than real queries are.
+        """
+        bank = self.bank
+        share = self.settings.forgetting.spared * len(bank) / max(bank.last_id, 1)
+        lots = lots_of(bank.last_id + 1 + np.arange(len(labels)))
+        return np.asarray((labels > 0) & (lots < share) & (bank.anchors is not None))
 
     def _arrival_bits(self) -> int:
         """The precision of a new episode. In a faded bank, a finer one would fade at once."""

@@ -8,7 +8,7 @@ from sma._utils.names import short_name
 from sma._utils.plugins import Offered, Registry
 from sma._utils.settings import at_least, fill, refuse_removed, within
 from sma.consolidation import RULE_REGISTRY, RULES, Rule
-from sma.consolidation.context import SAMPLERS
+from sma.consolidation.sampling import SAMPLERS
 from sma.encoders.networks import NETWORKS, check_network
 from sma.forgetting.eviction import EVICTIONS
 from sma.forgetting.settings import SIGNALS, ForgettingSettings
