@@ -56,6 +56,7 @@ $(VENV)/.installed: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/pip install --editable .
 	touch $@
 
+# Most modules of the extras are never imported, so compiling them would be time lost.
 $(VENV)/.installed-dev: pyproject.toml setup.py | $(BIN)/python
-	$(BIN)/pip install --editable ".[dev]"
+	$(BIN)/pip install --no-compile --editable ".[dev]"
 	touch $@ $(VENV)/.installed

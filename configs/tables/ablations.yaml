@@ -1,7 +1,7 @@
 # Bytes that a part frees go to the bank, or from the bank to finer concepts. docs/results.md says in
 # words what each ablation is.
 shared:
-  seeds: [0, 1, 2]
+  seeds: [0, 1, 2, 3, 4]
   no bank:
     method: sma
     keep_episodes: false
@@ -16,7 +16,7 @@ shared:
   shuffled edges: {method: sma, readout: {edges: shuffled}}
   blind forgetting: {method: sma, forgetting: {signals: {}}}
 experiments:
-  # The runs of `main`, to subtract.
+  # The runs of `headline`, to subtract.
   - {benchmark: intents, methods: [sma]}
   - {benchmark: icd10, methods: [sma]}
   - {benchmark: cifar100, methods: [sma], eval_every: 10}

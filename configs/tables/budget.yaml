@@ -1,13 +1,23 @@
-# Settings are those tuned at 1 MiB.
+# The strongest rivals of each family. All are tested once, at the end, so that their times compare.
+# Up to 256 KiB they take the settings tuned there, if they have any, and else those tuned at 1 MiB.
 shared:
-  benchmark: intents
-  seeds: [0, 1, 2]
+  seeds: [0, 1, 2, 3, 4]
   eval_every: 0
-  methods: [sma, replay-cosine, retrain, slda, klda]
+  methods: [sma, gaussian-replay, retrain-terms, gaussian-terms, replay-cosine, klda]
 experiments:
-  - budget: 0.5MiB
-  - budget: 1MiB
-    eval_every: 1
-  - budget: 2MiB
-  - budget: 4MiB
-  - budget: 8MiB
+  - &intents {benchmark: intents, budget: 64KiB, tuned: intents-256KiB}
+  - {<<: *intents, budget: 256KiB}
+  - {benchmark: intents, budget: 1MiB}
+  - {benchmark: intents, budget: 4MiB}
+  - &icd10 {benchmark: icd10, budget: 64KiB, tuned: icd10-256KiB}
+  - {<<: *icd10, budget: 256KiB}
+  - {benchmark: icd10, budget: 1MiB}
+  - {benchmark: icd10, budget: 4MiB}
+  - &cifar100
+    benchmark: cifar100
+    budget: 64KiB
+    tuned: cifar100-256KiB
+    methods: [sma, gaussian-replay, retrain, replay-cosine, klda]
+  - {<<: *cifar100, budget: 256KiB}
+  - {<<: *cifar100, budget: 1MiB, tuned: true}
+  - {<<: *cifar100, budget: 4MiB, tuned: true}

@@ -1,7 +1,7 @@
 # The settings of `prototypes` come from experiments/tune_prototypes.py.
 shared:
   benchmark: intents
-  seeds: [0, 1, 2]
+  seeds: [0, 1, 2, 3, 4]
   eval_every: 0
 experiments:
   - &named

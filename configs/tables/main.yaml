@@ -1,27 +1,23 @@
-# Every method that has been tuned on a benchmark. The two that learn from pixels have only eight.
+# Every method that has been tuned on a benchmark. On frozen vectors, tuning turns off what sets
+# derpp, cls-er, lwf and ewc-cosine apart from the plainer rows, and leaves icarl no network.
 shared:
   seeds: [0, 1, 2, 3, 4]
+  exemplar-means: {method: icarl}
 experiments:
-  - &frozen
+  - &texts
     benchmark: intents
-    methods: [sma, finetune, finetune-cosine, ewc, ewc-cosine, lwf, replay, replay-cosine, derpp,
-              cls-er, er-ace, icarl, remind, retrain, retrain-terms, ncm, slda, fecam, ranpac, klda,
-              knn, joint, offline]
-    ewc-cosine: {method: ewc}
-  - {<<: *frozen, benchmark: icd10}
-  - <<: *frozen
-    benchmark: cifar100
+    methods: [sma, finetune, finetune-cosine, ewc, replay, replay-cosine, er-ace, remind,
+              exemplar-means, knn, retrain, gaussian-replay, retrain-terms, gaussian-terms, ncm,
+              slda, fecam, ranpac, klda, joint, offline]
+  - {<<: *texts, benchmark: icd10}
+  - benchmark: cifar100
     eval_every: 10
-    methods: [sma, finetune, finetune-cosine, ewc, ewc-cosine, lwf, replay, replay-cosine, derpp,
-              cls-er, er-ace, icarl, remind, retrain, ncm, slda, fecam, ranpac, klda, knn, joint,
+    methods: [sma, finetune, finetune-cosine, ewc, replay, replay-cosine, er-ace, remind,
+              exemplar-means, knn, retrain, gaussian-replay, ncm, slda, fecam, ranpac, klda, joint,
               offline]
   - benchmark: omniglot
     seeds: [0, 1, 2]
-    probes: 34  # So that `transfer` can use the same runs.
-    methods: [sma, ewc, replay-cosine]
-  - benchmark: omniglot
-    seeds: [0, 1, 2]
-    methods: [finetune, replay, retrain, joint, offline]
+    methods: [sma, finetune, ewc, replay, replay-cosine, retrain, joint, offline]
   - benchmark: permuted-mnist
     seeds: [0, 1, 2]
     methods: [sma, finetune, ewc, replay, derpp, retrain, joint, offline]

@@ -1,7 +1,7 @@
 # SMA with its defaults on each table, sorted by label and shuffled. The peers get all rows at once,
 # so one order is enough for them.
 shared:
-  seeds: [0, 1, 2]
+  seeds: [0, 1, 2, 3, 4]
   tuned: false
   eval_every: 0
   methods: [sma, knn-all, logistic, boosting]

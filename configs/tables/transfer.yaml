@@ -13,4 +13,4 @@ experiments:
     tuned: intents-1-shot
     methods: [sma, prototypes, teen, replay-cosine, ncm, slda]
   - {<<: *growth, shots: 5, tuned: intents-5-shot}
-  - {<<: *growth, benchmark: icd10, seeds: [0, 1, 2], tuned: icd10-1-shot}
+  - {<<: *growth, benchmark: icd10, tuned: icd10-1-shot}

@@ -11,6 +11,7 @@ derpp: {network: none, head: cosine, optimiser: sgd, learning_rate: 0.1, batch_s
 er-ace: {network: none, head: cosine, optimiser: sgd, learning_rate: 0.0333333, batch_size: 64, annealed: true,
   replayed: 256}
 remind: {optimiser: sgd, learning_rate: 0.1, batch_size: 64, annealed: true, replayed: 256}
+gaussian-replay: {centres: 64, bits: 8}
 validation_accuracy:
   replay-cosine: [0.6262, 0.6183, 0.6227, 0.6285, 0.6131, 0.6211, 0.6193, 0.6211, 0.6262, 0.6286]
   retrain: [0.6054, 0.5984, 0.5964, 0.6042, 0.5982, 0.6018, 0.5901, 0.6026, 0.6061, 0.6051]
@@ -22,3 +23,4 @@ validation_accuracy:
   derpp: [0.6262, 0.6248, 0.6183, 0.6227, 0.6285, 0.6131, 0.626, 0.6211, 0.6193, 0.6211]
   er-ace: [0.6286, 0.6267, 0.6356, 0.6208, 0.6347, 0.6365, 0.6286, 0.6287, 0.6202, 0.6328]
   remind: [0.6359, 0.6288, 0.6329, 0.6368, 0.628, 0.6375, 0.6339, 0.6324, 0.6371, 0.6398]
+  gaussian-replay: [0.7154, 0.7151, 0.7164, 0.7113, 0.72, 0.7168, 0.7247, 0.7272, 0.7224, 0.72]

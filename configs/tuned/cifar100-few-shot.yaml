@@ -11,6 +11,7 @@ derpp: {network: none, head: cosine, optimiser: sgd, learning_rate: 2.7, batch_s
 er-ace: {network: none, head: cosine, optimiser: sgd, learning_rate: 0.3, batch_size: 64, annealed: true,
   replayed: 256}
 remind: {optimiser: sgd, learning_rate: 2.7, batch_size: 64, annealed: true, replayed: 256}
+gaussian-replay: {head: cosine, epochs: 10, dropout: 0.2, bits: 8, noise: 1.5625}
 validation_accuracy:
   replay-cosine: [0.4629, 0.4795, 0.5139, 0.5446, 0.5154, 0.5256, 0.505, 0.55, 0.5371, 0.5255]
   icarl: [0.5032, 0.4899, 0.507, 0.5194, 0.5265, 0.5297, 0.5297, 0.5297, 0.5297, 0.5297]
@@ -22,3 +23,4 @@ validation_accuracy:
   derpp: [0.5446, 0.4757, 0.5154, 0.5139, 0.5256, 0.505, 0.5486, 0.5166, 0.5148, 0.5264]
   er-ace: [0.4657, 0.4425, 0.5147, 0.5284, 0.4741, 0.5292, 0.5274, 0.5149, 0.473, 0.5273]
   remind: [0.5432, 0.5228, 0.5145, 0.5276, 0.5091, 0.5376, 0.5443, 0.5065, 0.5166, 0.5236]
+  gaussian-replay: [0.5488, 0.5678, 0.5704, 0.5625, 0.5668, 0.569, 0.5604, 0.5704, 0.576, 0.5752]

@@ -26,6 +26,7 @@ lwf: {network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, batch
   own_head: false}
 er-ace: {network: none, head: cosine, optimiser: sgd, learning_rate: 0.3, annealed: true, replayed: 512}
 remind: {optimiser: sgd, learning_rate: 0.3, annealed: true, replayed: 512, span: 2, code_bits: 4}
+gaussian-replay: {}
 validation_accuracy:
   finetune: [0.0123, 0.0107, 0.0113, 0.018, 0.0417, 0.0723, 0.0554, 0.0689, 0.0553, 0.0449, 0.0617, 0.0711]
   ewc: [0.0723, 0.0108, 0.0722, 0.0417, 0.0554, 0.071, 0.0286, 0.0553, 0.074, 0.0832, null, 0.0435]
@@ -51,3 +52,5 @@ validation_accuracy:
   lwf: [0.6113, 0.6112, 0.0114, 0.6113, 0.6067, 0.6096, 0.6113, 0.6067, 0.6096, 0.6112, 0.6067, 0.6096]
   er-ace: [0.6795, 0.6534, 0.6792, 0.6757, 0.6673, 0.6805, 0.677, 0.6795, 0.6807, 0.678, 0.6783, 0.6799]
   remind: [0.6718, 0.6793, 0.6744, 0.6612, 0.675, 0.6791, 0.6811, 0.6802, 0.6733, 0.6618, 0.6714, 0.6809]
+  gaussian-replay: [0.7181, 0.7151, 0.7163, 0.7153, 0.7199, 0.7167, 0.7232, 0.7191, 0.7226, 0.7108, 0.7232,
+    0.7232]

@@ -28,6 +28,8 @@ lwf: {network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, batch
 er-ace: {network: none, learning_rate: 0.09, annealed: true, bits: 1, replayed: 4096}
 remind: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 512, span: 2, code_bits: 4}
 retrain-terms: {network: 'mlp:512', learning_rate: 0.015, dropout: 0.6, penalty: 4.5}
+gaussian-replay: {head: cosine, epochs: 10, dropout: 0.2, bits: 3}
+gaussian-terms: {head: cosine, epochs: 10, dropout: 0.2, bits: 3}
 validation_accuracy:
   finetune: [0.0161, 0.0134, 0.0059, 0.0142, 0.0142, 0.0165, 0.0165, 0.0059, 0.0165, 0.0059, 0.0165, 0.0177,
     0.0177]
@@ -55,3 +57,7 @@ validation_accuracy:
   remind: [0.6891, 0.702, 0.6722, 0.6769, 0.6993, 0.6969, 0.7048, 0.6997, 0.6659, 0.673, 0.6989, 0.6961]
   retrain-terms: [0.7869, 0.796, 0.8074, 0.807, 0.8007, 0.8082, 0.8141, 0.8172, 0.818, 0.8176, 0.8113,
     0.8153]
+  gaussian-replay: [0.715, 0.737, 0.7386, 0.7528, 0.7457, 0.7531, 0.7465, 0.75, 0.7433, 0.7528, 0.7402,
+    0.7528, 0.7528]
+  gaussian-terms: [0.8129, 0.8066, 0.8145, 0.8129, 0.8137, 0.8117, 0.8137, 0.8058, 0.8082, 0.8145, 0.8133,
+    0.8117]

@@ -27,6 +27,8 @@ lwf: {network: none, head: cosine, optimiser: sgd, learning_rate: 2.22222, epoch
 er-ace: {network: none, learning_rate: 0.09, batch_size: 16, annealed: true, replayed: 2048}
 remind: {optimiser: sgd, learning_rate: 0.9, annealed: true, replayed: 1024, span: 2, code_bits: 4}
 retrain-terms: {network: 'mlp:512', learning_rate: 0.015, dropout: 0.6, penalty: 1.5}
+gaussian-replay: {head: cosine, epochs: 10, dropout: 0.2}
+gaussian-terms: {head: cosine, epochs: 10, dropout: 0.2, term_weight: 6.0}
 validation_accuracy:
   finetune: [0.0154, 0.0076, 0.004, 0.0092, 0.0082, 0.0142, 0.004, 0.0082, 0.016, 0.0132, 0.004, 0.0088]
   ewc: [0.016, 0.0068, 0.0126, 0.004, 0.0088, 0.0232, 0.0378, null, null, 0.0136, 0.008, 0.0098]
@@ -53,3 +55,7 @@ validation_accuracy:
   remind: [0.919, 0.9238, 0.9126, 0.9092, 0.9228, 0.9234, 0.9216, 0.9206, 0.9152, 0.9102, 0.906, 0.9206]
   retrain-terms: [0.946, 0.9488, 0.9502, 0.9504, 0.9486, 0.9476, 0.952, 0.9526, 0.9512, 0.9516, 0.9512,
     0.95]
+  gaussian-replay: [0.9294, 0.9414, 0.9364, 0.9384, 0.9402, 0.9382, 0.9382, 0.937, 0.9414, 0.937, 0.9414,
+    0.9414]
+  gaussian-terms: [0.9468, 0.9428, 0.95, 0.9488, 0.95, 0.9464, 0.9504, 0.9498, 0.9462, 0.9492, 0.949,
+    0.9458]

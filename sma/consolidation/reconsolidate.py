@@ -34,15 +34,25 @@ _SHIFT, _SURE = 0.1, 0.001  # The least Kolmogorov distance that tells samples a
 
 
 class Witnesses(NamedTuple):
-    """At least two `rows` [m] of the bank, ascending, with their `points` [m, d] and `labels`."""
+    """At least two `rows` [m] of the bank, ascending, with their `points` [m, d] and `labels`.
+
+    In wide vectors, coding and merging draw a point towards its centre, and so nearer to all
+    others. `lost` [m] is the squared distance by which they have done so.
+    """
 
     rows: Array
     points: Array
     labels: Array
+    lost: Array
 
     @classmethod
     def of(cls, bank: EpisodicBank, rows: Array) -> "Witnesses":
-        return cls(rows, bank.vectors(rows), bank["label"][rows])
+        points, lost = bank.vectors(rows), np.zeros(len(rows), np.float32)
+        if bank.anchors and bank.codec.width > _WIDE:
+            concepts = bank["concept"][rows]
+            spreads = bank.anchors["spread"][bank.anchors.rows(concepts)] * (concepts > 0)
+            lost += spreads * (1 - bank.shrinkage(rows) / (1 + bank["merged"][rows]))
+        return cls(rows, points, bank["label"][rows], lost)
 
     def at(self, chosen: Array | slice) -> "Witnesses":
         return Witnesses(*(column[chosen] for column in self))
@@ -53,7 +63,7 @@ class Witnesses(NamedTuple):
         latest = self.at(slice(None, None, -1))  # Of those that are equally near, they are heard.
         for start in range(0, max(len(asked.rows), 1), 256):
             chunk = asked.at(slice(start, start + 256))
-            gaps = squared_distances(chunk.points - origin, latest.points - origin)
+            gaps = squared_distances(chunk.points - origin, latest.points - origin) + latest.lost
             gaps[chunk.rows[:, None] == latest.rows] = np.inf
             heard.append((latest.labels[smallest(gaps, count)], gaps.min(axis=1)))
         said, gaps = map(np.concatenate, zip(*heard, strict=True))

@@ -178,7 +178,8 @@ class Engine(Generic[M]):
         bank = self.bank
         share = self.settings.forgetting.spared * len(bank) / max(bank.last_id, 1)
         lots = lots_of(bank.last_id + 1 + np.arange(len(labels)))
-        return np.asarray((labels > 0) & (lots < share) & (bank.anchors is not None))
+        is_coarse = bank.anchors is not None and self._arrival_bits() <= PENDING_BITS
+        return np.asarray((labels > 0) & (lots < share) & is_coarse)
 
     def _arrival_bits(self) -> int:
         """The precision of a new episode. In a faded bank, a finer one would fade at once."""

@@ -43,9 +43,12 @@ def test_the_rise_is_the_g_test_at_the_best_cut():
     assert not rise(np.ones(5), np.zeros(5)).any()
 
 
-@pytest.mark.parametrize(("width", "budget"), [(8, "1MiB"), (24, "24kB"), (160, "60kB")])
-def test_two_labels_that_swap_are_learned_anew(width, budget):
-    points, labels = clusters(1800, width, noise=0.5)
+@pytest.mark.parametrize(
+    ("width", "budget", "seed"),
+    [(8, "1MiB", 0), (24, "24kB", 0), *((160, "60kB", seed) for seed in range(3))],
+)
+def test_two_labels_that_swap_are_learned_anew(width, budget, seed):
+    points, labels = clusters(1800, width, noise=0.5, seed=seed)
     given = np.concatenate([labels[:1200], swapped(labels[1200:])])
     memory = taught(points[:1500], given[:1500], budget)
     assert (memory.predict(points[1500:]) == given[1500:]).mean() > 0.95

@@ -26,7 +26,13 @@ def table_jobs(name, options):
 def test_every_rival_in_the_main_table_is_tuned_on_a_seed_of_its_own(benchmark):
     _, jobs = table_jobs("main", {"benchmark": benchmark, "out": "absent"})
     tuned = tuned_settings(benchmark)["validation_accuracy"]
-    assert {job.name for job in jobs} == {"sma", *tuned}
+    names = {job.name.replace("exemplar-means", "icarl") for job in jobs}
+    assert names <= {"sma", *tuned}
+    # Those that are left out were tuned into a plainer row, and must not have beaten it.
+    best = {name: max(filter(None, scores)) for name, scores in tuned.items()}
+    plainer = {"derpp": "replay", "cls-er": "replay", "lwf": "finetune", "ewc-cosine": "finetune"}
+    for name in tuned.keys() - names:
+        assert best[name] < max(best[plainer[name]], best[f"{plainer[name]}-cosine"]) + 0.005
     assert TUNING_SEED not in {job.seed for job in jobs}
 
 

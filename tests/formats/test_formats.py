@@ -36,7 +36,7 @@ def in_the_checkout(monkeypatch):
 
 
 def released(*kinds):
-    return [f"{version}-{kind}" for version in (1, 2) for kind in kinds]
+    return [f"{version}-{kind}" for version in (1, 2, 3) for kind in kinds]
 
 
 def recorded(name):
@@ -82,7 +82,7 @@ def test_conversations_of_a_released_format_open_whole_and_go_on(tmp_path, name)
     key = KEY if "locked" in name else None
     path = shutil.copy(FORMATS / f"{name}.db", tmp_path)
     with ConversationMemory(path, read_only=True, key=key) as memory:
-        expected = closed(recorded(name))
+        expected = recorded(name) if name[0] == "3" else closed(recorded(name))
         assert as_recorded(held(memory), expected) == expected
     with ConversationMemory(path, key=key) as memory:
         said = daily(["I take insulin."])
@@ -113,8 +113,12 @@ def test_a_snapshot_of_a_released_format_opens_whole_and_goes_on(name):
     assert set(memory.predict(points[labels == 0])) == {"label 0"}
 
 
-@pytest.mark.parametrize("name", released("policy"))
-def test_a_released_policy_opens_and_asks_to_be_trained_again(name):
+def test_a_policy_of_the_current_design_decides_as_it_did():
+    assert decisions(FORMATS / "3-policy.safetensors") == recorded("3-policy")
+
+
+@pytest.mark.parametrize("name", ["1-policy", "2-policy"])
+def test_an_older_policy_opens_and_asks_to_be_trained_again(name):
     with pytest.warns(UserWarning, match="train it again with `sma dialogue train`"):
         assert decisions(FORMATS / f"{name}.safetensors") == recorded(name)
 
