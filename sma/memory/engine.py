@@ -9,7 +9,8 @@ import numpy as np
 
 from sma._utils.arrays import as_floats, seeded
 from sma._utils.errors import DoesNotFit, require
-from sma.consolidation.context import NO_IDS, Context, uniform
+from sma.consolidation.context import NO_IDS, Context
+from sma.consolidation.sampling import uniform
 from sma.episodic.bank import EpisodicBank, lots_of
 from sma.forgetting.eviction import EVICTIONS, PENDING_BITS, Forgetting, crowds, drop_aside
 from sma.forgetting.settings import Importance
