@@ -56,7 +56,8 @@ $(VENV)/.installed: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/pip install --editable .
 	touch $@
 
-# Most modules of the extras are never imported, so compiling them would be time lost.
+# Most modules of the extras are never imported, so each is compiled only when it first is.
+unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/.installed-dev: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/pip install --no-compile --editable ".[dev]"
 	touch $@ $(VENV)/.installed
