@@ -5,8 +5,9 @@ shared:
   eval_every: 0
   methods: [sma, gaussian-replay, retrain-terms, gaussian-terms, replay-cosine, klda]
 experiments:
-  - &intents {benchmark: intents, budget: 64KiB, tuned: intents-256KiB}
-  - {<<: *intents, budget: 256KiB}
+  # At its tuned 4 bits, gaussian-terms has no room for a centre of each label beside the texts.
+  - {benchmark: intents, budget: 64KiB, tuned: intents-256KiB, gaussian-terms: {bits: 2}}
+  - {benchmark: intents, budget: 256KiB, tuned: intents-256KiB}
   - {benchmark: intents, budget: 1MiB}
   - {benchmark: intents, budget: 4MiB}
   - &icd10 {benchmark: icd10, budget: 64KiB, tuned: icd10-256KiB}

@@ -4,7 +4,7 @@ shared:
 experiments:
   - &texts
     benchmark: intents
-    methods: [sma, retrain-terms, gaussian-replay, finetune, finetune-cosine, ewc, joint]
+    methods: [sma, retrain-terms, gaussian-terms, gaussian-replay, finetune, finetune-cosine, ewc, joint]
   - {<<: *texts, benchmark: icd10}
   - benchmark: cifar100
     eval_every: 10
