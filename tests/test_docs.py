@@ -9,7 +9,6 @@ from contextlib import redirect_stderr
 from dataclasses import asdict, fields
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 from omegaconf import OmegaConf
@@ -23,7 +22,6 @@ from sma.evaluation.metrics import METRICS
 from sma.forgetting.settings import ForgettingSettings
 from sma.memory.settings import MemorySettings
 from sma.prediction.settings import ReadoutSettings
-from sma.reporting.results import by
 from sma.semantic.graph import GraphSettings
 
 ROOT = Path(__file__).parents[1]
@@ -181,26 +179,9 @@ def test_the_api_reference_describes_every_setting(schema):
     assert f".{schema.__name__}\n" in (ROOT / "docs/api/settings.md").read_text()
 
 
-def test_the_readmes_figures_are_those_of_the_results():
-    runs = json.loads((ROOT / "results/main.json").read_bytes())["runs"]
-    rows = re.findall(r"^\| `([\w-]+)` \| (.*) \|$", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert len(rows) == 5
-    for benchmark, cells in rows:
-        methods = by("method", by("benchmark", runs)[benchmark])
-        mean = {
-            name: 100 * np.mean([r["final_accuracy"] for r in own]) for name, own in methods.items()
-        }
-        best = max(mean.keys() - {"sma", "joint", "offline"}, key=mean.get)
-        forgetting = 100 * np.mean([run["forgetting"] for run in methods["sma"]])
-        assert cells.split(" | ") == [
-            f"{mean['sma']:.1f}",
-            f"{forgetting:.1f}",
-            f"{mean[best]:.1f}, `{best}`",
-            *(
-                f"{mean[name]:.1f}" if name in mean else "n/a"
-                for name in ("finetune", "finetune-cosine", "ewc", "joint")
-            ),
-        ]
+def test_the_readmes_table_is_that_of_the_results():
+    table = re.findall(r"^\|.*", (ROOT / "results/tables/headline.md").read_text(), re.MULTILINE)
+    assert len(table) == 7 and "\n".join(table) in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize(
