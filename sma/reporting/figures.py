@@ -142,7 +142,7 @@ def curves(runs: DataFrame, view: View) -> Figure:
     panels = {"lines": [method for method in lines if method not in apart]}
     panels["dots"] = [method for method in shown if method not in lines]
     panels["apart"] = [method for method in lines if apart and method in ("sma", *apart)]
-    widths = {"lines": PANEL[0], "dots": 0.15 + 0.25 * len(panels["dots"]), "apart": 2.6}
+    widths = {"lines": PANEL[0], "dots": 0.25 * max(len(panels["dots"]), 4), "apart": 2.6}
     widths = {name: width for name, width in widths.items() if panels[name]}
     figure = Figure((max(sum(widths.values()), PANEL[0]), PANEL[1] + 0.3), layout="constrained")
     grid = figure.subplot_mosaic([list(widths)], width_ratios=list(widths.values()))
