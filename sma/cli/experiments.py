@@ -120,7 +120,7 @@ def reproduce(
     """Make the paper's tables, skipping runs that are done.
 
     \b
-    TABLE                main, tables, transfer, knowledge, budget,
+    TABLE                headline, main, tables, transfer, knowledge, budget,
                          ablations, robustness, drift, calibration,
                          dialogue, protocols, published; all by default
                          or dialogue-answers, with llm.url=URL llm.model=NAME

@@ -66,7 +66,7 @@ WIDE_MIX = MIX | {
     "unexplained": Column("subspace", -0.58, 0.05, capped=True, distance=True),
 }
 # Beside a subspace the centres add little, and a small quiz would only fit noise to them. These
-# means were fitted to the validation splits of four data sets together.
+# means lie between those above and a fit to the validation splits of four data sets together.
 SUBSPACE_MIX = WIDE_MIX | {
     "nearest concept": Column("centre", 0, 0.08, capped=True, distance=True),
     "centre": Column("centre", 0.2, 0.12, distance=True),
